@@ -43,6 +43,21 @@ func (p *Partition) deleteTimer(dueKey, tokenKey string) {
 	}
 }
 
+// dropTimer removes the timer with a key, if there is one. It changes nothing unless its rows are cached.
+func (p *Partition) dropTimer(timerKey string) (cached bool) {
+	row, cached := p.cache.Get(timerKey)
+	if row.Found {
+		dueKey := rows.DueKeyOf(timerKey)
+		_, owner := rows.TimerKey(dueKey)
+		p.timers.remove(dueKey)
+		p.deleteTimer(dueKey, tokenKeyOf(owner, rows.Decode(row.Value, &rows.Timer{})))
+	}
+	return cached
+}
+
+// timerCached reads all that removing the timer with a key needs.
+func (p *Partition) timerCached(timerKey string) bool { return p.cached(timerKey) }
+
 func (p *Partition) loadTimer(dueKey string) bool {
 	timerKey, _ := rows.TimerKey(dueKey)
 	return p.cached(timerKey)
