@@ -69,8 +69,8 @@ func (g *purge) dropTimers(span state.Range) {
 	p.cache.Scan(span, func(page state.Page) {
 		keys := page.Keys
 		p.run(func() bool {
-			for all(keys, p.cached); len(keys) > 0; keys = keys[1:] {
-				if !g.dropTimer(keys[0]) {
+			for all(keys, p.timerCached); len(keys) > 0; keys = keys[1:] {
+				if !p.dropTimer(keys[0]) {
 					return false
 				}
 			}
@@ -82,17 +82,6 @@ func (g *purge) dropTimers(span state.Range) {
 			return true
 		})
 	})
-}
-
-func (g *purge) dropTimer(key string) (cached bool) {
-	p := g.partition
-	row, cached := p.cache.Get(key)
-	if row.Found {
-		dueKey := rows.DueKeyOf(key)
-		p.timers.remove(dueKey)
-		p.deleteTimer(dueKey, tokenKeyOf(g.mailbox.key, rows.Decode(row.Value, &rows.Timer{})))
-	}
-	return cached
 }
 
 func (g *purge) dropState() bool {
