@@ -10,8 +10,8 @@ import (
 	"github.com/statefun-go/statefun/internal/api/problem"
 )
 
-// Tokens are the three bearer tokens. They have no space around them, and an empty one is not set.
-type Tokens struct{ API, Read, Admin string }
+// Tokens are the bearer tokens. They have no space around them, and an empty one is not set.
+type Tokens struct{ API, Read, Admin, Metrics string }
 
 // Any reports whether a token is set, and so whether requests need one.
 func (t Tokens) Any() bool { return t != Tokens{} }
@@ -37,18 +37,21 @@ const (
 	apiToken audience = 1 << iota
 	readToken
 	adminToken
+	metricsToken
 
 	// public routes ask for no token.
 	public   audience = 0
 	senders           = apiToken | adminToken
 	readers           = readToken | adminToken
 	admins            = adminToken
-	anyToken          = apiToken | readToken | adminToken
+	scrapers          = readers | metricsToken
+	// anyToken leaves out that of the metrics, which reads nothing else.
+	anyToken = apiToken | readToken | adminToken
 )
 
 func (a audience) String() string {
 	var names []string
-	for i, name := range []string{"STATEFUN_API_TOKEN", "STATEFUN_READ_TOKEN", "STATEFUN_ADMIN_TOKEN"} {
+	for i, name := range []string{"STATEFUN_API_TOKEN", "STATEFUN_READ_TOKEN", "STATEFUN_ADMIN_TOKEN", "STATEFUN_METRICS_TOKEN"} {
 		if a&(1<<i) != 0 {
 			names = append(names, name)
 		}
@@ -65,7 +68,7 @@ type key struct {
 }
 
 func (t Tokens) keyring() (keys keyring) {
-	for i, secret := range []string{t.API, t.Read, t.Admin} {
+	for i, secret := range []string{t.API, t.Read, t.Admin, t.Metrics} {
 		if secret != "" {
 			keys = append(keys, key{1 << i, sha256.Sum256([]byte(secret))})
 		}
