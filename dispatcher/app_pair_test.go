@@ -30,7 +30,7 @@ type pair struct {
 
 	mu     sync.Mutex
 	owners [partitions]*app
-	holds  [partitions]*dispatcher.Hold
+	holds  [partitions]*dispatcher.Ownership
 	// onAnswer, if set, sees each answer on its way back, and an error from it loses that answer.
 	onAnswer func(context.Context) error
 }
@@ -114,6 +114,10 @@ func (p *pair) Forward(ctx context.Context, partition int, request []byte) ([]by
 
 func (*pair) Refresh()                    {}
 func (*pair) TakeoverTime() time.Duration { return takeoverTime }
+
+func (*pair) Holds() map[int]dispatcher.Hold { return nil }
+
+func (*pair) AcceptLoss(_ context.Context, _ int, id string) error { return dispatcher.NoHoldError(id) }
 
 // Workers is as of the start, like news that lag.
 func (*pair) Workers() []dispatcher.Worker {

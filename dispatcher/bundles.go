@@ -57,8 +57,8 @@ func (s *sender) send() {
 	next := &bundle{}
 	for _, c := range calls {
 		size := c.Request.Size()
-		switch hold := s.d.holdOf(c.Tenure); {
-		case hold == nil || hold.ctx.Err() != nil:
+		switch owned := s.d.ownershipOf(c.Tenure); {
+		case owned == nil || owned.ctx.Err() != nil:
 			s.d.goroutines.Done()
 			continue
 		case !call.Bundleable(size) || s.d.traced(c):

@@ -185,7 +185,7 @@ func TestALostPartitionLeavesTheRestOfItsBundleAlone(t *testing.T) {
 	withBundles(t, func(a *bundlingApp) {
 		a.held[0] = make(chan struct{})
 		a.send(4, 0)
-		a.holds[0].Load().Drop(ErrHandedOver)
+		a.ownerships[0].Load().Drop(ErrHandedOver)
 		a.wantInFlight(1, 2)
 		close(a.held[0])
 		a.wantInFlight(1, 0)
@@ -200,7 +200,7 @@ func TestAHandoverWaitsOnlyForItsOwnPartOfABundle(t *testing.T) {
 		a.send(4, 0)
 		ctx, cancel := context.WithTimeout(a.t.Context(), time.Minute)
 		defer cancel()
-		if a.holds[0].Load().HandOver(ctx); ctx.Err() != nil {
+		if a.ownerships[0].Load().HandOver(ctx); ctx.Err() != nil {
 			a.t.Error("the handover waited for another partition's batches")
 		}
 		a.wantInFlight(1, 2)

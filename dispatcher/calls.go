@@ -35,12 +35,12 @@ func (d *Dispatcher) startCalls(calls []*engine.Call, keep bool) (kept *engine.C
 func (d *Dispatcher) makeCalls(c *engine.Call) {
 	for c != nil {
 		var work engine.Work
-		if hold := d.holdOf(c.Tenure); hold != nil {
+		if owned := d.ownershipOf(c.Tenure); owned != nil {
 			attempt := d.callSingly
 			if d.traced(c) {
 				attempt = d.callTraced
 			}
-			reply, err := attempt(hold.ctx, c)
+			reply, err := attempt(owned.ctx, c)
 			work = d.advance(func(e *engine.Engine) { e.Finish(c, reply, err) })
 		}
 		c, work.Calls = d.startCalls(work.Calls, true), nil

@@ -30,6 +30,8 @@ type Config struct {
 	// MemoryBudget is in bytes, for cached rows, open mailboxes and calls in flight.
 	MemoryBudget        int64
 	MaterializeInterval time.Duration
+	// IdempotencyRetention is how long a client's idempotency key is remembered.
+	IdempotencyRetention time.Duration
 	// Peers is nil for a worker that is alone and owns every partition. Otherwise the caller attaches them.
 	Peers Peers
 	// Address is this worker's [Worker.Address].
@@ -67,20 +69,20 @@ type Dispatcher struct {
 
 	flushWanted chan struct{}
 	ticker      *time.Timer
-	// holds has each partition's latest, and changes only under mu.
-	holds []atomic.Pointer[Hold]
+	// ownerships has each partition's latest, and changes only under mu.
+	ownerships []atomic.Pointer[Ownership]
 
 	mu     sync.Mutex
 	engine *engine.Engine
 	tickAt time.Time
 	// stepped, if set, is closed by the next step.
 	stepped chan struct{}
-	// attached is closed and replaced whenever a hold begins.
+	// attached is closed and replaced whenever an ownership begins.
 	attached chan struct{}
 	failure  error
 }
 
-// ErrStopped is why a hold ends when its dispatcher does.
+// ErrStopped is why an ownership ends when its dispatcher does.
 var ErrStopped = errors.New("the worker has stopped")
 
 // Open starts a dispatcher. One that is alone recovers what is stored first. The context bounds only the opening.
@@ -95,7 +97,7 @@ func Open(ctx context.Context, config Config) (*Dispatcher, error) {
 		config: config, incarnation: rand.Text(), attached: make(chan struct{}), openedAt: time.Now(), notices: newNoticeLog(config.Logger),
 		failed: newSignal(), stopped: newSignal(), draining: newSignal(), closing: newSignal(),
 		flushWanted: make(chan struct{}, 1), ticker: time.NewTimer(0), routing: semaphore.NewWeighted(math.MaxInt64),
-		holds: make([]atomic.Pointer[Hold], config.Storage.Partitions),
+		ownerships: make([]atomic.Pointer[Ownership], config.Storage.Partitions),
 	}
 	d.storage, d.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	d.routes.Store(config.Routes)
@@ -128,7 +130,7 @@ func (d *Dispatcher) SetRoutes(routes *call.Routes) {
 }
 
 // Partitions returns how many the application has.
-func (d *Dispatcher) Partitions() int { return len(d.holds) }
+func (d *Dispatcher) Partitions() int { return len(d.ownerships) }
 
 func (d *Dispatcher) everyPartition() []int {
 	numbers := make([]int, d.Partitions())

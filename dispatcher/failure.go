@@ -23,7 +23,7 @@ func (d *Dispatcher) failLocked(cause error) {
 	}
 }
 
-// absorb ends the holds that a write has lost, or the dispatcher for any other error. It reports whether
+// absorb ends the ownerships that a write has lost, or the dispatcher for any other error. It reports whether
 // the write's other partitions go on. flush is the flush that was being written, if any.
 func (d *Dispatcher) absorb(doing string, err error, flush *engine.Flush) bool {
 	lost := state.LostError{}
@@ -35,7 +35,7 @@ func (d *Dispatcher) absorb(doing string, err error, flush *engine.Flush) bool {
 		d.step(func(e *engine.Engine) {
 			e.Lose(lost, flush)
 			for number, cause := range lost {
-				d.holds[number].Load().end(cause)
+				d.ownerships[number].Load().end(cause)
 			}
 		})
 	}

@@ -61,17 +61,17 @@ func (d *Dispatcher) readable() error {
 // Drain refuses new messages from this worker's own clients.
 func (d *Dispatcher) Drain() { d.draining.fire() }
 
-// Close drains, gives up every partition as [Hold.HandOver] does, answers the requests that still wait,
+// Close drains, gives up every partition as [Ownership.HandOver] does, answers the requests that still wait,
 // and stops. What is left unfinished is durable, and the partition's next owner takes it up.
 func (d *Dispatcher) Close(ctx context.Context) error {
 	d.Drain()
-	var holds []*Hold
-	for number := range d.holds {
-		if hold := d.holds[number].Load(); hold != nil {
-			holds = append(holds, hold)
+	var ownerships []*Ownership
+	for number := range d.ownerships {
+		if owned := d.ownerships[number].Load(); owned != nil {
+			ownerships = append(ownerships, owned)
 		}
 	}
-	d.handOver(ctx, holds)
+	d.handOver(ctx, ownerships)
 	d.closing.fire()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastAnswersWait)
 	defer cancel()

@@ -15,14 +15,14 @@ import (
 // committed may or may not be stored.
 var ErrPostLost = errors.New("the partition is no longer on this worker")
 
-// Post is a connector's place of work: a queue's records, its notes and its way in. It is good for one hold
+// Post is a connector's place of work: a queue's records, its notes and its way in. It is good for one ownership
 // of the queue's partition, so it has the partition's order, durability and fencing, and savepoints carry all
 // of it. One goroutine uses it at a time.
 //
 // All that it returns is durable. While an application is stopping at a savepoint, Peek and Commit wait.
 type Post struct {
 	dispatcher *Dispatcher
-	hold       *Hold
+	owned      *Ownership
 	key        rows.AddressKey
 	// unchecked counts the messages sent since their targets last showed room.
 	unchecked int64
@@ -31,22 +31,22 @@ type Post struct {
 // Lead runs work whenever this worker owns a queue's partition, and returns when ctx ends or the dispatcher
 // stops. The context of work ends when it should return. If that is for a hand-over, the post still works
 // until it has, so it can finish and commit what it has in hand. Work that returns by itself is over until
-// the partition's next hold. A queue must have one Lead at a time on each worker.
+// the partition's next ownership. A queue must have one Lead at a time on each worker.
 func (d *Dispatcher) Lead(ctx context.Context, queue protocol.Address, work func(ctx context.Context, post *Post)) {
-	var led *Hold
+	var led *Ownership
 	for ctx.Err() == nil {
-		var hold *Hold
+		var owned *Ownership
 		var attached <-chan struct{}
 		d.step(func(*engine.Engine) {
 			attached = d.attached
-			if h := d.holds[d.partitionOf(queue)].Load(); h != nil && h != led && h.serving.Err() == nil {
-				hold = h
-				hold.posts++
+			if h := d.ownerships[d.partitionOf(queue)].Load(); h != nil && h != led && h.serving.Err() == nil {
+				owned = h
+				owned.posts++
 			}
 		})
-		if hold != nil {
-			led = hold
-			d.man(ctx, &Post{dispatcher: d, hold: hold, key: rows.KeyOf(queue), unchecked: checkEvery}, work)
+		if owned != nil {
+			led = owned
+			d.man(ctx, &Post{dispatcher: d, owned: owned, key: rows.KeyOf(queue), unchecked: checkEvery}, work)
 			continue
 		}
 		select {
@@ -59,25 +59,25 @@ func (d *Dispatcher) Lead(ctx context.Context, queue protocol.Address, work func
 }
 
 func (d *Dispatcher) man(ctx context.Context, post *Post, work func(context.Context, *Post)) {
-	hold := post.hold
-	defer d.step(func(*engine.Engine) { hold.posts-- })
+	owned := post.owned
+	defer d.step(func(*engine.Engine) { owned.posts-- })
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(hold.serving, cancel)()
-	if d.waitUntil(ctx, func(*engine.Engine) bool { return hold.tenure.Open() }) == nil {
+	defer context.AfterFunc(owned.serving, cancel)()
+	if d.waitUntil(ctx, func(*engine.Engine) bool { return owned.tenure.Open() }) == nil {
 		work(ctx, post)
 	}
 }
 
 // Lost is closed when the post stops working, after which another worker may have it.
-func (p *Post) Lost() <-chan struct{} { return p.hold.Done() }
+func (p *Post) Lost() <-chan struct{} { return p.owned.Done() }
 
 // ask runs an operation on the post's partition, and waits for its one answer.
 func ask[Answer any](ctx context.Context, p *Post, operation func(*engine.Tenure, func(Answer))) (answer Answer, err error) {
 	answers, begun := make(chan Answer, 1), false
 	p.dispatcher.step(func(*engine.Engine) {
-		if begun = p.hold.tenure.Open(); begun {
-			operation(p.hold.tenure, func(answer Answer) { answers <- answer })
+		if begun = p.owned.tenure.Open(); begun {
+			operation(p.owned.tenure, func(answer Answer) { answers <- answer })
 		}
 	})
 	if !begun {
@@ -88,7 +88,7 @@ func ask[Answer any](ctx context.Context, p *Post, operation func(*engine.Tenure
 		return answer, nil
 	case <-ctx.Done():
 		return answer, context.Cause(ctx)
-	case <-p.hold.Done():
+	case <-p.owned.Done():
 		return answer, ErrPostLost
 	case <-p.dispatcher.stopped.done:
 		return answer, ErrPostLost

@@ -122,7 +122,7 @@ func (p *Post) awaitRoom(ctx context.Context, targets []protocol.Address, routes
 		p.unchecked = 0
 	}
 	for {
-		err := errors.Join(d.config.Room(), p.hold.waitForRoom(ctx), d.checkRoom(ctx, targets))
+		err := errors.Join(d.config.Room(), p.owned.waitForRoom(ctx), d.checkRoom(ctx, targets))
 		if err == nil {
 			return nil
 		}

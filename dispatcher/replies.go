@@ -81,6 +81,6 @@ func (s *service) wait(await *peerpb.Await) *partition.Waiter {
 	} else if await.GetPrivate() {
 		waiter.Keeping = partition.DropSlot
 	}
-	s.impatience = func() { s.hold.tenure.Expire(waiter) }
+	s.impatience = func() { s.owned.tenure.Expire(waiter) }
 	return waiter
 }

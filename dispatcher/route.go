@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -38,6 +39,10 @@ type Peers interface {
 	// TakeoverTime is how long a partition can be without an owner when all is well otherwise.
 	TakeoverTime() time.Duration
 	Workers() []Worker
+	// Holds returns the partitions that no worker may serve, each with its hold. The map must not be changed.
+	Holds() map[int]Hold
+	// AcceptLoss ends a partition's hold, if that is still the one with this id.
+	AcceptLoss(ctx context.Context, partition int, holdID string) error
 }
 
 // uncertainty is a request that may or may not have happened.
@@ -113,6 +118,9 @@ func (d *Dispatcher) findOwner(ctx context.Context, request *peerpb.Request) (*p
 	for poll := minOwnerPoll; ; poll = min(2*poll, maxOwnerPoll) {
 		response, err := d.serve(ctx, request, false)
 		if errors.Is(err, errNotHere) && d.config.Peers != nil {
+			if hold, held := d.config.Peers.Holds()[int(request.GetPartition())]; held {
+				return nil, cmp.Or(doubt, partition.Held(hold))
+			}
 			response, err = d.forward(ctx, request)
 		}
 		switch {

@@ -29,7 +29,7 @@ type outcome struct {
 // service is one request on its partition's owner.
 type service struct {
 	dispatcher *Dispatcher
-	hold       *Hold
+	owned      *Ownership
 	// remote says that the answer has a network to cross.
 	remote   bool
 	outcomes chan outcome
@@ -40,8 +40,8 @@ type service struct {
 
 // serve carries out a request if this worker owns its partition, and returns errNotHere if not.
 func (d *Dispatcher) serve(ctx context.Context, request *peerpb.Request, remote bool) (*peerpb.Response, error) {
-	hold := d.holds[request.GetPartition()].Load()
-	if hold == nil || hold.ctx.Err() != nil {
+	owned := d.ownerships[request.GetPartition()].Load()
+	if owned == nil || owned.ctx.Err() != nil {
 		return nil, errNotHere
 	}
 	// The sender has checked only its own disk. A bulk send that has passed its check goes in whole.
@@ -51,15 +51,15 @@ func (d *Dispatcher) serve(ctx context.Context, request *peerpb.Request, remote 
 		}
 	}
 	if request.GetSubmit() != nil || request.GetDeliver() != nil {
-		if err := hold.waitForRoom(ctx); err != nil {
+		if err := owned.waitForRoom(ctx); err != nil {
 			return nil, err
 		}
 	}
-	s := &service{dispatcher: d, hold: hold, remote: remote, outcomes: make(chan outcome, 1)}
+	s := &service{dispatcher: d, owned: owned, remote: remote, outcomes: make(chan outcome, 1)}
 	begun := false
 	d.step(func(*engine.Engine) {
-		if begun = hold.tenure.Open(); begun {
-			s.begin(hold.tenure, request)
+		if begun = owned.tenure.Open(); begun {
+			s.begin(owned.tenure, request)
 		}
 	})
 	if !begun {
@@ -75,7 +75,7 @@ func (d *Dispatcher) serve(ctx context.Context, request *peerpb.Request, remote 
 			return result.response, result.err
 		}
 		d.step(func(*engine.Engine) {
-			if hold.tenure.Open() {
+			if owned.tenure.Open() {
 				s.impatience()
 			}
 		})
@@ -90,11 +90,11 @@ func (d *Dispatcher) serve(ctx context.Context, request *peerpb.Request, remote 
 	if result, ok := s.receive(ctx, limit); ok {
 		return result.response, result.err
 	}
-	return nil, uncertainty{cmp.Or(hold.Cause(), context.Cause(ctx), d.config.Health(), errStorageSlow)}
+	return nil, uncertainty{cmp.Or(owned.Cause(), context.Cause(ctx), d.config.Health(), errStorageSlow)}
 }
 
 // waitForRoom waits while storage is too far behind for more messages.
-func (h *Hold) waitForRoom(ctx context.Context) error {
+func (h *Ownership) waitForRoom(ctx context.Context) error {
 	hasRoom := func(e *engine.Engine) bool { return !e.Congested() }
 	if h.dispatcher.check(hasRoom) == nil {
 		return nil
@@ -115,7 +115,7 @@ func (s *service) receive(ctx context.Context, limit time.Duration) (result outc
 		return result, true
 	case <-timeout.C:
 	case <-ctx.Done():
-	case <-s.hold.Done():
+	case <-s.owned.Done():
 	}
 	select {
 	case result = <-s.outcomes:
@@ -165,6 +165,8 @@ func (s *service) begin(t *engine.Tenure, request *peerpb.Request) {
 	case *peerpb.Request_ReadMailbox:
 		read := operation.ReadMailbox
 		t.ReadMailbox(rows.AddressKey(read.GetAddress()), read.GetLimit(), func(mailbox Mailbox) { answerJSON(s, mailbox, nil) })
+	case *peerpb.Request_ReleaseHold:
+		s.releaseHold(t, operation.ReleaseHold)
 	case *peerpb.Request_Settle:
 		t.Settle(func() { s.answer(&peerpb.Response{}) })
 	case *peerpb.Request_Stats:

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/statefun-go/statefun/dispatcher/engine"
 	"github.com/statefun-go/statefun/dispatcher/partition"
@@ -18,6 +19,8 @@ type Status struct {
 	Paused, EgressBacklog int64
 	// ChangelogBytes is what is not yet materialized.
 	ChangelogBytes int64
+	// Holds are sorted by age. The counts leave out the partitions that are held.
+	Holds []Hold
 }
 
 // Worker is one member of the application.
@@ -70,7 +73,8 @@ func (d *Dispatcher) count(ctx context.Context) (status Status, delivered uint64
 			}
 		})
 	}
-	responses, err := askAll(d.everyPartition(), func(number int) (*peerpb.Response, error) { return d.totals(ctx, number) })
+	responses, err := d.allTotals(ctx)
+	status.Holds = d.holdsIn(responses)
 	var pausedFunctions int64
 	for number, response := range responses {
 		totals := cmp.Or(own[number], response.GetTotals())
@@ -88,6 +92,17 @@ func (d *Dispatcher) count(ctx context.Context) (status Status, delivered uint64
 	return status, delivered, err
 }
 
+// allTotals has no answer for a partition that is held.
+func (d *Dispatcher) allTotals(ctx context.Context) ([]*peerpb.Response, error) {
+	return askAll(d.everyPartition(), func(number int) (*peerpb.Response, error) {
+		response, err := d.totals(ctx, number)
+		if _, held := errors.AsType[*HeldError](err); held {
+			err = nil
+		}
+		return response, err
+	})
+}
+
 func (d *Dispatcher) totals(ctx context.Context, number int) (*peerpb.Response, error) {
 	return d.query(ctx, &peerpb.Request{Partition: uint32(number), Operation: &peerpb.Request_Totals{Totals: true}})
 }
@@ -95,7 +110,12 @@ func (d *Dispatcher) totals(ctx context.Context, number int) (*peerpb.Response, 
 func totalsOf(t *engine.Tenure) *peerpb.Totals {
 	var totals partition.Totals
 	t.AddTotals(&totals)
+	var holds [][]byte
+	for _, hold := range t.Holds() {
+		holds = append(holds, hold.Encode())
+	}
 	return &peerpb.Totals{
+		Holds:   holds,
 		Backlog: totals.Backlog, Timers: totals.Timers, Failing: totals.Failing, DeadLetters: totals.DeadLetters,
 		ChangelogBytes: t.ChangelogBytes(), Delivered: totals.Delivered,
 		Paused: totals.Paused, PausedFunctions: totals.PausedFunctions, EgressBacklog: totals.EgressBacklog,

@@ -77,6 +77,9 @@ func refusalOf(err error) *peerpb.Refusal {
 	if letter, ok := errors.AsType[*DeadLetterError](err); ok {
 		return &peerpb.Refusal{Kind: peerpb.Refusal_DEAD_LETTER, Id: letter.ID, Text: []byte(letter.Reason)}
 	}
+	if held, ok := errors.AsType[*HeldError](err); ok {
+		return &peerpb.Refusal{Kind: peerpb.Refusal_HELD, Id: held.ID, Text: []byte(held.Reason)}
+	}
 	refusal := &peerpb.Refusal{Text: []byte(err.Error())}
 	if refused, ok := errors.AsType[*SubmissionError](err); ok {
 		refusal.Index = new(uint32(refused.Index))
@@ -108,6 +111,8 @@ func errorOf(refusal *peerpb.Refusal) error {
 		return &PendingError{ReplyID: refusal.GetId(), LastError: text}
 	case refusal.GetKind() == peerpb.Refusal_DEAD_LETTER:
 		return &DeadLetterError{ID: refusal.GetId(), Reason: text}
+	case refusal.GetKind() == peerpb.Refusal_HELD:
+		return &HeldError{ID: refusal.GetId(), Reason: text}
 	case err.kind == nil:
 		return uncertainty{err}
 	case refusal.Index != nil:

@@ -76,18 +76,18 @@ func (d *Dispatcher) dispatch(work engine.Work) {
 
 func (d *Dispatcher) read(read engine.Read) {
 	defer d.goroutines.Done()
-	hold := d.holdOf(read.Tenure)
-	if hold == nil {
+	owned := d.ownershipOf(read.Tenure)
+	if owned == nil {
 		return
 	}
-	result, err := d.config.Storage.Store.Read(hold.ctx, read.Tenure.Number, read.Query)
+	result, err := d.config.Storage.Store.Read(owned.ctx, read.Tenure.Number, read.Query)
 	lost, isLost := errors.AsType[state.LostError](err)
 	switch {
 	case err == nil:
 		d.step(func(e *engine.Engine) { e.Loaded(read, result) })
-	case hold.ctx.Err() != nil:
+	case owned.ctx.Err() != nil:
 	case isLost && d.config.Peers != nil:
-		hold.Drop(lost[read.Tenure.Number])
+		owned.Drop(lost[read.Tenure.Number])
 	default:
 		d.fail(fmt.Errorf("read partition %d: %w", read.Tenure.Number, err))
 	}
@@ -101,13 +101,13 @@ func (d *Dispatcher) deliver(outbound engine.Outbound) {
 		delivery.Envelopes = append(delivery.Envelopes, envelope)
 	}
 	request := &peerpb.Request{Partition: uint32(outbound.Delivery.Target), Operation: &peerpb.Request_Deliver{Deliver: delivery}}
-	for hold := d.holdOf(outbound.Source); hold != nil && hold.ctx.Err() == nil; pause(hold.ctx, maxOwnerPoll) {
-		response, err := d.findOwner(hold.ctx, request)
+	for owned := d.ownershipOf(outbound.Source); owned != nil && owned.ctx.Err() == nil; pause(owned.ctx, maxOwnerPoll) {
+		response, err := d.findOwner(owned.ctx, request)
 		if err == nil {
 			d.step(func(e *engine.Engine) { e.Delivered(outbound, response.GetMark()) })
 			return
 		}
-		if hold.ctx.Err() == nil && !d.draining.fired() {
+		if owned.ctx.Err() == nil && !d.draining.fired() {
 			d.notices.log(notDelivered(outbound.Delivery.Target, err))
 		}
 	}

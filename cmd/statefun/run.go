@@ -72,6 +72,7 @@ requests need one. OTEL_EXPORTER_OTLP_ENDPOINT turns traces on.`,
 	flags.StringVar(&config.Advertise, "advertise", config.Advertise, "`HOST:PORT` at which other workers reach this one (default from --listen)")
 	flags.DurationVar(&config.Lease, "lease", config.Lease, "how long a silent worker keeps its partitions")
 	flags.DurationVar(&config.MaterializeInterval, "materialize-interval", config.MaterializeInterval, "how often changes go into the store")
+	flags.DurationVar(&config.IdempotencyRetention, "idempotency-retention", config.IdempotencyRetention, "how long an idempotency key is remembered")
 	flags.Var((*byteSize)(&config.MemoryBudget), "memory-budget", "for cached state, mailboxes, timers and calls in flight")
 	flags.DurationVar(&config.ShutdownTimeout, "shutdown-timeout", config.ShutdownTimeout, "how long calls may finish after SIGTERM")
 	flags.BoolVar(&config.AcceptDataLoss, "accept-data-loss", false, "go on although Redis has lost writes that cannot be restored")

@@ -29,8 +29,16 @@ func statusCommand(p process) *cobra.Command {
 		if r.json {
 			return printJSON(r.stdout, status)
 		}
-		if err := r.printCounts(status); err != nil || status.Failing == 0 {
+		if err := r.printCounts(status); err != nil {
 			return err
+		}
+		if status.Holds > 0 {
+			// A partition that is held is missing from the counts, and has no list of failing addresses.
+			fmt.Fprintln(r.stdout)
+			return r.printHolds(ctx)
+		}
+		if status.Failing == 0 {
+			return nil
 		}
 		fmt.Fprintln(r.stdout)
 		if err := r.printFailing(ctx, failingShown, ""); err != nil || status.Failing <= failingShown {
@@ -52,6 +60,7 @@ func (r remote) printCounts(status client.Status) error {
 	rows.add("Failing", humanize.Comma(status.Failing))
 	rows.add("Paused", humanize.Comma(status.Paused))
 	rows.add("Dead letters", humanize.Comma(status.DeadLetters))
+	rows.add("Holds", humanize.Comma(status.Holds))
 	rows.add("Changelog", humanize.IBytes(uint64(status.ChangelogBytes)))
 	return rows.flush()
 }

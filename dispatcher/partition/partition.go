@@ -103,6 +103,7 @@ type Partition struct {
 	held []operation
 	// stoppedAt is when the application was stopped at a savepoint, or zero.
 	stoppedAt int64
+	holds     []rows.Hold
 
 	counters        *rows.Counters
 	countersChanged bool
@@ -189,6 +190,8 @@ func (p *Partition) restoreMeta(key string, value []byte) {
 		rows.Decode(value, p.counters)
 	case strings.HasPrefix(key, rows.Backlogs):
 		p.restoreBacklog(rows.TypeIn(key), int64(rows.DecodeNumber(value)))
+	case strings.HasPrefix(key, rows.Holds):
+		p.holds = append(p.holds, rows.DecodeHold(value))
 	case strings.HasPrefix(key, rows.PausedTypes):
 		p.paused[rows.TypeIn(key)] = true
 	case strings.HasPrefix(key, rows.Outboxes):
@@ -227,6 +230,9 @@ func (p *Partition) Loaded(result state.Result) {
 
 // Tick does a page of what is due, and asks for the next tick.
 func (p *Partition) Tick() {
+	if p.heldWhole() != nil {
+		return
+	}
 	p.timers.tick()
 	p.retries.tick()
 	p.expiries.tick()

@@ -18,7 +18,7 @@ func (p *Partition) Take(key rows.AddressKey, deliver func(record protocol.Value
 		if !p.mailboxCached(key) {
 			return false
 		}
-		if p.mailboxHead(key).GetCount() == 0 || p.halted() {
+		if p.mailboxHead(key).GetCount() == 0 || p.halted() || p.heldWhole() != nil {
 			p.host.AfterDurable(func() { deliver(protocol.Value{}, false) })
 			return true
 		}
@@ -37,7 +37,7 @@ func (p *Partition) Take(key rows.AddressKey, deliver func(record protocol.Value
 // Peek delivers a queue's leading records once they are durable, and leaves them there. If it has none,
 // Peek delivers none as soon as it is worth asking again. During a stop at a savepoint it waits.
 func (p *Partition) Peek(key rows.AddressKey, maxCount, maxBytes int64, deliver func([]rows.Message)) {
-	p.runBehindBarrier(func() bool {
+	p.runWhenLive(func() bool {
 		if !p.mailboxCached(key) {
 			return false
 		}
@@ -72,7 +72,7 @@ type Note struct {
 // Apply makes an update, and calls done once it is durable. So a source's position and its messages are
 // stored together, and no savepoint can hold one without the other.
 func (p *Partition) Apply(key rows.AddressKey, update Update, done func(error)) {
-	p.runBehindBarrier(func() bool {
+	p.runWhenLive(func() bool {
 		if update.Consume > 0 {
 			if !p.mailboxCached(key) {
 				return false

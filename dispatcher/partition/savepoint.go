@@ -142,6 +142,11 @@ func (p *Partition) dropSavepoints(drop func(*savepoint) bool) {
 		return true
 	})
 	p.cache.Watched = len(p.savepoints) > 0
+	p.retryHeld()
+}
+
+// retryHeld runs what has waited for a barrier or a hold. What must wait for another comes back to the list.
+func (p *Partition) retryHeld() {
 	held := p.held
 	p.held = nil
 	for _, op := range held {
@@ -252,10 +257,10 @@ func (p *Partition) runBehindBarrier(op operation) {
 	p.run(guarded)
 }
 
-// hold keeps a job while the partition is halted, and reports whether it did. It withdraws the job when the
-// halt ends, which hands it to the host afresh.
+// hold keeps a job while the partition is halted or held, and reports whether it did. It withdraws the job when
+// that ends, which hands it to the host afresh.
 func (p *Partition) hold(job Job) bool {
-	if !p.halted() {
+	if !p.halted() && p.heldWhole() == nil {
 		return false
 	}
 	p.held = append(p.held, func() bool {

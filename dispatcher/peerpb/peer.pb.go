@@ -41,6 +41,7 @@ const (
 	Refusal_NOT_FOUND        Refusal_Kind = 10
 	Refusal_INVALID          Refusal_Kind = 11
 	Refusal_CONFLICT         Refusal_Kind = 12
+	Refusal_HELD             Refusal_Kind = 13
 )
 
 // Enum value maps for Refusal_Kind.
@@ -59,6 +60,7 @@ var (
 		10: "NOT_FOUND",
 		11: "INVALID",
 		12: "CONFLICT",
+		13: "HELD",
 	}
 	Refusal_Kind_value = map[string]int32{
 		"UNCERTAIN":        0,
@@ -74,6 +76,7 @@ var (
 		"NOT_FOUND":        10,
 		"INVALID":          11,
 		"CONFLICT":         12,
+		"HELD":             13,
 	}
 )
 
@@ -101,7 +104,7 @@ func (x Refusal_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Refusal_Kind.Descriptor instead.
 func (Refusal_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{15, 0}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type Request struct {
@@ -125,6 +128,7 @@ type Request struct {
 	//	*Request_Stats
 	//	*Request_ReadMailbox
 	//	*Request_Settle
+	//	*Request_ReleaseHold
 	Operation     isRequest_Operation `protobuf_oneof:"operation"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -318,6 +322,15 @@ func (x *Request) GetSettle() bool {
 	return false
 }
 
+func (x *Request) GetReleaseHold() *ReleaseHold {
+	if x != nil {
+		if x, ok := x.Operation.(*Request_ReleaseHold); ok {
+			return x.ReleaseHold
+		}
+	}
+	return nil
+}
+
 type isRequest_Operation interface {
 	isRequest_Operation()
 }
@@ -390,6 +403,10 @@ type Request_Settle struct {
 	Settle bool `protobuf:"varint,17,opt,name=settle,proto3,oneof"`
 }
 
+type Request_ReleaseHold struct {
+	ReleaseHold *ReleaseHold `protobuf:"bytes,18,opt,name=release_hold,json=releaseHold,proto3,oneof"`
+}
+
 func (*Request_Submit) isRequest_Operation() {}
 
 func (*Request_Await) isRequest_Operation() {}
@@ -421,6 +438,8 @@ func (*Request_Stats) isRequest_Operation() {}
 func (*Request_ReadMailbox) isRequest_Operation() {}
 
 func (*Request_Settle) isRequest_Operation() {}
+
+func (*Request_ReleaseHold) isRequest_Operation() {}
 
 type Repair struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -492,6 +511,58 @@ func (x *Repair) GetValue() *Value {
 	return nil
 }
 
+type ReleaseHold struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Choice        string                 `protobuf:"bytes,2,opt,name=choice,proto3" json:"choice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseHold) Reset() {
+	*x = ReleaseHold{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseHold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseHold) ProtoMessage() {}
+
+func (x *ReleaseHold) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseHold.ProtoReflect.Descriptor instead.
+func (*ReleaseHold) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ReleaseHold) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ReleaseHold) GetChoice() string {
+	if x != nil {
+		return x.Choice
+	}
+	return ""
+}
+
 type PauseFunction struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -503,7 +574,7 @@ type PauseFunction struct {
 
 func (x *PauseFunction) Reset() {
 	*x = PauseFunction{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[2]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +586,7 @@ func (x *PauseFunction) String() string {
 func (*PauseFunction) ProtoMessage() {}
 
 func (x *PauseFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[2]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +599,7 @@ func (x *PauseFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseFunction.ProtoReflect.Descriptor instead.
 func (*PauseFunction) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{2}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PauseFunction) GetNamespace() string {
@@ -565,7 +636,7 @@ type Letters struct {
 
 func (x *Letters) Reset() {
 	*x = Letters{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[3]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +648,7 @@ func (x *Letters) String() string {
 func (*Letters) ProtoMessage() {}
 
 func (x *Letters) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[3]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +661,7 @@ func (x *Letters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letters.ProtoReflect.Descriptor instead.
 func (*Letters) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{3}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Letters) GetKeys() [][]byte {
@@ -625,7 +696,7 @@ type ReadMailbox struct {
 
 func (x *ReadMailbox) Reset() {
 	*x = ReadMailbox{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[4]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +708,7 @@ func (x *ReadMailbox) String() string {
 func (*ReadMailbox) ProtoMessage() {}
 
 func (x *ReadMailbox) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[4]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +721,7 @@ func (x *ReadMailbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadMailbox.ProtoReflect.Descriptor instead.
 func (*ReadMailbox) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{4}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ReadMailbox) GetAddress() []byte {
@@ -679,7 +750,7 @@ type ReadRun struct {
 
 func (x *ReadRun) Reset() {
 	*x = ReadRun{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[5]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +762,7 @@ func (x *ReadRun) String() string {
 func (*ReadRun) ProtoMessage() {}
 
 func (x *ReadRun) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[5]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +775,7 @@ func (x *ReadRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRun.ProtoReflect.Descriptor instead.
 func (*ReadRun) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{5}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReadRun) GetAddress() []byte {
@@ -743,7 +814,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[6]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +826,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[6]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +839,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{6}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Submit) GetEntries() []*Entry {
@@ -812,7 +883,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[7]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +895,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[7]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +908,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{7}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Entry) GetEnvelope() []byte {
@@ -888,7 +959,7 @@ type Await struct {
 
 func (x *Await) Reset() {
 	*x = Await{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[8]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +971,7 @@ func (x *Await) String() string {
 func (*Await) ProtoMessage() {}
 
 func (x *Await) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[8]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +984,7 @@ func (x *Await) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Await.ProtoReflect.Descriptor instead.
 func (*Await) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{8}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Await) GetReplyId() string {
@@ -948,7 +1019,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[9]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1031,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[9]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1044,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{9}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Scan) GetFrom() []byte {
@@ -1008,7 +1079,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[10]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1091,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[10]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1104,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{10}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Delivery) GetSource() uint32 {
@@ -1069,7 +1140,7 @@ type SavepointStep struct {
 
 func (x *SavepointStep) Reset() {
 	*x = SavepointStep{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[11]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1152,7 @@ func (x *SavepointStep) String() string {
 func (*SavepointStep) ProtoMessage() {}
 
 func (x *SavepointStep) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[11]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1165,7 @@ func (x *SavepointStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavepointStep.ProtoReflect.Descriptor instead.
 func (*SavepointStep) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{11}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SavepointStep) GetId() string {
@@ -1139,7 +1210,7 @@ type Response struct {
 
 func (x *Response) Reset() {
 	*x = Response{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[12]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1222,7 @@ func (x *Response) String() string {
 func (*Response) ProtoMessage() {}
 
 func (x *Response) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[12]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1235,7 @@ func (x *Response) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Response.ProtoReflect.Descriptor instead.
 func (*Response) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{12}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Response) GetRefusal() *Refusal {
@@ -1254,7 +1325,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[13]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1337,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[13]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1350,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{13}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Value) GetType() string {
@@ -1307,13 +1378,15 @@ type Totals struct {
 	Paused          int64                  `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
 	PausedFunctions int64                  `protobuf:"varint,8,opt,name=paused_functions,json=pausedFunctions,proto3" json:"paused_functions,omitempty"`
 	EgressBacklog   int64                  `protobuf:"varint,9,opt,name=egress_backlog,json=egressBacklog,proto3" json:"egress_backlog,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Each is a stored rows.Hold.
+	Holds         [][]byte `protobuf:"bytes,10,rep,name=holds,proto3" json:"holds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Totals) Reset() {
 	*x = Totals{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[14]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1398,7 @@ func (x *Totals) String() string {
 func (*Totals) ProtoMessage() {}
 
 func (x *Totals) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[14]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1411,7 @@ func (x *Totals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Totals.ProtoReflect.Descriptor instead.
 func (*Totals) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{14}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Totals) GetBacklog() int64 {
@@ -1404,12 +1477,19 @@ func (x *Totals) GetEgressBacklog() int64 {
 	return 0
 }
 
+func (x *Totals) GetHolds() [][]byte {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
 // An error.
 type Refusal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  Refusal_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=statefungo.peer.v1.Refusal_Kind" json:"kind,omitempty"`
 	Text  []byte                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
-	// The reply slot or the dead letter.
+	// The reply slot, the dead letter or the hold.
 	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	// Which entry of a Submit was refused.
 	Index         *uint32 `protobuf:"varint,4,opt,name=index,proto3,oneof" json:"index,omitempty"`
@@ -1419,7 +1499,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1511,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1524,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{15}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Refusal) GetKind() Refusal_Kind {
@@ -1479,7 +1559,7 @@ var File_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto protorefle
 
 const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc = "" +
 	"\n" +
-	"<github.com/statefun-go/statefun/dispatcher/peerpb/peer.proto\x12\x12statefungo.peer.v1\"\x9c\x06\n" +
+	"<github.com/statefun-go/statefun/dispatcher/peerpb/peer.proto\x12\x12statefungo.peer.v1\"\xe2\x06\n" +
 	"\aRequest\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x124\n" +
 	"\x06submit\x18\x02 \x01(\v2\x1a.statefungo.peer.v1.SubmitH\x00R\x06submit\x121\n" +
@@ -1499,13 +1579,17 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\bread_run\x18\x0e \x01(\v2\x1b.statefungo.peer.v1.ReadRunH\x00R\areadRun\x12\x16\n" +
 	"\x05stats\x18\x0f \x01(\bH\x00R\x05stats\x12D\n" +
 	"\fread_mailbox\x18\x10 \x01(\v2\x1f.statefungo.peer.v1.ReadMailboxH\x00R\vreadMailbox\x12\x18\n" +
-	"\x06settle\x18\x11 \x01(\bH\x00R\x06settleB\v\n" +
+	"\x06settle\x18\x11 \x01(\bH\x00R\x06settle\x12D\n" +
+	"\frelease_hold\x18\x12 \x01(\v2\x1f.statefungo.peer.v1.ReleaseHoldH\x00R\vreleaseHoldB\v\n" +
 	"\toperation\"{\n" +
 	"\x06Repair\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\rR\x04kind\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12/\n" +
-	"\x05value\x18\x04 \x01(\v2\x19.statefungo.peer.v1.ValueR\x05value\"Y\n" +
+	"\x05value\x18\x04 \x01(\v2\x19.statefungo.peer.v1.ValueR\x05value\"5\n" +
+	"\vReleaseHold\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06choice\x18\x02 \x01(\tR\x06choice\"Y\n" +
 	"\rPauseFunction\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -1566,7 +1650,7 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\x05value\x18\x02 \x01(\v2\x19.statefungo.peer.v1.ValueR\x05value:\x028\x01\"/\n" +
 	"\x05Value\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xa8\x02\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xbe\x02\n" +
 	"\x06Totals\x12\x18\n" +
 	"\abacklog\x18\x01 \x01(\x03R\abacklog\x12\x16\n" +
 	"\x06timers\x18\x02 \x01(\x03R\x06timers\x12\x18\n" +
@@ -1576,12 +1660,14 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\tdelivered\x18\x06 \x01(\x04R\tdelivered\x12\x16\n" +
 	"\x06paused\x18\a \x01(\x03R\x06paused\x12)\n" +
 	"\x10paused_functions\x18\b \x01(\x03R\x0fpausedFunctions\x12%\n" +
-	"\x0eegress_backlog\x18\t \x01(\x03R\regressBacklog\"\xde\x02\n" +
+	"\x0eegress_backlog\x18\t \x01(\x03R\regressBacklog\x12\x14\n" +
+	"\x05holds\x18\n" +
+	" \x03(\fR\x05holds\"\xe8\x02\n" +
 	"\aRefusal\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .statefungo.peer.v1.Refusal.KindR\x04kind\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\fR\x04text\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x19\n" +
-	"\x05index\x18\x04 \x01(\rH\x00R\x05index\x88\x01\x01\"\xd3\x01\n" +
+	"\x05index\x18\x04 \x01(\rH\x00R\x05index\x88\x01\x01\"\xdd\x01\n" +
 	"\x04Kind\x12\r\n" +
 	"\tUNCERTAIN\x10\x00\x12\f\n" +
 	"\bNOT_HERE\x10\x01\x12\x0f\n" +
@@ -1597,7 +1683,8 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\tNOT_FOUND\x10\n" +
 	"\x12\v\n" +
 	"\aINVALID\x10\v\x12\f\n" +
-	"\bCONFLICT\x10\fB\b\n" +
+	"\bCONFLICT\x10\f\x12\b\n" +
+	"\x04HELD\x10\rB\b\n" +
 	"\x06_indexB3Z1github.com/statefun-go/statefun/dispatcher/peerpbb\x06proto3"
 
 var (
@@ -1613,52 +1700,54 @@ func file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZ
 }
 
 var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_goTypes = []any{
 	(Refusal_Kind)(0),     // 0: statefungo.peer.v1.Refusal.Kind
 	(*Request)(nil),       // 1: statefungo.peer.v1.Request
 	(*Repair)(nil),        // 2: statefungo.peer.v1.Repair
-	(*PauseFunction)(nil), // 3: statefungo.peer.v1.PauseFunction
-	(*Letters)(nil),       // 4: statefungo.peer.v1.Letters
-	(*ReadMailbox)(nil),   // 5: statefungo.peer.v1.ReadMailbox
-	(*ReadRun)(nil),       // 6: statefungo.peer.v1.ReadRun
-	(*Submit)(nil),        // 7: statefungo.peer.v1.Submit
-	(*Entry)(nil),         // 8: statefungo.peer.v1.Entry
-	(*Await)(nil),         // 9: statefungo.peer.v1.Await
-	(*Scan)(nil),          // 10: statefungo.peer.v1.Scan
-	(*Delivery)(nil),      // 11: statefungo.peer.v1.Delivery
-	(*SavepointStep)(nil), // 12: statefungo.peer.v1.SavepointStep
-	(*Response)(nil),      // 13: statefungo.peer.v1.Response
-	(*Value)(nil),         // 14: statefungo.peer.v1.Value
-	(*Totals)(nil),        // 15: statefungo.peer.v1.Totals
-	(*Refusal)(nil),       // 16: statefungo.peer.v1.Refusal
-	nil,                   // 17: statefungo.peer.v1.Response.ValuesEntry
+	(*ReleaseHold)(nil),   // 3: statefungo.peer.v1.ReleaseHold
+	(*PauseFunction)(nil), // 4: statefungo.peer.v1.PauseFunction
+	(*Letters)(nil),       // 5: statefungo.peer.v1.Letters
+	(*ReadMailbox)(nil),   // 6: statefungo.peer.v1.ReadMailbox
+	(*ReadRun)(nil),       // 7: statefungo.peer.v1.ReadRun
+	(*Submit)(nil),        // 8: statefungo.peer.v1.Submit
+	(*Entry)(nil),         // 9: statefungo.peer.v1.Entry
+	(*Await)(nil),         // 10: statefungo.peer.v1.Await
+	(*Scan)(nil),          // 11: statefungo.peer.v1.Scan
+	(*Delivery)(nil),      // 12: statefungo.peer.v1.Delivery
+	(*SavepointStep)(nil), // 13: statefungo.peer.v1.SavepointStep
+	(*Response)(nil),      // 14: statefungo.peer.v1.Response
+	(*Value)(nil),         // 15: statefungo.peer.v1.Value
+	(*Totals)(nil),        // 16: statefungo.peer.v1.Totals
+	(*Refusal)(nil),       // 17: statefungo.peer.v1.Refusal
+	nil,                   // 18: statefungo.peer.v1.Response.ValuesEntry
 }
 var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_depIdxs = []int32{
-	7,  // 0: statefungo.peer.v1.Request.submit:type_name -> statefungo.peer.v1.Submit
-	9,  // 1: statefungo.peer.v1.Request.await:type_name -> statefungo.peer.v1.Await
-	10, // 2: statefungo.peer.v1.Request.scan:type_name -> statefungo.peer.v1.Scan
-	11, // 3: statefungo.peer.v1.Request.deliver:type_name -> statefungo.peer.v1.Delivery
-	12, // 4: statefungo.peer.v1.Request.savepoint:type_name -> statefungo.peer.v1.SavepointStep
+	8,  // 0: statefungo.peer.v1.Request.submit:type_name -> statefungo.peer.v1.Submit
+	10, // 1: statefungo.peer.v1.Request.await:type_name -> statefungo.peer.v1.Await
+	11, // 2: statefungo.peer.v1.Request.scan:type_name -> statefungo.peer.v1.Scan
+	12, // 3: statefungo.peer.v1.Request.deliver:type_name -> statefungo.peer.v1.Delivery
+	13, // 4: statefungo.peer.v1.Request.savepoint:type_name -> statefungo.peer.v1.SavepointStep
 	2,  // 5: statefungo.peer.v1.Request.repair:type_name -> statefungo.peer.v1.Repair
-	3,  // 6: statefungo.peer.v1.Request.pause_function:type_name -> statefungo.peer.v1.PauseFunction
-	4,  // 7: statefungo.peer.v1.Request.letters:type_name -> statefungo.peer.v1.Letters
-	6,  // 8: statefungo.peer.v1.Request.read_run:type_name -> statefungo.peer.v1.ReadRun
-	5,  // 9: statefungo.peer.v1.Request.read_mailbox:type_name -> statefungo.peer.v1.ReadMailbox
-	14, // 10: statefungo.peer.v1.Repair.value:type_name -> statefungo.peer.v1.Value
-	8,  // 11: statefungo.peer.v1.Submit.entries:type_name -> statefungo.peer.v1.Entry
-	9,  // 12: statefungo.peer.v1.Submit.await:type_name -> statefungo.peer.v1.Await
-	16, // 13: statefungo.peer.v1.Response.refusal:type_name -> statefungo.peer.v1.Refusal
-	14, // 14: statefungo.peer.v1.Response.value:type_name -> statefungo.peer.v1.Value
-	17, // 15: statefungo.peer.v1.Response.values:type_name -> statefungo.peer.v1.Response.ValuesEntry
-	15, // 16: statefungo.peer.v1.Response.totals:type_name -> statefungo.peer.v1.Totals
-	0,  // 17: statefungo.peer.v1.Refusal.kind:type_name -> statefungo.peer.v1.Refusal.Kind
-	14, // 18: statefungo.peer.v1.Response.ValuesEntry.value:type_name -> statefungo.peer.v1.Value
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	4,  // 6: statefungo.peer.v1.Request.pause_function:type_name -> statefungo.peer.v1.PauseFunction
+	5,  // 7: statefungo.peer.v1.Request.letters:type_name -> statefungo.peer.v1.Letters
+	7,  // 8: statefungo.peer.v1.Request.read_run:type_name -> statefungo.peer.v1.ReadRun
+	6,  // 9: statefungo.peer.v1.Request.read_mailbox:type_name -> statefungo.peer.v1.ReadMailbox
+	3,  // 10: statefungo.peer.v1.Request.release_hold:type_name -> statefungo.peer.v1.ReleaseHold
+	15, // 11: statefungo.peer.v1.Repair.value:type_name -> statefungo.peer.v1.Value
+	9,  // 12: statefungo.peer.v1.Submit.entries:type_name -> statefungo.peer.v1.Entry
+	10, // 13: statefungo.peer.v1.Submit.await:type_name -> statefungo.peer.v1.Await
+	17, // 14: statefungo.peer.v1.Response.refusal:type_name -> statefungo.peer.v1.Refusal
+	15, // 15: statefungo.peer.v1.Response.value:type_name -> statefungo.peer.v1.Value
+	18, // 16: statefungo.peer.v1.Response.values:type_name -> statefungo.peer.v1.Response.ValuesEntry
+	16, // 17: statefungo.peer.v1.Response.totals:type_name -> statefungo.peer.v1.Totals
+	0,  // 18: statefungo.peer.v1.Refusal.kind:type_name -> statefungo.peer.v1.Refusal.Kind
+	15, // 19: statefungo.peer.v1.Response.ValuesEntry.value:type_name -> statefungo.peer.v1.Value
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_init() }
@@ -1683,15 +1772,16 @@ func file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_init() {
 		(*Request_Stats)(nil),
 		(*Request_ReadMailbox)(nil),
 		(*Request_Settle)(nil),
+		(*Request_ReleaseHold)(nil),
 	}
-	file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15].OneofWrappers = []any{}
+	file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc), len(file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

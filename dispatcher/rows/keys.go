@@ -7,6 +7,7 @@
 //	#                            the format version, uvarint. It sorts first, so it is read first
 //	# c                          Counters
 //	# b  type                    messages in the function type's mailboxes, uvarint
+//	# h  id                      a Hold
 //	# o  partition               Queue: the outbox to that partition
 //	# p  type                    the function type is paused
 //	# s  partition               how much of that partition's outbox has arrived here, uvarint
@@ -53,6 +54,7 @@ const (
 	VersionKey  = Meta
 	CountersKey = Meta + "c"
 	Backlogs    = Meta + "b"
+	Holds       = Meta + "h"
 	Outboxes    = Meta + "o"
 	PausedTypes = Meta + "p"
 	SourceMarks = Meta + "s"

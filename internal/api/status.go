@@ -22,6 +22,7 @@ func (s *server) status(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, client.Status{
 		Workers: showAll(status.Workers, showWorker), Backlog: status.Backlog, EgressBacklog: status.EgressBacklog, Timers: status.Timers,
 		Failing: status.Failing, Paused: status.Paused, DeadLetters: status.DeadLetters, ChangelogBytes: status.ChangelogBytes,
+		Holds: int64(len(status.Holds)),
 	})
 }
 

@@ -22,7 +22,7 @@ type claim struct {
 	// lapse ends it when no renewal has come for a lease. The store fences it anyway: this only stops a
 	// worker that is cut off from calling functions and keeping requests waiting.
 	lapse *time.Timer
-	hold  *dispatcher.Hold
+	owned *dispatcher.Ownership
 
 	// handOver is closed to ask for one, and grace then ends with the wait for calls in flight.
 	handOver     chan struct{}
@@ -77,18 +77,18 @@ func (c *Cluster) serve(n *claim, request state.Claim, atRisk bool) (err error) 
 		c.warnings.warn("possible loss: Redis has restarted or failed over, and the partition's last owner has not come back "+
 			"to say whether it lost any writes", request.Partition, slog.String("last_owner", request.Seen.Owner.Address))
 	}
-	if n.hold, err = c.dispatcher.Attach(n.ctx, request.Partition); err != nil {
+	if n.owned, err = c.dispatcher.Attach(n.ctx, request.Partition); err != nil {
 		return err
 	}
 	n.settle()
-	stop := context.AfterFunc(n.ctx, func() { n.hold.Drop(context.Cause(n.ctx)) })
+	stop := context.AfterFunc(n.ctx, func() { n.owned.Drop(context.Cause(n.ctx)) })
 	defer stop()
 	select {
 	case <-n.handOver:
-		n.hold.HandOver(n.grace)
-	case <-n.hold.Done():
+		n.owned.HandOver(n.grace)
+	case <-n.owned.Done():
 	}
-	if cause := n.hold.Cause(); !errors.Is(cause, dispatcher.ErrHandedOver) {
+	if cause := n.owned.Cause(); !errors.Is(cause, dispatcher.ErrHandedOver) {
 		return state.LostError{request.Partition: cause}
 	}
 	return nil
@@ -116,8 +116,8 @@ func (c *Cluster) release(number int, n *claim) {
 	defer cancel()
 	_ = c.config.Storage.Registry.Release(ctx, number) // A lease that is not released runs out.
 	close(n.released)
-	if n.hold != nil {
-		_ = n.hold.Wait(c.ctx) // It fails only when the worker is stopping.
+	if n.owned != nil {
+		_ = n.owned.Wait(c.ctx) // It fails only when the worker is stopping.
 	}
 	c.mu.Lock()
 	delete(c.claims, number)

@@ -93,3 +93,11 @@ func (c *Cluster) Workers() []dispatcher.Worker {
 	}
 	return workers
 }
+
+// Holds implements [dispatcher.Peers].
+func (c *Cluster) Holds() map[int]dispatcher.Hold { return nil }
+
+// AcceptLoss implements [dispatcher.Peers].
+func (c *Cluster) AcceptLoss(_ context.Context, _ int, id string) error {
+	return dispatcher.NoHoldError(id)
+}

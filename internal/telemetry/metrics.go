@@ -21,6 +21,8 @@ type Figures struct {
 	Workers    []dispatcher.Worker
 	Partitions int
 	Connectors []connector.Report
+	// Holds are those that this worker knows of without asking another.
+	Holds []dispatcher.Hold
 
 	Ready          bool
 	MemoryBudget   int64
@@ -66,6 +68,13 @@ func collectWorker(s series, f *Figures) {
 	s.gauge("partitions", "Partitions of the application.", float64(f.Partitions))
 	s.gauge("owned_partitions", "Partitions that this worker serves.", float64(len(f.Stats.Partitions)))
 	s.gauge("unowned_partitions", "Partitions of the application with no owner, as this worker sees them.", float64(unowned))
+	holds := map[string]float64{dispatcher.PartitionHold: 0, dispatcher.RestoredHold: 0}
+	for _, hold := range f.Holds {
+		holds[hold.Kind]++
+	}
+	for kind, count := range holds {
+		s.with("kind", kind).gauge("holds", "Holds that this worker knows of. Several workers may count the same one.", count)
+	}
 	s.gauge("memory_budget_bytes", "The value of --memory-budget.", float64(f.MemoryBudget))
 	s.gauge("module_loaded_timestamp_seconds", "When the module in force was loaded.", float64(f.ModuleLoadedAt.Unix()))
 	s.flag("module_refused", "1 while the module's files hold an edit that was refused.", f.ModuleRefused)

@@ -48,6 +48,8 @@ type Config struct {
 	Resume bool
 	// MaterializeInterval is how often changes go from the changelog into the store.
 	MaterializeInterval time.Duration
+	// IdempotencyRetention is how long a client's idempotency key is remembered.
+	IdempotencyRetention time.Duration
 	// MemoryBudget bounds, in bytes, cached state, mailboxes, timers and calls in flight.
 	MemoryBudget int64
 	// ShutdownTimeout is how long calls in flight may take to finish once the worker is told to stop.
@@ -74,19 +76,20 @@ type Config struct {
 // DefaultConfig returns the settings of a worker that is given none.
 func DefaultConfig() Config {
 	return Config{
-		Modules:             []string{"module.yaml"},
-		DataDir:             "statefun-data",
-		Listen:              "127.0.0.1:8080",
-		App:                 "statefun",
-		Lease:               5 * time.Second,
-		MaterializeInterval: 10 * time.Second,
-		MemoryBudget:        256 << 20,
-		ShutdownTimeout:     25 * time.Second,
-		WatchInterval:       500 * time.Millisecond,
-		Environment:         os.Environ(),
-		Stdout:              os.Stdout,
-		Stderr:              os.Stderr,
-		Logger:              slog.Default(),
+		Modules:              []string{"module.yaml"},
+		DataDir:              "statefun-data",
+		Listen:               "127.0.0.1:8080",
+		App:                  "statefun",
+		Lease:                5 * time.Second,
+		MaterializeInterval:  10 * time.Second,
+		IdempotencyRetention: 24 * time.Hour,
+		MemoryBudget:         256 << 20,
+		ShutdownTimeout:      25 * time.Second,
+		WatchInterval:        500 * time.Millisecond,
+		Environment:          os.Environ(),
+		Stdout:               os.Stdout,
+		Stderr:               os.Stderr,
+		Logger:               slog.Default(),
 	}
 }
 
@@ -97,6 +100,8 @@ func (c *Config) Validate() error {
 		return errors.New("--module is empty: name a module file or a folder of them")
 	case c.MaterializeInterval < time.Millisecond:
 		return fmt.Errorf("--materialize-interval is %v: choose 1ms or more, such as 10s", c.MaterializeInterval)
+	case c.IdempotencyRetention < time.Second:
+		return fmt.Errorf("--idempotency-retention is %v: choose 1s or more, and longer than clients go on retrying, such as 24h", c.IdempotencyRetention)
 	case c.MemoryBudget < minMemoryBudget:
 		return fmt.Errorf("--memory-budget is %d bytes: choose 1MiB or more, such as 256MiB", c.MemoryBudget)
 	case c.Lease < minLease:

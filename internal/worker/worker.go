@@ -113,6 +113,7 @@ func (w *worker) openDispatcher(ctx context.Context) (err error) {
 	config := dispatcher.Config{
 		Storage: w.backend.Storage, Routes: &w.routes.Load().Routes, MemoryBudget: w.MemoryBudget, MaterializeInterval: w.MaterializeInterval,
 		Address: w.ports.api.address, Resume: w.Resume, Health: w.backend.Health, Room: w.backend.Room, Logger: w.Logger,
+		IdempotencyRetention: w.IdempotencyRetention,
 	}
 	if w.tracing != nil {
 		config.Tracer = w.tracing

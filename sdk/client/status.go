@@ -21,6 +21,8 @@ type Status struct {
 	ChangelogBytes int64 `json:"changelogBytes"`
 	// EgressBacklog counts the records that wait for their sinks.
 	EgressBacklog int64 `json:"egressBacklog"`
+	// Holds counts what [Client.Holds] lists. The other counts leave out the partitions that are held.
+	Holds int64 `json:"holds"`
 }
 
 // Worker is one process of the application, and the partitions that it owns.

@@ -21,6 +21,7 @@ type Error struct {
 	ReplyID        string `json:"replyId,omitempty"`
 	LastError      string `json:"lastError,omitempty"`
 	DeadLetterID   string `json:"deadLetterId,omitempty"`
+	HoldID         string `json:"holdId,omitempty"`
 	Purged         bool   `json:"purged,omitempty"`
 	Line           int    `json:"line,omitempty"`
 	UncertainLines []int  `json:"uncertainLines,omitempty"`
@@ -66,6 +67,9 @@ func From(err error) *Error {
 	if dead, ok := errors.AsType[*dispatcher.DeadLetterError](err); ok {
 		p = New(http.StatusBadGateway, "%v", err)
 		p.DeadLetterID, p.Purged = dead.ID, dead.ID == ""
+	}
+	if held, ok := errors.AsType[*dispatcher.HeldError](err); ok {
+		p.HoldID = held.ID
 	}
 	return p
 }

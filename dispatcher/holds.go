@@ -1,0 +1,143 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/statefun-go/statefun/dispatcher/engine"
+	"github.com/statefun-go/statefun/dispatcher/partition"
+	"github.com/statefun-go/statefun/dispatcher/peerpb"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+)
+
+type (
+	// Hold is a part of the application that has stopped, because going on could lose, repeat or mix up data.
+	Hold = rows.Hold
+	// Choice is one way for an operator to end a hold.
+	Choice = rows.Choice
+	// HeldError refuses a request that needs such a part.
+	HeldError = partition.HeldError
+)
+
+// The kinds of hold.
+const (
+	PartitionHold = rows.PartitionHold
+	RestoredHold  = rows.RestoredHold
+)
+
+// Holds returns the application's holds, oldest first. A partition that does not answer is an error only if
+// no hold is found, so that one fault cannot hide the way out of another.
+func (d *Dispatcher) Holds(ctx context.Context) ([]Hold, error) {
+	responses, err := d.allTotals(ctx)
+	if holds := d.holdsIn(responses); len(holds) > 0 {
+		return holds, nil
+	}
+	return nil, err
+}
+
+// KnownHolds returns the holds on whole partitions, and those that this worker's partitions store. It waits for
+// neither storage nor other workers.
+func (d *Dispatcher) KnownHolds() []Hold {
+	var stored []Hold
+	d.step(func(e *engine.Engine) {
+		for number := range d.Partitions() {
+			if t := e.Tenure(number); t.Open() {
+				stored = append(stored, t.Holds()...)
+			}
+		}
+	})
+	return d.withPartitionHolds(stored)
+}
+
+func (d *Dispatcher) holdsIn(totals []*peerpb.Response) []Hold {
+	var stored []Hold
+	for _, response := range totals {
+		for _, encoded := range response.GetTotals().GetHolds() {
+			stored = append(stored, rows.DecodeHold(encoded))
+		}
+	}
+	return d.withPartitionHolds(stored)
+}
+
+// withPartitionHolds completes a list of stored holds, sorts it, and leaves each hold in it once.
+func (d *Dispatcher) withPartitionHolds(stored []Hold) []Hold {
+	holds := slices.AppendSeq(stored, maps.Values(d.partitionHolds()))
+	slices.SortFunc(holds, func(a, b Hold) int {
+		// Comparing lengths first puts partition 9 before partition 10.
+		return cmp.Or(a.Since.Compare(b.Since), len(a.ID)-len(b.ID), strings.Compare(a.ID, b.ID))
+	})
+	return slices.CompactFunc(holds, func(a, b Hold) bool { return a.ID == b.ID })
+}
+
+func (d *Dispatcher) partitionHolds() map[int]Hold {
+	if d.config.Peers == nil {
+		return nil
+	}
+	return d.config.Peers.Holds()
+}
+
+// Release ends a hold with one of its choices. After an error the hold may have ended in some partitions only.
+// It is then still listed, and releasing it again finishes the work.
+func (d *Dispatcher) Release(ctx context.Context, id, choice string) error {
+	for number, hold := range d.partitionHolds() {
+		if hold.ID == id {
+			if err := checkChoice(hold, choice); err != nil {
+				return err
+			}
+			return d.config.Peers.AcceptLoss(ctx, number, id)
+		}
+	}
+	responses, err := d.allTotals(ctx)
+	if err != nil {
+		return err
+	}
+	var holders []int
+	for number, response := range responses {
+		for _, encoded := range response.GetTotals().GetHolds() {
+			if hold := rows.DecodeHold(encoded); hold.ID == id {
+				holders, err = append(holders, number), checkChoice(hold, choice)
+			}
+		}
+	}
+	if len(holders) == 0 {
+		return NoHoldError(id)
+	}
+	if err != nil {
+		return err
+	}
+	// A client that hangs up must not leave half of the partitions held.
+	ctx = context.WithoutCancel(ctx)
+	_, err = askAll(holders, func(number int) (*peerpb.Response, error) {
+		operation := &peerpb.Request_ReleaseHold{ReleaseHold: &peerpb.ReleaseHold{Id: id, Choice: choice}}
+		return d.query(ctx, &peerpb.Request{Partition: uint32(number), Operation: operation})
+	})
+	if err == nil {
+		d.config.Logger.Info("a hold was released", "hold", id, "choice", choice)
+	}
+	return err
+}
+
+// NoHoldError refuses the release of a hold that does not stand.
+func NoHoldError(id string) error {
+	return fmt.Errorf("%w: there is no hold %.100q. It may have ended: 'statefun holds' lists those that stand", ErrNotFound, id)
+}
+
+func checkChoice(hold Hold, choice string) error {
+	var names []string
+	for _, offered := range hold.Choices {
+		names = append(names, offered.Name)
+	}
+	if slices.Contains(names, choice) {
+		return nil
+	}
+	return fmt.Errorf("%w: hold %s has no choice %.100q: choose %s", ErrInvalid, hold.ID, choice, strings.Join(names, " or "))
+}
+
+func (s *service) releaseHold(t *engine.Tenure, release *peerpb.ReleaseHold) {
+	err := t.ReleaseHold(release.GetId())
+	t.AfterDurable(func() { s.outcomes <- outcome{&peerpb.Response{}, err} })
+}
