@@ -17,14 +17,14 @@ func (p *Partition) moveExpiry(key string, from, to int64) {
 
 func (p *Partition) loadExpiring(entry string) bool {
 	_, key := rows.IndexEntry(entry)
-	return key[:1] != rows.States || p.cached(key)
+	return p.cached(key)
 }
 
-// sweep removes what has expired. A receipt's or reply slot's entry is always at its exact time.
+// sweep removes the values that have expired.
 func (p *Partition) sweep(entry string) {
-	_, key := rows.IndexEntry(entry)
+	at, key := rows.IndexEntry(entry)
 	if key[:1] != rows.States {
-		p.cache.Delete(key)
+		p.sweepByWallClock(key, at)
 		return
 	}
 	s, _ := p.readState(&state.Ref{Key: key})
