@@ -55,7 +55,7 @@ generate:
 	cd tools/generate && go run .
 
 promise:
-	go test -count=1 -run 'OnlyGrow|NeverRewritten' ./internal/promise ./internal/api ./cmd/statefun -promise
+	PROMISES=write go test -count=1 -vet=off -run 'OnlyGrow|NeverRewritten' ./cmd/statefun ./internal/api ./internal/module ./internal/promise ./internal/telemetry
 
 fuzz:
 	@$(WITH_TOOLS) scripts/fuzz.sh $(FUZZTIME) $(PACKAGES)

@@ -16,9 +16,14 @@ func TestCommandsAndFlagsOnlyGrow(t *testing.T) {
 	describe = func(command *cobra.Command) {
 		facts = append(facts, command.CommandPath())
 		note := func(flag *pflag.Flag) {
-			facts = append(facts, strings.TrimSpace(command.CommandPath()+" --"+flag.Name+" "+flag.Value.Type()+" "+flag.DefValue))
+			name := command.CommandPath() + " --" + flag.Name
+			facts = append(facts, name)
 			if flag.Shorthand != "" {
-				facts = append(facts, command.CommandPath()+" -"+flag.Shorthand+" is --"+flag.Name)
+				facts = append(facts, name+": is also -"+flag.Shorthand)
+			}
+			// A default that is a text says where something is, or what it is. Sizes, counts and times are tuning.
+			if strings.HasPrefix(flag.Value.Type(), "string") && flag.DefValue != "" && flag.DefValue != "[]" {
+				facts = append(facts, name+": defaults to "+flag.DefValue)
 			}
 		}
 		command.LocalFlags().VisitAll(note)

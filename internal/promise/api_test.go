@@ -2,12 +2,14 @@ package promise
 
 import (
 	"fmt"
+	"go/constant"
 	"go/importer"
 	"go/token"
 	"go/types"
 	"io"
 	"os"
 	"os/exec"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +17,8 @@ import (
 
 const module = "github.com/statefun-go/statefun/"
 
-var public = []string{module + "protocol", module + "protocol/pb", module + "sdk/client", module + "sdk/statefun", module + "sdk/statefuntest"}
+// public has the packages that the docs tell users to import.
+var public = []string{module + "protocol", module + "sdk/client", module + "sdk/statefun", module + "sdk/statefuntest"}
 
 func TestGoAPIOnlyGrows(t *testing.T) {
 	listing, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-export", "-f", "{{.ImportPath}} {{.Export}}"}, public...)...).Output()
@@ -42,76 +45,88 @@ func TestGoAPIOnlyGrows(t *testing.T) {
 			}
 		}
 	}
-	Keep(t, "testdata/go-api.txt", facts)
+	generated := func(fact string) bool { return strings.Contains(fact, "pb.") }
+	Keep(t, "testdata/go-api.txt", slices.DeleteFunc(facts, generated))
 }
 
 // describe lists what a program may rely on, so that a compatible change only adds to the list.
 func describe(object types.Object) []string {
 	switch object := object.(type) {
 	case *types.Const:
-		if strings.HasPrefix(object.Name(), "Max") { // A limit may rise.
-			return []string{" const " + spell(object.Type())}
+		if object.Val().Kind() == constant.String {
+			return []string{": const " + object.Val().ExactString()}
 		}
-		return []string{fmt.Sprintf(" const %s = %s", spell(object.Type()), object.Val().ExactString())}
+		return []string{": const " + spell(object.Type())}
 	case *types.Func:
-		return []string{" " + spell(object.Type())}
+		return describeFunc("", object.Signature())
 	case *types.TypeName:
 		return describeType(object.Type())
 	default:
-		return []string{" var " + spell(object.Type())}
+		return []string{": var " + spell(object.Type())}
 	}
 }
 
 func describeType(t types.Type) []string {
-	facts := []string{" type " + spell(t)}
-	if types.Comparable(t) {
-		facts = append(facts, " is comparable")
-	}
+	facts := []string{": type"}
 	switch underlying := t.Underlying().(type) {
 	case *types.Struct:
 		for i := range underlying.NumFields() {
 			if field := underlying.Field(i); field.Exported() {
-				// Its place matters to unkeyed literals, and its tag to the wire.
-				facts = append(facts, strings.TrimSuffix(fmt.Sprintf(".%s field %d %s %s", field.Name(), i, spell(field.Type()), underlying.Tag(i)), " "))
+				fact := fmt.Sprintf(".%s: field %s", field.Name(), spell(field.Type()))
+				if name, _, _ := strings.Cut(reflect.StructTag(underlying.Tag(i)).Get("json"), ","); name != "" {
+					fact += ", in JSON " + name
+				}
+				facts = append(facts, fact)
 			}
 		}
 	case *types.Interface:
 		// One more method would break every implementation outside, unless there can be none.
 		if !slices.ContainsFunc(slices.Collect(underlying.Methods()), func(method *types.Func) bool { return !method.Exported() }) {
-			facts = append(facts, fmt.Sprintf(" has %d methods", underlying.NumMethods()))
+			facts = append(facts, fmt.Sprintf(": has %d methods", underlying.NumMethods()))
 		}
 	default:
-		facts = append(facts, " is "+spell(underlying))
+		facts = append(facts, ": is "+spell(underlying))
 	}
-	for receiver, set := range map[string]types.Type{"value": t, "pointer": types.NewPointer(t)} {
-		for method := range types.NewMethodSet(set).Methods() {
-			if method.Obj().Exported() {
-				facts = append(facts, fmt.Sprintf(".%s %s method %s", method.Obj().Name(), receiver, spell(method.Type())))
-			}
+	ofValue := types.NewMethodSet(t)
+	for method := range ofValue.Methods() {
+		facts = append(facts, describeMethod(method, "")...)
+	}
+	for method := range types.NewMethodSet(types.NewPointer(t)).Methods() {
+		if ofValue.Lookup(method.Obj().Pkg(), method.Obj().Name()) == nil {
+			facts = append(facts, describeMethod(method, ", on a pointer")...)
 		}
 	}
 	return facts
 }
 
-// spell leaves out the names of a function's own parameters, which are free to change.
-func spell(t types.Type) string {
-	signature, isFunc := t.(*types.Signature)
-	if !isFunc {
-		return types.TypeString(t, (*types.Package).Name)
+func describeMethod(method *types.Selection, receiver string) []string {
+	if !method.Obj().Exported() {
+		return nil
 	}
+	facts := describeFunc("."+method.Obj().Name(), method.Type().(*types.Signature))
+	facts[0] += receiver
+	return facts
+}
+
+// describeFunc gives a variadic parameter a fact of its own, so that a function may gain options. It leaves out the
+// names of parameters, which are free to change.
+func describeFunc(name string, signature *types.Signature) []string {
 	list := func(tuple *types.Tuple) (spelt []string) {
 		for item := range tuple.Variables() {
 			spelt = append(spelt, spell(item.Type()))
 		}
 		return spelt
 	}
-	var constraints []string
+	var constraints string
 	for parameter := range signature.TypeParams().TypeParams() {
-		constraints = append(constraints, "["+spell(parameter)+" "+spell(parameter.Constraint())+"]")
+		constraints += "[" + spell(parameter) + " " + spell(parameter.Constraint()) + "]"
 	}
-	parameters := list(signature.Params())
+	parameters, options := list(signature.Params()), []string(nil)
 	if last := len(parameters) - 1; signature.Variadic() {
-		parameters[last] = "..." + strings.TrimPrefix(parameters[last], "[]")
+		parameters, options = parameters[:last], []string{name + ": also takes ..." + strings.TrimPrefix(parameters[last], "[]")}
 	}
-	return fmt.Sprintf("func%s(%s) (%s)", strings.Join(constraints, ""), strings.Join(parameters, ", "), strings.Join(list(signature.Results()), ", "))
+	fact := fmt.Sprintf("%s: func%s(%s) (%s)", name, constraints, strings.Join(parameters, ", "), strings.Join(list(signature.Results()), ", "))
+	return append([]string{fact}, options...)
 }
+
+func spell(t types.Type) string { return types.TypeString(t, (*types.Package).Name) }

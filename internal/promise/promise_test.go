@@ -3,7 +3,6 @@ package promise
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -16,27 +15,47 @@ type complaints struct {
 
 func (c *complaints) Errorf(format string, args ...any) { c.text += fmt.Sprintf(format, args...) }
 
-func TestAFactCanBeAddedButNotTakenBack(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "facts.txt")
-	if err := os.WriteFile(path, []byte("b\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	defer func(was bool) { *record = was }(*record)
-	for _, step := range []struct {
-		facts, complaint string
-		record           bool
+func TestAFactIsTakenBackOnlyWithAnUpgradeStep(t *testing.T) {
+	const (
+		before = "run --old: takes a value\nstay\n"
+		top    = "# Changelog\n\n## Unreleased\n\n"
+		step   = "- `run\n  --old` is gone.\n  **Upgrade:** leave it out.\n"
+	)
+	same, more, fewer := []string{"stay", "run --old: takes a value"}, []string{"stay", "run --old: takes a value", "new"}, []string{"stay"}
+	for name, c := range map[string]struct {
+		facts                             []string
+		mode, changelog, complaint, after string
 	}{
-		{"b", "", false},
-		{"a b", "these are new", false},
-		{"a b", "", true},
-		{"b", "put them back", true},
-		{"b", "put them back", false},
-		{"b a", "", false},
+		"no change":               {same, "check", top, "", before},
+		"addition":                {more, "", top, "", before},
+		"addition, checked":       {more, "check", top, "run make promise", before},
+		"addition, written":       {more, "write", top, "", "new\n" + before},
+		"break":                   {fewer, "", top, "Put them back", before},
+		"break, written":          {fewer, "write", top, "Put them back", before},
+		"entry with no step":      {fewer, "", top + "- `run --old` is gone. **Upgrade:**\n", "Put them back", before},
+		"step of another entry":   {fewer, "", top + "- `run --old` is gone.\n- `run --older` is gone. Upgrade: leave it out.\n", "Put them back", before},
+		"step of an old release":  {fewer, "", top + "## v1\n\n" + step, "Put them back", before},
+		"break with step":         {fewer, "", top + step, "", before},
+		"break with step, check":  {fewer, "check", top + step, "run make promise", before},
+		"break with step, write":  {fewer, "write", top + step, "", "stay\n"},
+		"a second break, no step": {nil, "write", top + step, "Put them back", before},
 	} {
-		got := &complaints{TB: t}
-		*record = step.record
-		if Keep(got, path, strings.Fields(step.facts)); !strings.Contains(got.text, step.complaint) || (got.text == "") != (step.complaint == "") {
-			t.Errorf("%+v: the complaint is %q", step, got.text)
-		}
+		t.Run(name, func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			t.Setenv("PROMISES", c.mode)
+			for path, text := range map[string]string{"go.mod": "", "CHANGELOG.md": c.changelog, "facts.txt": before} {
+				if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+			got := &complaints{TB: t}
+			Keep(got, "facts.txt", c.facts)
+			if !strings.Contains(got.text, c.complaint) || (got.text == "") != (c.complaint == "") {
+				t.Errorf("the complaint is %q, want one with %q", got.text, c.complaint)
+			}
+			if after := read(t, "facts.txt"); after != c.after {
+				t.Errorf("the list is now %q, want %q", after, c.after)
+			}
+		})
 	}
 }
