@@ -24,7 +24,7 @@ export CGO_ENABLED := 0
 # A cache that two clones share gives one the other's paths, which the linter's exclusions do not match.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
-.PHONY: test race setup linter lint generate promise fuzz soak bench release
+.PHONY: test race setup linter lint lint-js generate promise fuzz soak bench release
 .DELETE_ON_ERROR:
 
 # Building first keeps the end-to-end tests, which build the binary, from compiling it a second time.
@@ -47,6 +47,9 @@ linter: $(LINTER)
 
 lint: linter
 	$(LINTER) run $(PACKAGES)
+
+lint-js: setup
+	@$(WITH_TOOLS) scripts/check-javascript.sh
 
 $(LINTER): tools/lint/go.mod tools/lint/go.sum
 	@scripts/install-linter.sh
