@@ -152,7 +152,7 @@ func TestSilentCut(t *testing.T) {
 	var cut atomic.Bool
 	h := newHolder()
 	server, client := startServer(t, watchful(), h.serve), startClient(t, watchful())
-	address := startRelay(t, server.address, func(int) bool { return !cut.Load() })
+	address := startRelay(t, server.address, func([]byte) bool { return !cut.Load() })
 	outcome := start(t.Context(), client, address, "hold")
 	await(t, h.started)
 	cut.Store(true)
@@ -169,8 +169,8 @@ func TestSlowTransferIsNoSilence(t *testing.T) {
 	quick := patient
 	quick.ping, quick.silence = 50*time.Millisecond, 1500*time.Millisecond
 	server := startServer(t, quick, echo)
-	address := startRelay(t, server.address, func(bytes int) bool {
-		time.Sleep(quick.silence * 5 / 4 / size * time.Duration(bytes))
+	address := startRelay(t, server.address, func(read []byte) bool {
+		time.Sleep(quick.silence * 5 / 4 / size * time.Duration(len(read)))
 		return true
 	})
 	wantEcho(t, start(t.Context(), startClient(t, quick), address, strings.Repeat("x", size)))

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"runtime"
-	"strings"
 	"sync"
 	"testing"
 )
@@ -48,7 +47,7 @@ func TestWaitingFramesShareOneWrite(t *testing.T) {
 	near, far := net.Pipe()
 	unhurried := patient
 	unhurried.ping = patience
-	w := newWire(near, bufio.NewReader(strings.NewReader("")), unhurried)
+	w := newWire(near, unhurried)
 	var writer sync.WaitGroup
 	writer.Go(w.write)
 	defer writer.Wait()

@@ -28,9 +28,6 @@ const (
 // patient keeps a busy machine from ending the connections of tests that are about something else.
 var patient = timing{ping: time.Second, silence: patience, dial: patience, idle: patience, farewell: patience}
 
-// plain holds the proofs of a connection without TLS, which cannot fail to be made.
-var plain, _ = proofsFor(secret, nil)
-
 func TestMain(m *testing.M) {
 	if os.Getenv(childVariable) != "" {
 		fmt.Println(httptest.NewServer(NewServer(knownSecret, echo)).Listener.Addr())
@@ -95,7 +92,7 @@ func listen(t *testing.T, handler http.HandlerFunc) string {
 func startRaw(t *testing.T) (address string, accepted <-chan *wire) {
 	wires := make(chan *wire, 1)
 	return listen(t, func(w http.ResponseWriter, _ *http.Request) {
-		wire, err := accept(w, plain.server, patient)
+		wire, err := accept(w, secret, patient)
 		if err != nil {
 			t.Error(err)
 			return
@@ -187,7 +184,7 @@ func wantUnknown(t *testing.T, err error, phrase string) {
 }
 
 // startRelay passes bytes to and from an address. It asks pass about each read, and drops it on false.
-func startRelay(t *testing.T, address string, pass func(bytes int) bool) string {
+func startRelay(t *testing.T, address string, pass func(read []byte) bool) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -200,7 +197,7 @@ func startRelay(t *testing.T, address string, pass func(bytes int) bool) string 
 			if err != nil {
 				return
 			}
-			if pass(n) {
+			if pass(buffer[:n]) {
 				_, _ = to.Write(buffer[:n])
 			}
 		}

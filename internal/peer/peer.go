@@ -1,8 +1,8 @@
 // Package peer carries requests and their answers between workers, as opaque bytes.
 //
-// A client keeps one connection to each worker. It opens it with an HTTP/1.1 Upgrade at [Path], in which both
-// sides prove that they know the application's secret, and from then on they write frames. Nothing is ever sent
-// twice: a failed request either wraps [ErrNotSent], or may have been served.
+// A client keeps one connection to each worker. It opens it with an HTTP/1.1 Upgrade at [Path], and starts TLS
+// unless the port speaks it already. Both sides then prove that they know the application's secret, and from then
+// on they write frames. Nothing is ever sent twice: a failed request either wraps [ErrNotSent], or may have been served.
 package peer
 
 import (
@@ -13,10 +13,10 @@ import (
 const (
 	// Path is where a worker's HTTP port takes connections from other workers.
 	Path = "/v1/peer"
-	// TLSPrefix comes before the HOST:PORT of a worker that speaks TLS.
+	// TLSPrefix comes before the HOST:PORT of a worker whose port speaks TLS.
 	TLSPrefix = "https://"
-	// protocol is the Upgrade token. Its version changes whenever the frames do.
-	protocol = "statefun-peer/1"
+	// protocol is the Upgrade token. Its version changes whenever what follows the upgrade does.
+	protocol = "statefun-peer/2"
 	// maxPayload bounds a request or an answer.
 	maxPayload = 256 << 20
 )
@@ -33,7 +33,7 @@ type timing struct {
 	ping time.Duration
 	// silence is how long a side goes without reading a byte before it gives the connection up.
 	silence time.Duration
-	// dial covers connecting and the upgrade.
+	// dial covers connecting, the upgrade and the proofs.
 	dial time.Duration
 	// idle is how long a client keeps a connection that carries no request.
 	idle time.Duration

@@ -1,53 +1,120 @@
 package peer
 
 import (
+	"crypto/ed25519"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
+	"net"
+	"sync"
 )
 
 // Workers never send their secret. Each side sends a digest of it and of the TLS session, which is worth nothing
 // on another session. So whoever stands in between, with whatever certificate, can neither relay a proof nor
 // keep one, and certificates need not name workers' addresses or be renewed in step.
-//
-// Without TLS there is no session, and a proof is only good on other connections without TLS.
 const (
 	clientRole, serverRole = "client", "server"
-	// proofHeader carries the server's proof. The client's is its bearer token.
-	proofHeader  = "Statefun-Proof"
-	sessionLabel = "EXPERIMENTAL statefun-peer"
+	sessionLabel           = "EXPERIMENTAL statefun-peer"
 )
 
 var errImpostor = errors.New("what answers does not know the application's secret: check each worker's --advertise, " +
 	"and that nothing ends TLS between them")
 
-// proofs are what the two ends of one connection must show.
-type proofs struct{ client, server string }
-
-// proofsFor takes a nil state for a connection without TLS.
-func proofsFor(secret string, state *tls.ConnectionState) (proofs, error) {
-	var session []byte
-	if state != nil {
-		var err error
-		if session, err = state.ExportKeyingMaterial(sessionLabel, nil, sha256.Size); err != nil {
-			return proofs{}, fmt.Errorf("identify the TLS session: %w", err)
-		}
-	}
-	digest := func(role string) string {
-		mac := hmac.New(sha256.New, []byte(secret))
-		mac.Write([]byte(role))
-		mac.Write(session)
-		return hex.EncodeToString(mac.Sum(nil))
-	}
-	return proofs{client: digest(clientRole), server: digest(serverRole)}, nil
+func digest(secret, role string, session []byte) []byte {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte(role))
+	mac.Write(session)
+	return mac.Sum(nil)
 }
 
-func sameProof(got, want string) bool { return hmac.Equal([]byte(got), []byte(want)) }
+// upgradeToken lets a worker tell another application's worker why it is refused. It may cross the network as
+// plain text, so it is good only for getting as far as the proofs.
+func upgradeToken(secret string) string { return hex.EncodeToString(digest(secret, "upgrade", nil)) }
+
+// proofs are what the two ends of one connection must show.
+type proofs struct{ client, server []byte }
+
+func proofsFor(secret string, conn *tls.Conn) (proofs, error) {
+	if err := conn.Handshake(); err != nil { //nolint:noctx // The socket has a deadline.
+		return proofs{}, fmt.Errorf("start TLS: %w", err)
+	}
+	state := conn.ConnectionState()
+	session, err := state.ExportKeyingMaterial(sessionLabel, nil, sha256.Size)
+	if err != nil {
+		return proofs{}, fmt.Errorf("identify the TLS session: %w", err)
+	}
+	return proofs{client: digest(secret, clientRole, session), server: digest(secret, serverRole, session)}, nil
+}
+
+// secureClient starts TLS on an upgraded connection that lacks it, and exchanges the proofs.
+func secureClient(conn net.Conn, secret string) (*tls.Conn, error) {
+	secure, isTLS := conn.(*tls.Conn)
+	if !isTLS {
+		secure = tls.Client(conn, clientTLS())
+	}
+	want, err := proofsFor(secret, secure)
+	if err == nil {
+		_, err = secure.Write(want.client)
+	}
+	if err == nil {
+		err = readProof(secure, want.server)
+	}
+	return secure, err
+}
+
+// secureServer is the other end of secureClient. It shows its own proof only to a client that has shown one.
+func secureServer(conn net.Conn, secret string) (*tls.Conn, error) {
+	secure, isTLS := conn.(*tls.Conn)
+	if !isTLS {
+		secure = tls.Server(conn, serverTLS())
+	}
+	want, err := proofsFor(secret, secure)
+	if err == nil {
+		err = readProof(secure, want.client)
+	}
+	if err == nil {
+		_, err = secure.Write(want.server)
+	}
+	return secure, err
+}
+
+func readProof(conn *tls.Conn, want []byte) error {
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(conn, got); err != nil {
+		return fmt.Errorf("no proof came (%w), so the worker has just stopped or %w", err, errImpostor)
+	}
+	if !hmac.Equal(got, want) {
+		return errImpostor
+	}
+	return nil
+}
 
 // clientTLS leaves it to the proofs to say who the server is.
 func clientTLS() *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true}
 }
+
+// serverTLS is for a worker whose port has no certificate.
+func serverTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return throwawayCertificate() },
+	}
+}
+
+// throwawayCertificate lasts as long as the process. Nobody checks it, so it names nothing.
+var throwawayCertificate = sync.OnceValues(func() (*tls.Certificate, error) {
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, err
+})

@@ -1,14 +1,18 @@
 package peer
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -34,40 +38,75 @@ func TestRequestsOverTLS(t *testing.T) {
 	wantNotSent(t, err, "lacks their secret")
 }
 
+func TestAPortWithoutTLSStillCarriesNothingReadable(t *testing.T) {
+	var mu sync.Mutex
+	var seen []byte
+	tapped := startRelay(t, startServer(t, patient, echo).address, func(read []byte) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		seen = append(seen, read...)
+		return true
+	})
+	request := strings.Repeat("private ", 1000)
+	wantEcho(t, start(t.Context(), startClient(t, patient), tapped, request))
+	mu.Lock()
+	defer mu.Unlock()
+	if len(seen) < 2*len(request) || bytes.Contains(seen, []byte("private")) || bytes.Contains(seen, []byte(secret)) {
+		t.Fatalf("the network saw %d bytes: %.600q", len(seen), seen)
+	}
+}
+
+// upgraded has got as far as anyone can who has seen another connection's token.
+func upgraded(t *testing.T, address string) net.Conn {
+	t.Helper()
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	if err := upgrade(conn, address, secret); err != nil {
+		t.Fatal(err)
+	}
+	return conn
+}
+
 func TestAServerWithoutTheSecretGetsNoRequestAndNothingToReuse(t *testing.T) {
-	tokens, afterwards := make(chan string, 1), make(chan []byte, 1)
-	stranger := listenTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-		tokens <- token
+	proofs, afterwards := make(chan []byte, 1), make(chan []byte, 1)
+	stranger := listen(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
 			t.Error(err)
 			return
 		}
-		_, _ = io.WriteString(conn, switching(token))
-		rest, _ := io.ReadAll(conn)
+		defer conn.Close()
+		_, _ = io.WriteString(conn, switching)
+		secure, proof := tls.Server(conn, serverTLS()), make([]byte, sha256.Size)
+		if _, err := io.ReadFull(secure, proof); err != nil {
+			t.Error(err)
+		}
+		proofs <- proof
+		_, _ = secure.Write(proof)
+		rest, _ := io.ReadAll(secure)
 		afterwards <- rest
-		_ = conn.Close()
-	}))
+	})
 	wantNotSent(t, await(t, start(t.Context(), startClient(t, patient), stranger, "private")), "does not know the application's secret")
 	if rest := <-afterwards; len(rest) > 0 {
 		t.Errorf("the stranger was sent %q", rest)
 	}
 
-	worker := startTLSServer(t, echo)
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: clientTLS(), DisableKeepAlives: true}}
-	for name, token := range map[string]string{"of another session": <-tokens, "seen without TLS": plain.client} {
-		request, _ := http.NewRequest(http.MethodGet, worker+Path, nil)
-		request.Header = http.Header{"Authorization": {"Bearer " + token}, "Connection": {"Upgrade"}, "Upgrade": {protocol}}
-		response, err := client.Do(request)
-		if err != nil {
-			t.Fatal(err)
-		}
-		response.Body.Close()
-		if response.StatusCode != http.StatusUnauthorized || strings.Contains(token, secret) {
-			t.Errorf("the proof %s, %q, got %s", name, token, response.Status)
-		}
+	worker := startServer(t, patient, func(context.Context, []byte) []byte {
+		t.Error("a request was served")
+		return nil
+	})
+	request := frame{kind: kindRequest, id: 1}.appendTo(nil)
+	secure := tls.Client(upgraded(t, worker.address), clientTLS())
+	_, _ = secure.Write(append(<-proofs, request...))
+	if answer, _ := io.ReadAll(secure); len(answer) > 0 {
+		t.Errorf("the proof of another session got %q", answer)
 	}
+	plain := upgraded(t, worker.address)
+	_, _ = plain.Write(request)
+	_, _ = io.Copy(io.Discard, plain) // It ends when the worker hangs up.
 }
 
 func TestAProxyThatEndsTLSCannotJoinTwoWorkers(t *testing.T) {
@@ -77,5 +116,5 @@ func TestAProxyThatEndsTLSCannotJoinTwoWorkers(t *testing.T) {
 	}
 	proxy := httputil.NewSingleHostReverseProxy(worker)
 	proxy.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
-	wantNotSent(t, await(t, start(t.Context(), startClient(t, patient), listenTLS(t, proxy), "private")), "lacks their secret")
+	wantNotSent(t, await(t, start(t.Context(), startClient(t, patient), listenTLS(t, proxy), "private")), "nothing ends TLS")
 }

@@ -31,8 +31,8 @@ func NewServer(secret func() string, serve func(ctx context.Context, request []b
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	proof, admitted := admit(w, r, s.secret())
-	if !admitted {
+	secret := s.secret()
+	if !admit(w, r, secret) {
 		return
 	}
 	if !s.enter() {
@@ -40,7 +40,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer s.sessions.Done()
-	if wire, err := accept(w, proof, s.timing); err == nil {
+	if wire, err := accept(w, secret, s.timing); err == nil {
 		(&session{server: s, wire: wire, running: map[uint64]context.CancelFunc{}}).run()
 	}
 }

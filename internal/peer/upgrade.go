@@ -3,6 +3,7 @@ package peer
 import (
 	"bufio"
 	"context"
+	"crypto/hmac"
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
@@ -17,11 +18,8 @@ import (
 const (
 	// maxUpgradeBytes bounds the answer to an upgrade, which may come from something that is no worker.
 	maxUpgradeBytes = 16 << 10
+	switching       = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + protocol + "\r\n\r\n"
 )
-
-func switching(proof string) string {
-	return "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + protocol + "\r\n" + proofHeader + ": " + proof + "\r\n\r\n"
-}
 
 // A refusal is the problem+json answer to a request that gets no connection.
 type refusal struct {
@@ -40,14 +38,13 @@ func refuse(w http.ResponseWriter, status int, detail string) {
 	_ = json.NewEncoder(w).Encode(refusal{http.StatusText(status), status, detail}) // It fails only if the client has gone.
 }
 
-// admit reports whether a request may be upgraded, and with what proof. It answers one that may not.
-func admit(w http.ResponseWriter, r *http.Request, secret string) (proof string, admitted bool) {
-	want, err := proofsFor(secret, r.TLS)
+// admit reports whether a request may be upgraded. It answers one that may not.
+func admit(w http.ResponseWriter, r *http.Request, secret string) bool {
 	token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	switch {
 	case isBearer && secret == "":
 		refuse(w, http.StatusServiceUnavailable, "this worker has not joined an application yet: try again shortly")
-	case !isBearer || err != nil || !sameProof(token, want.client):
+	case !isBearer || !hmac.Equal([]byte(token), []byte(upgradeToken(secret))):
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		refuse(w, http.StatusUnauthorized, "this route is for the workers of one application, and the request lacks their secret: "+
 			"check each worker's --redis, --app and --advertise")
@@ -57,86 +54,84 @@ func admit(w http.ResponseWriter, r *http.Request, secret string) (proof string,
 		refuse(w, http.StatusUpgradeRequired, "this worker takes only a GET that upgrades to "+protocol+
 			": run the same version on every worker, with no HTTP proxy between them")
 	default:
-		return want.server, true
+		return true
 	}
-	return "", false
+	return false
 }
 
-func accept(w http.ResponseWriter, proof string, timing timing) (*wire, error) {
-	conn, buffers, err := http.NewResponseController(w).Hijack()
+func accept(w http.ResponseWriter, secret string, timing timing) (*wire, error) {
+	// A client sends nothing before it has the answer, so whatever was read ahead is dropped.
+	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		refuse(w, http.StatusHTTPVersionNotSupported, "this connection cannot be upgraded: use HTTP/1.1")
 		return nil, err
 	}
-	if _, err := io.WriteString(conn, switching(proof)); err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return newWire(conn, buffers.Reader, timing), nil
+	return establish(context.Background(), conn, timing, func() (*tls.Conn, error) {
+		if _, err := io.WriteString(conn, switching); err != nil {
+			return nil, err
+		}
+		return secureServer(conn, secret)
+	})
 }
 
 func dial(ctx context.Context, to target, timing timing) (*wire, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timing.dial, fmt.Errorf("no answer within %v", timing.dial))
+	ctx, cancel := timing.forDial(ctx)
 	defer cancel()
-	hostPort, secure := strings.CutPrefix(to.address, TLSPrefix)
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", hostPort)
+	hostPort, portHasTLS := strings.CutPrefix(to.address, TLSPrefix)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", hostPort)
 	if err != nil {
 		return nil, err
 	}
-	conn := socket
-	if secure {
-		conn = tls.Client(socket, clientTLS())
+	if portHasTLS {
+		conn = tls.Client(conn, clientTLS())
 	}
-	stop := context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })
-	reader, err := upgrade(ctx, conn, hostPort, to.secret)
+	return establish(ctx, conn, timing, func() (*tls.Conn, error) {
+		if err := upgrade(conn, hostPort, to.secret); err != nil {
+			return nil, err
+		}
+		return secureClient(conn, to.secret)
+	})
+}
+
+func (t timing) forDial(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, t.dial, fmt.Errorf("no answer within %v", t.dial))
+}
+
+// establish bounds the time that either end takes to open a connection, and closes one that does not open.
+func establish(ctx context.Context, conn net.Conn, timing timing, open func() (*tls.Conn, error)) (*wire, error) {
+	ctx, cancel := timing.forDial(ctx)
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
+	secure, err := open()
 	if !stop() {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		_ = socket.Close()
+		_ = conn.Close()
 		return nil, err
 	}
-	return newWire(conn, reader, timing), nil
+	return newWire(secure, timing), nil
 }
 
-// handshake returns the proofs for a new connection.
-func handshake(ctx context.Context, conn net.Conn, secret string) (proofs, error) {
-	secure, isTLS := conn.(*tls.Conn)
-	if !isTLS {
-		return proofsFor(secret, nil)
-	}
-	if err := secure.HandshakeContext(ctx); err != nil {
-		return proofs{}, err
-	}
-	return proofsFor(secret, new(secure.ConnectionState()))
-}
-
-func upgrade(ctx context.Context, conn net.Conn, hostPort, secret string) (*bufio.Reader, error) {
-	want, err := handshake(ctx, conn, secret)
-	if err != nil {
-		return nil, err
-	}
+func upgrade(conn net.Conn, hostPort, secret string) error {
 	request := &http.Request{
 		Method: http.MethodGet,
 		URL:    &url.URL{Host: hostPort, Path: Path},
-		Header: http.Header{"Authorization": {"Bearer " + want.client}, "Connection": {"Upgrade"}, "Upgrade": {protocol}},
+		Header: http.Header{"Authorization": {"Bearer " + upgradeToken(secret)}, "Connection": {"Upgrade"}, "Upgrade": {protocol}},
 	}
 	if err := request.Write(conn); err != nil {
-		return nil, err
+		return err
 	}
-	reader := bufio.NewReader(io.LimitReader(conn, maxUpgradeBytes))
-	response, err := http.ReadResponse(reader, request)
+	// A worker sends nothing after this answer until the client has spoken, so the reader cannot read too far.
+	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxUpgradeBytes)), request)
 	if err != nil {
-		return nil, fmt.Errorf("read the answer to the upgrade: %w", err)
+		return fmt.Errorf("read the answer to the upgrade: %w", err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusSwitchingProtocols && response.Header.Get("Upgrade") == protocol {
-		if !sameProof(response.Header.Get(proofHeader), want.server) {
-			return nil, errImpostor
-		}
-		return reader, nil
+		return nil
 	}
 	refused := refusal{Detail: "something other than a worker may have this address"}
 	_ = json.NewDecoder(response.Body).Decode(&refused) // Any other body leaves the detail above.
-	return nil, fmt.Errorf("refused with status %d: %q", response.StatusCode, refused.Detail)
+	return fmt.Errorf("refused with status %d: %q", response.StatusCode, refused.Detail)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -20,13 +19,12 @@ func TestRefusals(t *testing.T) {
 	}{
 		{"no secret", secret, "", protocol, 401},
 		{"wrong secret", secret, "Bearer open-sesamf", protocol, 401},
-		{"part of the proof", secret, "Bearer " + plain.client[:8], protocol, 401},
-		{"the server's proof", secret, "Bearer " + plain.server, protocol, 401},
-		{"no scheme", secret, plain.client, protocol, 401},
+		{"part of the token", secret, "Bearer " + upgradeToken(secret)[:8], protocol, 401},
+		{"no scheme", secret, upgradeToken(secret), protocol, 401},
 		{"no secret and no upgrade", secret, "", "", 401},
 		{"no secret on either side", "", "Bearer ", protocol, 401},
-		{"secret not known yet", "", "Bearer " + plain.client, protocol, 503},
-		{"other version", secret, "Bearer " + plain.client, "statefun-peer/2", 426},
+		{"secret not known yet", "", "Bearer " + upgradeToken(secret), protocol, 503},
+		{"other version", secret, "Bearer " + upgradeToken(secret), "statefun-peer/1", 426},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			server := NewServer(func() string { return test.known }, func(context.Context, []byte) []byte {
@@ -103,19 +101,4 @@ func TestConnectionOutlivesTheHTTPServersTimeouts(t *testing.T) {
 		server.ServeHTTP(w, r)
 	})
 	wantEcho(t, start(t.Context(), startClient(t, patient), address, "slow"))
-}
-
-func TestFrameThatComesWithTheUpgrade(t *testing.T) {
-	address := listen(t, func(w http.ResponseWriter, _ *http.Request) {
-		conn, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			t.Error(err)
-			return
-		}
-		_, _ = io.WriteString(conn, switching(plain.server)+string(frame{kind: kindGoodbye}.appendTo(nil)))
-		_ = conn.Close()
-	})
-	if f := nextFrame(t, dialRaw(t, address)); f.kind != kindGoodbye {
-		t.Fatalf("got %+v, want the goodbye", f)
-	}
 }

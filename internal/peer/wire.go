@@ -2,7 +2,6 @@ package peer
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -28,7 +27,7 @@ var errHungUp = errors.New("the peer closed the connection")
 
 // A wire is either end of an upgraded connection.
 //
-// Its reader never waits for anything but the socket, and any byte counts as a sign of life. So silence means
+// Its reader never waits for anything but the socket, and any TLS record counts as a sign of life. So silence means
 // that the peer or the network has gone, and never that a frame is long or a queue is full.
 type wire struct {
 	conn   net.Conn
@@ -51,11 +50,10 @@ type wire struct {
 	written int64
 }
 
-// newWire takes over a connection, with whatever the upgrade read too far.
-func newWire(conn net.Conn, upgrade *bufio.Reader, timing timing) *wire {
-	early, _ := upgrade.Peek(upgrade.Buffered())
+// newWire takes over a connection whose ends have shown their proofs.
+func newWire(conn net.Conn, timing timing) *wire {
 	w := &wire{conn: conn, timing: timing, room: semaphore.NewWeighted(queueBytes), wake: make(chan struct{}, 1)}
-	w.reader = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(early), watchedReader{conn, timing.silence}), readBufferBytes)
+	w.reader = bufio.NewReaderSize(watchedReader{conn, timing.silence}, readBufferBytes)
 	w.ctx, w.cancel = context.WithCancelCause(context.Background())
 	return w
 }
