@@ -46,7 +46,7 @@ func readRunTables(t *testing.T, a *app) {
 	var steps atomic.Int64
 	g, log := a.addAgent(), a.keepLog()
 	g.listenToFailures()
-	g.on("research", stepping(&steps, named("pay"), report))
+	g.on("research", unless("bad", terminal, stepping(&steps, named("pay"), report)))
 	a.carts.run(unless("a", stepping(&steps, named("pay"), remember), remember))
 	a.open()
 	pass(time.Minute)

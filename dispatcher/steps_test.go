@@ -1,7 +1,6 @@
 package dispatcher_test
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -93,39 +92,6 @@ func TestEachMessageHasItsOwnOccurrenceWhichARestoreKeepsAndNeverReuses(t *testi
 		}
 		// The two new inputs, the two siblings in both restores, and the stored message everywhere.
 		wantList(t, "uses of each occurrence", sorted(uses), "1", "1", "2", "2", "3")
-	})
-}
-
-func TestADivergenceDropsLaterStepsOfThatMessageOnly(t *testing.T) {
-	withApp(t, func(t *testing.T, a *app) {
-		var runs atomic.Int64
-		log := a.keepLog()
-		a.carts.run(stepping(&runs, named("a", "b", "c"), always(errCrashing)))
-		a.open()
-		a.send(cart("1"), "x")
-		a.send(cart("2"), "y")
-		a.carts.run(stepping(&runs, func(x *exchange) []string {
-			return map[string][]string{"1": {"a", "changed", "c"}, "2": {"a", "b", "c"}}[x.target.ID]
-		}, remember))
-		pass(time.Minute)
-		a.wantApplied(cart("1"), "x:1,7,8")
-		a.wantApplied(cart("2"), "y:4,5,6")
-		log.wantCount(t, "a replay diverged", 1)
-		a.wantPruned()
-	})
-}
-
-func TestStepsThatAlwaysDivergeFailInsteadOfSpinning(t *testing.T) {
-	withApp(t, func(t *testing.T, a *app) {
-		var runs atomic.Int64
-		a.carts.MaxAttempts = 4
-		a.carts.run(stepping(&runs, func(*exchange) []string { return []string{fmt.Sprint(runs.Load())} }, remember))
-		a.open()
-		a.send(cart("1"), "x")
-		pass(time.Minute)
-		wantText(t, "reason", only(t, "dead letters", a.deadLetters()).Reason, "the replays keep diverging")
-		want(t, "steps run", runs.Load(), 7)
-		a.wantPruned()
 	})
 }
 

@@ -19,21 +19,20 @@ func (p *Partition) tryCommit(m *Mailbox, reply *call.Reply, endpoint *call.Endp
 	}
 	s, cached := p.effectsCached(m, reply)
 	unfinished := m.batch[reply.Applied:]
-	if (len(unfinished) > 0 && !p.callerCached(unfinished[0])) || !cached {
+	if (reply.Failure != nil && !p.letterCached(m, unfinished[0])) || !cached {
 		return false
 	}
 
 	p.applyEffects(m, s, reply)
 	p.advance(m, m.batch[:reply.Applied])
-	head, failure := m.queue.head, reply.Failure
-	if suspension := reply.Suspension; suspension != nil {
-		head.Journal, failure = p.extendJournal(m, head.GetJournal(), reply)
-		if failure == nil && len(suspension.Steps) > 0 && head.GetFailure().GetSuspects() <= 1 {
+	if head, suspension := m.queue.head, reply.Suspension; suspension != nil {
+		head.Journal = p.extendJournal(m.key, head.GetJournal(), suspension)
+		if reply.Failure == nil && len(suspension.Steps) > 0 && head.GetFailure().GetSuspects() <= 1 {
 			p.clearFailure(m)
 		}
 	}
-	if failure != nil {
-		p.blameFirst(m, unfinished[0], failure.GetMessage(), failure.GetTerminal(), endpoint)
+	if reply.Failure != nil {
+		p.blameFirst(m, unfinished[0], judgeReply(reply), endpoint)
 	}
 	p.endTurn(m)
 	return true
@@ -77,7 +76,7 @@ func (p *Partition) advance(m *Mailbox, messages []rows.Message) {
 	p.cutJournal(m.key, head.GetJournal(), 0)
 	head.Journal = nil
 	if failure := head.GetFailure(); failure.GetSuspects() > count {
-		failure.Suspects, failure.Attempts = failure.GetSuspects()-count, 0
+		failure.Suspects, failure.Attempts, failure.Excused = failure.GetSuspects()-count, 0, 0
 	} else {
 		p.clearFailure(m)
 	}

@@ -39,8 +39,8 @@ func (m *Mailbox) Fail(reason string, endpoint *call.Endpoint) {
 		case m.void:
 		case len(m.batch) > 1:
 			p.noteFailure(m, reason).Suspects = int64(len(m.batch))
-		case p.callerCached(m.batch[0]):
-			p.blameFirst(m, m.batch[0], reason, false, endpoint)
+		case p.letterCached(m, m.batch[0]):
+			p.blameFirst(m, m.batch[0], judgeNoReply(reason, m.queue.head.GetJournal(), m.called), endpoint)
 		default:
 			return false
 		}
@@ -78,12 +78,14 @@ func (p *Partition) countSetback(m *Mailbox, failure *rows.Failure, cause *call.
 }
 
 // countAttempt counts a call against its message. It returns when to retry, or zero to give up.
-func (p *Partition) countAttempt(m *Mailbox, failure *rows.Failure, terminal bool, endpoint *call.Endpoint) (retryAt int64) {
-	failure.Attempts++
+func (p *Partition) countAttempt(m *Mailbox, failure *rows.Failure, v verdict, endpoint *call.Endpoint) (retryAt int64) {
+	if failure.Attempts++; v.excused {
+		failure.Excused++
+	}
 	switch {
-	case terminal:
+	case v.terminal:
 		return 0
-	case endpoint.MaxAttempts > 0 && failure.GetAttempts() >= int64(endpoint.MaxAttempts):
+	case !v.excused && endpoint.MaxAttempts > 0 && failure.GetAttempts()-failure.GetExcused() >= int64(endpoint.MaxAttempts):
 		failure.Error = fmt.Sprintf("gave up after attempt %d: %s", failure.GetAttempts(), failure.GetError())
 		return 0
 	case failure.GetAttempts() == 1:
@@ -101,18 +103,24 @@ func (p *Partition) clearFailure(m *Mailbox) {
 	}
 }
 
-// blameFirst counts an attempt against the first message, whose caller must be cached.
-func (p *Partition) blameFirst(m *Mailbox, first rows.Message, reason string, terminal bool, endpoint *call.Endpoint) {
-	failure := p.noteFailure(m, reason)
+// blameFirst counts an attempt against the first message, after [Partition.letterCached].
+func (p *Partition) blameFirst(m *Mailbox, first rows.Message, v verdict, endpoint *call.Endpoint) {
+	failure := p.noteFailure(m, v.reason)
 	failure.Suspects = 1
-	if retryAt := p.countAttempt(m, failure, terminal, endpoint); retryAt != 0 {
+	if retryAt := p.countAttempt(m, failure, v, endpoint); retryAt != 0 {
 		p.backOffUntil(m, retryAt)
 	} else {
 		p.giveUp(m, first, failure.GetError())
 	}
 }
 
-// giveUp makes a dead letter of the first message, whose caller must be cached.
+// letterCached reads what it takes to give up the first message.
+func (p *Partition) letterCached(m *Mailbox, first rows.Message) bool {
+	_, cached := p.readJournal(m.key, m.queue.head.GetJournal())
+	return p.callerCached(first) && cached
+}
+
+// giveUp makes a dead letter of the first message, after [Partition.letterCached].
 func (p *Partition) giveUp(m *Mailbox, first rows.Message, reason string) {
 	id := p.bury(m.address, call.Rejected{Envelope: rows.Readdress(m.key, first), Reason: reason})
 	p.disappoint(first, id, reason)

@@ -3,13 +3,9 @@ package partition
 import (
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/rows"
-	"github.com/statefun-go/statefun/protocol/pb"
 )
 
-// freeDivergences is how often a journal may diverge before that counts as failing. A step whose arguments
-// change on every replay would otherwise run in a tight loop.
-const freeDivergences = 2
-
+// readJournal returns the steps as a request carries them.
 func (p *Partition) readJournal(owner rows.AddressKey, journal *rows.Journal) (steps [][]byte, cached bool) {
 	cached = true
 	for number := range journal.GetSteps() {
@@ -20,32 +16,41 @@ func (p *Partition) readJournal(owner rows.AddressKey, journal *rows.Journal) (s
 		}
 		steps, cached = append(steps, row.Value), cached && known
 	}
+	if lost := journal.GetLostAttempts(); cached && lost > 0 {
+		at := journal.GetUnderWay() - 1
+		steps[at] = call.AddAttempts(steps[at], lost)
+	}
 	return steps, cached
 }
 
-// extendJournal stores a reply's suspension. It returns the journal, and why the call counts as failed if it does.
-func (p *Partition) extendJournal(m *Mailbox, journal *rows.Journal, reply *call.Reply) (*rows.Journal, *pb.FromFunction_InvocationFailure) {
-	s := reply.Suspension
-	if len(s.Steps) == 0 {
-		return journal, reply.Failure
+// extendJournal stores a suspension, and returns the journal. A divergence changes no step.
+func (p *Partition) extendJournal(owner rows.AddressKey, journal *rows.Journal, s *call.Suspension) *rows.Journal {
+	switch {
+	case s.Divergence != "":
+		journal.DiffersAt = int64(s.Kept) + 1
+		return journal
+	case len(s.Steps) == 0:
+		return journal
 	}
-	p.cutJournal(m.key, journal, int64(s.Kept))
+	p.cutJournal(owner, journal, int64(s.Kept))
 	for i, step := range s.Steps {
-		p.cache.Insert(rows.StepKey(m.key, s.Identity, int64(s.Kept+i)), step)
+		p.cache.Insert(rows.StepKey(owner, s.Identity, int64(s.Kept+i)), step)
 	}
 	p.host.Hurry()
-	journal = &rows.Journal{Identity: s.Identity, Steps: int64(s.Kept + len(s.Steps)), Bytes: int64(s.Bytes), Divergences: journal.GetDivergences()}
-	if s.Divergence == "" {
-		return journal, reply.Failure
+	journal = &rows.Journal{Identity: s.Identity, Steps: int64(s.Kept + len(s.Steps)), Bytes: int64(s.Bytes)}
+	if s.UnderWay {
+		journal.UnderWay = int64(s.Kept) + 1
 	}
-	detail := rows.StorableText(s.Divergence)
-	p.host.Notify(Notice{Event: "a replay diverged, so its later steps run again", Subject: m.address.String(), Detail: detail, Trouble: true})
-	if journal.Divergences++; journal.GetDivergences() <= freeDivergences || reply.Failure != nil {
-		return journal, reply.Failure
+	return journal
+}
+
+// restoreJournal stores the steps that a dead letter has kept. It returns nil if there are none.
+func (p *Partition) restoreJournal(owner rows.AddressKey, identity []byte, steps [][]byte) *rows.Journal {
+	s := &call.Suspension{Identity: identity, Steps: steps}
+	for _, step := range steps {
+		s.Bytes += len(step)
 	}
-	return journal, &pb.FromFunction_InvocationFailure{
-		Message: "the replays keep diverging (" + detail + "): compute times and random values inside a step, not in its name or arguments",
-	}
+	return p.extendJournal(owner, nil, s)
 }
 
 // cutJournal deletes all steps but the leading ones.
@@ -53,4 +58,28 @@ func (p *Partition) cutJournal(owner rows.AddressKey, journal *rows.Journal, kep
 	for number := kept; number < journal.GetSteps(); number++ {
 		p.cache.Delete(rows.StepKey(owner, journal.GetIdentity(), number))
 	}
+}
+
+// verdict is why a call failed, and what follows for its message.
+type verdict struct {
+	reason string
+	// terminal gives the message up at once. excused does not count towards the endpoint's maxAttempts, because
+	// only the function can make up for a step that may have taken effect.
+	terminal, excused bool
+}
+
+// judgeReply takes a reply that has a failure.
+func judgeReply(reply *call.Reply) verdict {
+	s := reply.Suspension
+	return verdict{reason: reply.Failure.GetMessage(), terminal: reply.Failure.GetTerminal(), excused: s != nil && (s.UnderWay || s.Divergence != "")}
+}
+
+// judgeNoReply takes a call that brought no reply, or was not even made. One that was made counts as an attempt at
+// the step under way, so that the step's own limits cover timeouts too.
+func judgeNoReply(reason string, journal *rows.Journal, made bool) verdict {
+	underWay, differs := journal.GetUnderWay() != 0, journal.GetDiffersAt() != 0
+	if made && underWay && !differs {
+		journal.LostAttempts++
+	}
+	return verdict{reason: reason, excused: underWay || differs}
 }

@@ -34,6 +34,8 @@ type Mailbox struct {
 	lingers bool
 	// batch is the messages of the current call. It stays the same while state is being discovered.
 	batch []rows.Message
+	// called says that a request was built for the batch.
+	called bool
 	// resend is the size of a batch to send again. The messages are let go while it waits for its turn.
 	resend int64
 	// void says that a repair has gone ahead of the current call, whose result no longer counts.

@@ -47,6 +47,12 @@ func (m *Mailbox) Admit() {
 		agent := p.host.Routes().Agents[m.address.Type]
 		switch {
 		case agent == nil || !m.runnable():
+		case m.queue.head.GetJournal().GetSteps() > 0:
+			// The actions' steps would have other keys.
+			m.queue.head.Journal.DiffersAt = 1
+			p.noteFailure(m, call.DivergenceReason(m.address, "the message has taken steps in a function, and the module now declares an agent",
+				"Declare the function again, and the message goes on by itself"))
+			p.backOffUntil(m, p.after(unservedRetry.Milliseconds()))
 		case m.queue.head.GetRun() == nil && !p.beginRun(m, agent):
 			return false
 		case m.queue.head.GetRun() != nil:
@@ -245,13 +251,4 @@ func (r *run) discard() {
 	if m.queue.head.Run, m.run, r.ended = nil, nil, true; r.driven() {
 		p.endTurn(m)
 	}
-}
-
-// noteChange records that a value has changed, so that a task which changes it from an older state runs again.
-func (r *run) noteChange(name string) {
-	if r.ChangedIn == nil {
-		r.ChangedIn = map[string]int64{}
-	}
-	r.Version++
-	r.ChangedIn[name] = r.GetVersion()
 }

@@ -19,8 +19,14 @@ type task struct {
 	number int64
 	// active says that the host has it, and calling that its request is built.
 	active, calling, resending bool
-	// version is that of the state in its request.
+	// void says that a repair has changed the journal of the call in flight, whose result no longer counts.
+	void bool
+
+	// version is that of the state in its request, and listed names the values in it. first says that every
+	// earlier task had committed by then.
 	version int64
+	listed  call.Declarations
+	first   bool
 }
 
 func (t *task) action() protocol.TypeName {
@@ -66,14 +72,14 @@ func (t *task) startIfDue() (retryAt int64) {
 	return 0
 }
 
-// settle takes the task back from the host. change, if any, applies unless the run has ended meanwhile.
+// settle takes the task back from the host. change, if any, applies unless the call no longer counts.
 func (t *task) settle(change func()) {
-	r := t.run
-	t.active, t.calling, t.resending = false, false, false
+	r, void := t.run, t.void
+	t.active, t.calling, t.resending, t.void = false, false, false, false
 	if r.active--; r.ended {
 		return
 	}
-	if change != nil {
+	if change != nil && !void {
 		change()
 		t.store()
 	}
@@ -89,6 +95,8 @@ func (t *task) Prepare(plan Plan) {
 		}
 		request, cached, err := t.buildRequest(plan)
 		if cached {
+			t.calling, t.void = request != nil, false
+			t.version, t.listed, t.first = t.run.GetVersion(), plan.Declared, t.number == t.run.GetCommitted()
 			plan.Turn.Prepared(request, err)
 		}
 		return cached
@@ -105,7 +113,7 @@ func (t *task) buildRequest(plan Plan) (request *call.Request, cached bool, err 
 		return nil, false, nil
 	}
 	p.noteCall(plan.Declared)
-	if t.calling, t.version = true, t.run.GetVersion(); t.row.GetStartedAt() == 0 {
+	if t.calling = true; t.row.GetStartedAt() == 0 {
 		t.row.StartedAt = p.now()
 		t.store()
 		t.report(taskStarted)
@@ -127,26 +135,34 @@ func (t *task) load(key string) (value []byte, cached bool) {
 // Commit stores the result at once, so that no crash repeats it while it waits for its turn.
 func (t *task) Commit(reply *call.Reply, endpoint *call.Endpoint) {
 	t.settle(func() {
-		p, m, failure := t.run.partition, t.run.mailbox, reply.Failure
-		if reply.Suspension != nil {
-			t.row.Journal, failure = p.extendJournal(m, t.row.GetJournal(), reply)
+		p, m, s := t.run.partition, t.run.mailbox, reply.Suspension
+		if s != nil {
+			if s.Divergence != "" && t.differ(reply) {
+				return
+			}
+			if t.row.GetJournal().GetSteps() == 0 {
+				t.row.JournalVersion = t.version
+			}
+			t.row.Journal = p.extendJournal(m.key, t.row.GetJournal(), s)
 		}
 		switch {
-		case failure != nil:
-			t.blame(failure.GetMessage(), failure.GetTerminal(), endpoint)
-		case reply.Suspension == nil:
+		case reply.Failure != nil:
+			t.blame(judgeReply(reply), endpoint)
+		case s == nil:
 			p.cache.Insert(rows.ResultKey(m.key, t.row.GetIdentity()), reply.Stored())
 			p.host.Hurry()
-			t.row.Status, t.row.Version, t.row.FinishedAt, t.row.Failure = rows.Task_FINISHED, t.version, p.now(), nil
+			t.conclude(rows.Task_FINISHED, len(reply.Mutations) > 0)
+			t.row.Failure = nil
 			t.row.Attempts++
-		case len(reply.Suspension.Steps) > 0:
+		case len(s.Steps) > 0:
 			t.row.Failure = nil
 		}
 	})
 }
 
 func (t *task) Fail(reason string, endpoint *call.Endpoint) {
-	t.settle(func() { t.blame(reason, false, endpoint) })
+	made := t.calling
+	t.settle(func() { t.blame(judgeNoReply(reason, t.row.GetJournal(), made), endpoint) })
 }
 
 func (t *task) Postpone(cause *call.Error, endpoint *call.Endpoint) {
@@ -157,12 +173,17 @@ func (t *task) Postpone(cause *call.Error, endpoint *call.Endpoint) {
 	})
 }
 
-func (t *task) blame(reason string, terminal bool, endpoint *call.Endpoint) {
-	p, failure := t.run.partition, t.noteFailure(reason)
-	if failure.RetryAt = p.countAttempt(t.run.mailbox, failure, terminal, endpoint); failure.GetRetryAt() == 0 {
-		t.row.Status, t.row.FinishedAt = rows.Task_GIVEN_UP, p.now()
+func (t *task) blame(v verdict, endpoint *call.Endpoint) {
+	p, failure := t.run.partition, t.noteFailure(v.reason)
+	if failure.RetryAt = p.countAttempt(t.run.mailbox, failure, v, endpoint); failure.GetRetryAt() == 0 {
+		t.conclude(rows.Task_GIVEN_UP, false)
 	}
 	t.row.Attempts++
+}
+
+// conclude notes the task's outcome and what that depends on, to be checked at its turn.
+func (t *task) conclude(status rows.Task_Status, writes bool) {
+	t.row.Status, t.row.FinishedAt, t.row.Version, t.row.Access = status, t.run.partition.now(), t.version, t.access(writes)
 }
 
 func (t *task) noteFailure(reason string) *rows.Failure {

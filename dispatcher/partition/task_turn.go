@@ -13,23 +13,19 @@ import (
 
 // takeTurn commits the first task of the window, which has finished or failed for good.
 func (t *task) takeTurn() (cached bool) {
+	r, p, m := t.run, t.run.partition, t.run.mailbox
+	if t.stale() {
+		r.runAgain()
+		return true
+	}
 	if t.row.GetStatus() == rows.Task_GIVEN_UP {
 		return t.commitFailure()
 	}
-	r, p, m := t.run, t.run.partition, t.run.mailbox
-	resultKey := rows.ResultKey(m.key, t.row.GetIdentity())
-	result, cached := t.load(resultKey)
+	result, cached := t.load(rows.ResultKey(m.key, t.row.GetIdentity()))
 	if !cached {
 		return false
 	}
 	reply := call.StoredReply(result)
-	if slices.ContainsFunc(reply.Mutations, func(mutation call.Mutation) bool { return r.GetChangedIn()[mutation.Name] > t.row.GetVersion() }) {
-		// Committing would lose an update. It runs again, with its steps, and no task can now commit before it.
-		p.cache.Delete(resultKey)
-		t.row.Status, t.row.FinishedAt = rows.Task_PENDING, 0
-		t.store()
-		return true
-	}
 	events := r.takeEvents(reply)
 	if reason := r.overLimit(events); reason != "" {
 		return r.end(reason)
@@ -38,10 +34,12 @@ func (t *task) takeTurn() (cached bool) {
 	if !cached {
 		return false
 	}
-	p.applyEffects(m, s, reply)
 	for _, mutation := range reply.Mutations {
-		r.noteChange(mutation.Name)
+		if s.changedBy(mutation) {
+			r.noteChange(mutation.Name)
+		}
 	}
+	p.applyEffects(m, s, reply)
 	if t.row.GetFinishedAt() < p.openedAt {
 		t.report(taskReused)
 	}
@@ -84,7 +82,7 @@ func (r *run) overLimit(events []event) (reason string) {
 func (t *task) retire(status rows.Task_Status, events []event) {
 	r := t.run
 	t.prune()
-	t.row.Status, t.row.Journal = status, nil
+	t.row.Status, t.row.Journal, t.row.Access = status, nil, nil
 	t.store()
 	r.window[0], r.window = nil, r.window[1:]
 	r.Committed++

@@ -57,7 +57,7 @@ func (p *Partition) buildRequest(m *Mailbox, plan Plan) (request *call.Request, 
 	case err != nil && !errors.Is(err, ErrNoRoom):
 		// No message is to blame, but only the first is held up by it.
 		m.batch, cached = m.queue.peek(1, maxBatchBytes)
-		m.void = false
+		m.void, m.called = false, false
 		return nil, cached, err
 	case request == nil:
 		return nil, cached, err
@@ -69,7 +69,7 @@ func (p *Partition) buildRequest(m *Mailbox, plan Plan) (request *call.Request, 
 	if p.config.Tracing {
 		batch = untangled(batch)
 	}
-	m.batch, m.void = batch, false
+	m.batch, m.void, m.called = batch, false, true
 	p.noteCall(plan.Declared)
 	request.Target, request.Messages = m.address, batch
 	return request, true, nil
@@ -84,6 +84,10 @@ func untangled(batch []rows.Message) []rows.Message {
 }
 
 func batchLimit(m *Mailbox, plan Plan) int64 {
+	if m.queue.head.GetJournal().GetUnderWay() != 0 {
+		// The call ends with the step, and no other message can be to blame for it.
+		return 1
+	}
 	limit := int64(math.MaxInt32)
 	if plan.MaxBatch > 0 {
 		limit = min(limit, int64(plan.MaxBatch))

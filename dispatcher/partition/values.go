@@ -107,6 +107,16 @@ func (p *Partition) noteCall(declared call.Declarations) {
 	}
 }
 
+// changedBy reports whether a mutation may alter what is read. A large value is not loaded to be compared.
+func (s *keyedState) changedBy(mutation call.Mutation) bool {
+	at := slices.IndexFunc(s.Values, func(value rows.StoredValue) bool { return value.Name == mutation.Name })
+	if at < 0 {
+		return !mutation.Delete
+	}
+	value := &s.Values[at]
+	return mutation.Delete || value.LargeSize > 0 || value.Type != mutation.Type || !bytes.Equal(value.Data, mutation.Data)
+}
+
 func (p *Partition) mutate(s *keyedState, mutation call.Mutation) {
 	p.removeValues(s, func(value rows.StoredValue) bool { return value.Name == mutation.Name })
 	if mutation.Delete {

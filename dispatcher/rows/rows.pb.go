@@ -77,7 +77,7 @@ func (x Task_Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Task_Status.Descriptor instead.
 func (Task_Status) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{5, 0}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // The keyed state of one address.
@@ -377,8 +377,12 @@ type Journal struct {
 	Identity []byte `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
 	Steps    int64  `protobuf:"varint,2,opt,name=steps,proto3" json:"steps,omitempty"`
 	Bytes    int64  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	// How often a replay has asked for other steps than these.
-	Divergences   int64 `protobuf:"varint,4,opt,name=divergences,proto3" json:"divergences,omitempty"`
+	// The step, counted from 1, from which the latest replay differed. Zero if none has since the journal changed.
+	DiffersAt int64 `protobuf:"varint,5,opt,name=differs_at,json=differsAt,proto3" json:"differs_at,omitempty"`
+	// The step, counted from 1, that has begun and has no outcome. Zero if there is none.
+	UnderWay int64 `protobuf:"varint,6,opt,name=under_way,json=underWay,proto3" json:"under_way,omitempty"`
+	// Attempts at that step whose calls failed without a reply, and so are not counted in its row.
+	LostAttempts  uint32 `protobuf:"varint,7,opt,name=lost_attempts,json=lostAttempts,proto3" json:"lost_attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -434,11 +438,88 @@ func (x *Journal) GetBytes() int64 {
 	return 0
 }
 
-func (x *Journal) GetDivergences() int64 {
+func (x *Journal) GetDiffersAt() int64 {
 	if x != nil {
-		return x.Divergences
+		return x.DiffersAt
 	}
 	return 0
+}
+
+func (x *Journal) GetUnderWay() int64 {
+	if x != nil {
+		return x.UnderWay
+	}
+	return 0
+}
+
+func (x *Journal) GetLostAttempts() uint32 {
+	if x != nil {
+		return x.LostAttempts
+	}
+	return 0
+}
+
+// What a message had done when it became a dead letter. It is appended to the message, so that a retry has it.
+type Progress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The journal, each an encoded Step with no arguments and no outcome.
+	Steps [][]byte               `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	Tasks []*Progress_Unfinished `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// The values that were cleared when the run ended.
+	RunState      []*Value `protobuf:"bytes,3,rep,name=run_state,json=runState,proto3" json:"run_state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Progress) GetSteps() [][]byte {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Progress) GetTasks() []*Progress_Unfinished {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Progress) GetRunState() []*Value {
+	if x != nil {
+		return x.RunState
+	}
+	return nil
 }
 
 // What one message to an agent has set off. Its tasks are numbered from 0.
@@ -463,7 +544,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[4]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -475,7 +556,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[4]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -488,7 +569,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{4}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Run) GetIdentity() []byte {
@@ -560,21 +641,27 @@ type Task struct {
 	Status     Task_Status `protobuf:"varint,6,opt,name=status,proto3,enum=statefungo.rows.v1.Task_Status" json:"status,omitempty"`
 	StartedAt  int64       `protobuf:"varint,7,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	FinishedAt int64       `protobuf:"varint,8,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
-	// The version of the state that its result started from.
+	// The version of the state that its result, or its last failure, started from.
 	Version int64 `protobuf:"varint,9,opt,name=version,proto3" json:"version,omitempty"`
 	// Set while its calls fail, and once it has failed for good.
 	Failure *Failure `protobuf:"bytes,10,opt,name=failure,proto3" json:"failure,omitempty"`
 	Journal *Journal `protobuf:"bytes,11,opt,name=journal,proto3" json:"journal,omitempty"`
 	// Its calls that ran to an end or failed.
-	Attempts      int64 `protobuf:"varint,12,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	EventBytes    int64 `protobuf:"varint,13,opt,name=event_bytes,json=eventBytes,proto3" json:"event_bytes,omitempty"`
+	Attempts   int64 `protobuf:"varint,12,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	EventBytes int64 `protobuf:"varint,13,opt,name=event_bytes,json=eventBytes,proto3" json:"event_bytes,omitempty"`
+	// What its result or its last failure depends on. Format 1 has none, which stands for every value.
+	Access *Access `protobuf:"bytes,14,opt,name=access,proto3" json:"access,omitempty"`
+	// The version of the state on which it began its first step.
+	JournalVersion int64 `protobuf:"varint,15,opt,name=journal_version,json=journalVersion,proto3" json:"journal_version,omitempty"`
+	// No step among this many leading ones may begin again because the state has changed.
+	SettledSteps  int64 `protobuf:"varint,16,opt,name=settled_steps,json=settledSteps,proto3" json:"settled_steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[5]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +673,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[5]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +686,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{5}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Task) GetActionNamespace() string {
@@ -693,6 +780,82 @@ func (x *Task) GetEventBytes() int64 {
 	return 0
 }
 
+func (x *Task) GetAccess() *Access {
+	if x != nil {
+		return x.Access
+	}
+	return nil
+}
+
+func (x *Task) GetJournalVersion() int64 {
+	if x != nil {
+		return x.JournalVersion
+	}
+	return 0
+}
+
+func (x *Task) GetSettledSteps() int64 {
+	if x != nil {
+		return x.SettledSteps
+	}
+	return 0
+}
+
+// What a call to an action could do with its agent's state.
+type Access struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The names of the values that the request listed.
+	Reads []string `protobuf:"bytes,1,rep,name=reads,proto3" json:"reads,omitempty"`
+	// The result sets or deletes some value.
+	Writes        bool `protobuf:"varint,2,opt,name=writes,proto3" json:"writes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Access) Reset() {
+	*x = Access{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Access) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Access) ProtoMessage() {}
+
+func (x *Access) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Access.ProtoReflect.Descriptor instead.
+func (*Access) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Access) GetReads() []string {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
+func (x *Access) GetWrites() bool {
+	if x != nil {
+		return x.Writes
+	}
+	return false
+}
+
 // The effects of a finished task.
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -706,7 +869,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[6]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +881,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[6]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +894,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{6}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Result) GetMutations() []*Result_Mutation {
@@ -776,14 +939,16 @@ type Failure struct {
 	// Failed calls that count against the endpoint.
 	Setbacks int64 `protobuf:"varint,6,opt,name=setbacks,proto3" json:"setbacks,omitempty"`
 	// Interruptions between which the endpoint served other addresses.
-	Strikes       int64 `protobuf:"varint,7,opt,name=strikes,proto3" json:"strikes,omitempty"`
+	Strikes int64 `protobuf:"varint,7,opt,name=strikes,proto3" json:"strikes,omitempty"`
+	// Those of the attempts that do not count towards the endpoint's limit.
+	Excused       int64 `protobuf:"varint,8,opt,name=excused,proto3" json:"excused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[7]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -795,7 +960,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[7]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -808,7 +973,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{7}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failure) GetError() string {
@@ -860,6 +1025,13 @@ func (x *Failure) GetStrikes() int64 {
 	return 0
 }
 
+func (x *Failure) GetExcused() int64 {
+	if x != nil {
+		return x.Excused
+	}
+	return 0
+}
+
 // A delayed message.
 type Timer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -871,7 +1043,7 @@ type Timer struct {
 
 func (x *Timer) Reset() {
 	*x = Timer{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[8]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +1055,7 @@ func (x *Timer) String() string {
 func (*Timer) ProtoMessage() {}
 
 func (x *Timer) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[8]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +1068,7 @@ func (x *Timer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timer.ProtoReflect.Descriptor instead.
 func (*Timer) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{8}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Timer) GetEnvelope() []byte {
@@ -926,7 +1098,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1110,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1123,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Receipt) GetDigest() []byte {
@@ -993,7 +1165,7 @@ type ReplySlot struct {
 
 func (x *ReplySlot) Reset() {
 	*x = ReplySlot{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1177,7 @@ func (x *ReplySlot) String() string {
 func (*ReplySlot) ProtoMessage() {}
 
 func (x *ReplySlot) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1190,7 @@ func (x *ReplySlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplySlot.ProtoReflect.Descriptor instead.
 func (*ReplySlot) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{10}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReplySlot) GetTarget() []byte {
@@ -1100,7 +1272,7 @@ type DeadLetter struct {
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[11]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1284,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[11]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1297,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{11}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeadLetter) GetEnvelope() []byte {
@@ -1178,7 +1350,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1190,7 +1362,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1203,7 +1375,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{12}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Counters) GetSequence() uint64 {
@@ -1241,6 +1413,60 @@ func (x *Counters) GetPaused() int64 {
 	return 0
 }
 
+// A task that had not committed.
+type Progress_Unfinished struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// Its event, a Message with the task's own steps as its Progress.
+	Event         []byte `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress_Unfinished) Reset() {
+	*x = Progress_Unfinished{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress_Unfinished) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress_Unfinished) ProtoMessage() {}
+
+func (x *Progress_Unfinished) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress_Unfinished.ProtoReflect.Descriptor instead.
+func (*Progress_Unfinished) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{4, 0}
+}
+
+func (x *Progress_Unfinished) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *Progress_Unfinished) GetEvent() []byte {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
 type Result_Mutation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Value         *Value                 `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
@@ -1251,7 +1477,7 @@ type Result_Mutation struct {
 
 func (x *Result_Mutation) Reset() {
 	*x = Result_Mutation{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[14]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1489,7 @@ func (x *Result_Mutation) String() string {
 func (*Result_Mutation) ProtoMessage() {}
 
 func (x *Result_Mutation) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[14]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1502,7 @@ func (x *Result_Mutation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result_Mutation.ProtoReflect.Descriptor instead.
 func (*Result_Mutation) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{6, 0}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *Result_Mutation) GetValue() *Value {
@@ -1303,7 +1529,7 @@ type Result_Delayed struct {
 
 func (x *Result_Delayed) Reset() {
 	*x = Result_Delayed{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[15]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1541,7 @@ func (x *Result_Delayed) String() string {
 func (*Result_Delayed) ProtoMessage() {}
 
 func (x *Result_Delayed) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[15]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1554,7 @@ func (x *Result_Delayed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result_Delayed.ProtoReflect.Descriptor instead.
 func (*Result_Delayed) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{6, 1}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{8, 1}
 }
 
 func (x *Result_Delayed) GetTimer() *Timer {
@@ -1377,12 +1603,23 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\x06paused\x18\n" +
 	" \x01(\bR\x06paused\x125\n" +
 	"\ajournal\x18\v \x01(\v2\x1b.statefungo.rows.v1.JournalR\ajournal\x12)\n" +
-	"\x03run\x18\f \x01(\v2\x17.statefungo.rows.v1.RunR\x03run\"s\n" +
+	"\x03run\x18\f \x01(\v2\x17.statefungo.rows.v1.RunR\x03run\"\xb8\x01\n" +
 	"\aJournal\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x14\n" +
 	"\x05steps\x18\x02 \x01(\x03R\x05steps\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12 \n" +
-	"\vdivergences\x18\x04 \x01(\x03R\vdivergences\"\xca\x02\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x1d\n" +
+	"\n" +
+	"differs_at\x18\x05 \x01(\x03R\tdiffersAt\x12\x1b\n" +
+	"\tunder_way\x18\x06 \x01(\x03R\bunderWay\x12#\n" +
+	"\rlost_attempts\x18\a \x01(\rR\flostAttemptsJ\x04\b\x04\x10\x05\"\xe9\x01\n" +
+	"\bProgress\x12\x14\n" +
+	"\x05steps\x18\x01 \x03(\fR\x05steps\x12=\n" +
+	"\x05tasks\x18\x02 \x03(\v2'.statefungo.rows.v1.Progress.UnfinishedR\x05tasks\x126\n" +
+	"\trun_state\x18\x03 \x03(\v2\x19.statefungo.rows.v1.ValueR\brunState\x1aP\n" +
+	"\n" +
+	"Unfinished\x12,\n" +
+	"\x04task\x18\x01 \x01(\v2\x18.statefungo.rows.v1.TaskR\x04task\x12\x14\n" +
+	"\x05event\x18\x02 \x01(\fR\x05event\"\xca\x02\n" +
 	"\x03Run\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x16\n" +
 	"\x06caller\x18\x02 \x01(\fR\x06caller\x12\x1d\n" +
@@ -1397,7 +1634,7 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"resumed_at\x18\b \x01(\x03R\tresumedAt\x1a<\n" +
 	"\x0eChangedInEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb1\x04\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb3\x05\n" +
 	"\x04Task\x12)\n" +
 	"\x10action_namespace\x18\x01 \x01(\tR\x0factionNamespace\x12\x1f\n" +
 	"\vaction_name\x18\x02 \x01(\tR\n" +
@@ -1417,14 +1654,20 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\ajournal\x18\v \x01(\v2\x1b.statefungo.rows.v1.JournalR\ajournal\x12\x1a\n" +
 	"\battempts\x18\f \x01(\x03R\battempts\x12\x1f\n" +
 	"\vevent_bytes\x18\r \x01(\x03R\n" +
-	"eventBytes\"L\n" +
+	"eventBytes\x122\n" +
+	"\x06access\x18\x0e \x01(\v2\x1a.statefungo.rows.v1.AccessR\x06access\x12'\n" +
+	"\x0fjournal_version\x18\x0f \x01(\x03R\x0ejournalVersion\x12#\n" +
+	"\rsettled_steps\x18\x10 \x01(\x03R\fsettledSteps\"L\n" +
 	"\x06Status\x12\v\n" +
 	"\aPENDING\x10\x00\x12\f\n" +
 	"\bFINISHED\x10\x01\x12\f\n" +
 	"\bGIVEN_UP\x10\x02\x12\r\n" +
 	"\tCOMMITTED\x10\x03\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x04\"\x88\x03\n" +
+	"\x06FAILED\x10\x04\"6\n" +
+	"\x06Access\x12\x14\n" +
+	"\x05reads\x18\x01 \x03(\tR\x05reads\x12\x16\n" +
+	"\x06writes\x18\x02 \x01(\bR\x06writes\"\x88\x03\n" +
 	"\x06Result\x12A\n" +
 	"\tmutations\x18\x01 \x03(\v2#.statefungo.rows.v1.Result.MutationR\tmutations\x12\x1c\n" +
 	"\tenvelopes\x18\x02 \x03(\fR\tenvelopes\x12:\n" +
@@ -1435,7 +1678,7 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\x06delete\x18\x02 \x01(\bR\x06delete\x1aP\n" +
 	"\aDelayed\x12/\n" +
 	"\x05timer\x18\x01 \x01(\v2\x19.statefungo.rows.v1.TimerR\x05timer\x12\x14\n" +
-	"\x05delay\x18\x02 \x01(\x03R\x05delay\"\xc5\x01\n" +
+	"\x05delay\x18\x02 \x01(\x03R\x05delay\"\xdf\x01\n" +
 	"\aFailure\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\tR\x05error\x12\x1b\n" +
 	"\tfailed_at\x18\x02 \x01(\x03R\bfailedAt\x12\x19\n" +
@@ -1443,7 +1686,8 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\bsuspects\x18\x04 \x01(\x03R\bsuspects\x12\x1a\n" +
 	"\battempts\x18\x05 \x01(\x03R\battempts\x12\x1a\n" +
 	"\bsetbacks\x18\x06 \x01(\x03R\bsetbacks\x12\x18\n" +
-	"\astrikes\x18\a \x01(\x03R\astrikes\"9\n" +
+	"\astrikes\x18\a \x01(\x03R\astrikes\x12\x18\n" +
+	"\aexcused\x18\b \x01(\x03R\aexcused\"9\n" +
 	"\x05Timer\x12\x1a\n" +
 	"\benvelope\x18\x01 \x01(\fR\benvelope\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\"[\n" +
@@ -1487,45 +1731,52 @@ func file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP
 }
 
 var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_goTypes = []any{
-	(Task_Status)(0),        // 0: statefungo.rows.v1.Task.Status
-	(*State)(nil),           // 1: statefungo.rows.v1.State
-	(*Value)(nil),           // 2: statefungo.rows.v1.Value
-	(*Queue)(nil),           // 3: statefungo.rows.v1.Queue
-	(*Journal)(nil),         // 4: statefungo.rows.v1.Journal
-	(*Run)(nil),             // 5: statefungo.rows.v1.Run
-	(*Task)(nil),            // 6: statefungo.rows.v1.Task
-	(*Result)(nil),          // 7: statefungo.rows.v1.Result
-	(*Failure)(nil),         // 8: statefungo.rows.v1.Failure
-	(*Timer)(nil),           // 9: statefungo.rows.v1.Timer
-	(*Receipt)(nil),         // 10: statefungo.rows.v1.Receipt
-	(*ReplySlot)(nil),       // 11: statefungo.rows.v1.ReplySlot
-	(*DeadLetter)(nil),      // 12: statefungo.rows.v1.DeadLetter
-	(*Counters)(nil),        // 13: statefungo.rows.v1.Counters
-	nil,                     // 14: statefungo.rows.v1.Run.ChangedInEntry
-	(*Result_Mutation)(nil), // 15: statefungo.rows.v1.Result.Mutation
-	(*Result_Delayed)(nil),  // 16: statefungo.rows.v1.Result.Delayed
+	(Task_Status)(0),            // 0: statefungo.rows.v1.Task.Status
+	(*State)(nil),               // 1: statefungo.rows.v1.State
+	(*Value)(nil),               // 2: statefungo.rows.v1.Value
+	(*Queue)(nil),               // 3: statefungo.rows.v1.Queue
+	(*Journal)(nil),             // 4: statefungo.rows.v1.Journal
+	(*Progress)(nil),            // 5: statefungo.rows.v1.Progress
+	(*Run)(nil),                 // 6: statefungo.rows.v1.Run
+	(*Task)(nil),                // 7: statefungo.rows.v1.Task
+	(*Access)(nil),              // 8: statefungo.rows.v1.Access
+	(*Result)(nil),              // 9: statefungo.rows.v1.Result
+	(*Failure)(nil),             // 10: statefungo.rows.v1.Failure
+	(*Timer)(nil),               // 11: statefungo.rows.v1.Timer
+	(*Receipt)(nil),             // 12: statefungo.rows.v1.Receipt
+	(*ReplySlot)(nil),           // 13: statefungo.rows.v1.ReplySlot
+	(*DeadLetter)(nil),          // 14: statefungo.rows.v1.DeadLetter
+	(*Counters)(nil),            // 15: statefungo.rows.v1.Counters
+	(*Progress_Unfinished)(nil), // 16: statefungo.rows.v1.Progress.Unfinished
+	nil,                         // 17: statefungo.rows.v1.Run.ChangedInEntry
+	(*Result_Mutation)(nil),     // 18: statefungo.rows.v1.Result.Mutation
+	(*Result_Delayed)(nil),      // 19: statefungo.rows.v1.Result.Delayed
 }
 var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_depIdxs = []int32{
 	2,  // 0: statefungo.rows.v1.State.values:type_name -> statefungo.rows.v1.Value
-	8,  // 1: statefungo.rows.v1.Queue.failure:type_name -> statefungo.rows.v1.Failure
+	10, // 1: statefungo.rows.v1.Queue.failure:type_name -> statefungo.rows.v1.Failure
 	4,  // 2: statefungo.rows.v1.Queue.journal:type_name -> statefungo.rows.v1.Journal
-	5,  // 3: statefungo.rows.v1.Queue.run:type_name -> statefungo.rows.v1.Run
-	14, // 4: statefungo.rows.v1.Run.changed_in:type_name -> statefungo.rows.v1.Run.ChangedInEntry
-	0,  // 5: statefungo.rows.v1.Task.status:type_name -> statefungo.rows.v1.Task.Status
-	8,  // 6: statefungo.rows.v1.Task.failure:type_name -> statefungo.rows.v1.Failure
-	4,  // 7: statefungo.rows.v1.Task.journal:type_name -> statefungo.rows.v1.Journal
-	15, // 8: statefungo.rows.v1.Result.mutations:type_name -> statefungo.rows.v1.Result.Mutation
-	16, // 9: statefungo.rows.v1.Result.timers:type_name -> statefungo.rows.v1.Result.Delayed
-	12, // 10: statefungo.rows.v1.Result.rejected:type_name -> statefungo.rows.v1.DeadLetter
-	2,  // 11: statefungo.rows.v1.Result.Mutation.value:type_name -> statefungo.rows.v1.Value
-	9,  // 12: statefungo.rows.v1.Result.Delayed.timer:type_name -> statefungo.rows.v1.Timer
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	6,  // 3: statefungo.rows.v1.Queue.run:type_name -> statefungo.rows.v1.Run
+	16, // 4: statefungo.rows.v1.Progress.tasks:type_name -> statefungo.rows.v1.Progress.Unfinished
+	2,  // 5: statefungo.rows.v1.Progress.run_state:type_name -> statefungo.rows.v1.Value
+	17, // 6: statefungo.rows.v1.Run.changed_in:type_name -> statefungo.rows.v1.Run.ChangedInEntry
+	0,  // 7: statefungo.rows.v1.Task.status:type_name -> statefungo.rows.v1.Task.Status
+	10, // 8: statefungo.rows.v1.Task.failure:type_name -> statefungo.rows.v1.Failure
+	4,  // 9: statefungo.rows.v1.Task.journal:type_name -> statefungo.rows.v1.Journal
+	8,  // 10: statefungo.rows.v1.Task.access:type_name -> statefungo.rows.v1.Access
+	18, // 11: statefungo.rows.v1.Result.mutations:type_name -> statefungo.rows.v1.Result.Mutation
+	19, // 12: statefungo.rows.v1.Result.timers:type_name -> statefungo.rows.v1.Result.Delayed
+	14, // 13: statefungo.rows.v1.Result.rejected:type_name -> statefungo.rows.v1.DeadLetter
+	7,  // 14: statefungo.rows.v1.Progress.Unfinished.task:type_name -> statefungo.rows.v1.Task
+	2,  // 15: statefungo.rows.v1.Result.Mutation.value:type_name -> statefungo.rows.v1.Value
+	11, // 16: statefungo.rows.v1.Result.Delayed.timer:type_name -> statefungo.rows.v1.Timer
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() }
@@ -1533,7 +1784,7 @@ func file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() {
 	if File_github_com_statefun_go_statefun_dispatcher_rows_rows_proto != nil {
 		return
 	}
-	file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10].OneofWrappers = []any{
+	file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12].OneofWrappers = []any{
 		(*ReplySlot_Message)(nil),
 		(*ReplySlot_DeadLetterId)(nil),
 	}
@@ -1543,7 +1794,7 @@ func file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc), len(file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

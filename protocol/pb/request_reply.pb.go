@@ -315,24 +315,29 @@ func (x *Header) GetHasValue() bool {
 	return false
 }
 
-// What is known of one step of an invocation. A runtime stores it and hands it back, and never reads it.
+// What is known of one step of an invocation. A runtime stores it and hands it back. A step is recorded
+// with no outcome before it first runs, so that a function which has changed since can tell that it may have run.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A digest of the step's arguments.
+	// A digest of the step's arguments. It is empty if the step was taken before its message became a dead
+	// letter. Such a step is taken again with any arguments, or left out by a function that returns first.
 	Arguments []byte `protobuf:"bytes,2,opt,name=arguments,proto3" json:"arguments,omitempty"`
-	// With neither, every attempt so far has failed.
+	// With neither, the step is under way.
 	//
 	// Types that are valid to be assigned to Outcome:
 	//
 	//	*Step_Result
 	//	*Step_TerminalError
-	Outcome        isStep_Outcome `protobuf_oneof:"outcome"`
-	FailedAttempts uint32         `protobuf:"varint,5,opt,name=failed_attempts,json=failedAttempts,proto3" json:"failed_attempts,omitempty"`
+	Outcome isStep_Outcome `protobuf_oneof:"outcome"`
+	// The runtime adds the calls that failed while the step was under way.
+	FailedAttempts uint32 `protobuf:"varint,5,opt,name=failed_attempts,json=failedAttempts,proto3" json:"failed_attempts,omitempty"`
 	// When the first attempt began, in Unix milliseconds.
 	FirstAttemptAt int64 `protobuf:"varint,6,opt,name=first_attempt_at,json=firstAttemptAt,proto3" json:"first_attempt_at,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The step had an error as its outcome before its message became a dead letter.
+	FailedBefore  bool `protobuf:"varint,7,opt,name=failed_before,json=failedBefore,proto3" json:"failed_before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Step) Reset() {
@@ -416,6 +421,13 @@ func (x *Step) GetFirstAttemptAt() int64 {
 		return x.FirstAttemptAt
 	}
 	return 0
+}
+
+func (x *Step) GetFailedBefore() bool {
+	if x != nil {
+		return x.FailedBefore
+	}
+	return false
 }
 
 type isStep_Outcome interface {
@@ -1466,17 +1478,20 @@ func (x *FromFunction_InvocationFailure) GetMessage() string {
 // and sends the invocation again, first in a durable batch. If the step's attempt failed, a failure with
 // the same index stands beside it, and the runtime backs off first.
 //
-// A suspension with no steps only asks for a durable batch.
+// A suspension with no steps and no divergence only asks for a durable batch.
 type FromFunction_Suspension struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The invocation's place in the batch, from 0.
 	Index uint32 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
 	// How many leading steps of its journal stay.
 	Kept uint32 `protobuf:"varint,2,opt,name=kept,proto3" json:"kept,omitempty"`
-	// The steps that follow them.
+	// The steps that follow them. The first is the one that has begun, failed an attempt or got its outcome.
 	Steps []*Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
-	// Set if steps are dropped because the invocation no longer asks for them. It says how it differs.
-	Divergence    string `protobuf:"bytes,4,opt,name=divergence,proto3" json:"divergence,omitempty"`
+	// Says how the invocation differs from its journal at the step after the kept ones. No step has run. The
+	// runtime leaves the whole journal as it is, and retries without limit.
+	Divergence string `protobuf:"bytes,4,opt,name=divergence,proto3" json:"divergence,omitempty"`
+	// Set with a divergence if only the step's arguments differ. It is that step, begun with the new ones.
+	Revised       *Step `protobuf:"bytes,5,opt,name=revised,proto3" json:"revised,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1539,6 +1554,13 @@ func (x *FromFunction_Suspension) GetDivergence() string {
 	return ""
 }
 
+func (x *FromFunction_Suspension) GetRevised() *Step {
+	if x != nil {
+		return x.Revised
+	}
+	return nil
+}
+
 var File_github_com_statefun_go_statefun_protocol_pb_request_reply_proto protoreflect.FileDescriptor
 
 const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDesc = "" +
@@ -1557,15 +1579,16 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\x06Header\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1b\n" +
-	"\thas_value\x18\x03 \x01(\bR\bhasValue\"\xd9\x01\n" +
+	"\thas_value\x18\x03 \x01(\bR\bhasValue\"\xfe\x01\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\fR\targuments\x12\x18\n" +
 	"\x06result\x18\x03 \x01(\fH\x00R\x06result\x12'\n" +
 	"\x0eterminal_error\x18\x04 \x01(\tH\x00R\rterminalError\x12'\n" +
 	"\x0ffailed_attempts\x18\x05 \x01(\rR\x0efailedAttempts\x12(\n" +
-	"\x10first_attempt_at\x18\x06 \x01(\x03R\x0efirstAttemptAtB\t\n" +
-	"\aoutcome\"\x9d\b\n" +
+	"\x10first_attempt_at\x18\x06 \x01(\x03R\x0efirstAttemptAt\x12#\n" +
+	"\rfailed_before\x18\a \x01(\bR\ffailedBeforeB\t\n" +
+	"\aoutcome\"\xa5\b\n" +
 	"\n" +
 	"ToFunction\x12[\n" +
 	"\n" +
@@ -1578,7 +1601,7 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\n" +
 	"state_name\x18\x01 \x01(\tR\tstateName\x12C\n" +
 	"\vstate_value\x18\x02 \x01(\v2\".statefungo.protocol.v1.TypedValueR\n" +
-	"stateValue\x1a\xc9\x01\n" +
+	"stateValue\x1a\xd1\x01\n" +
 	"\n" +
 	"Invocation\x127\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1f.statefungo.protocol.v1.AddressR\x06caller\x12>\n" +
@@ -1586,7 +1609,7 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\n" +
 	"occurrence\x18\xe8\a \x01(\fR\n" +
 	"occurrence\x12!\n" +
-	"\vtraceparent\x18\xe9\a \x01(\tR\vtraceparent\x1a\xbb\x02\n" +
+	"\vtraceparent\x18\xe9\a \x01(\tR\vtraceparentJ\x06\b\xea\a\x10\xeb\a\x1a\xbb\x02\n" +
 	"\x16InvocationBatchRequest\x127\n" +
 	"\x06target\x18\x01 \x01(\v2\x1f.statefungo.protocol.v1.AddressR\x06target\x12G\n" +
 	"\x05state\x18\x02 \x03(\v21.statefungo.protocol.v1.ToFunction.PersistedValueR\x05state\x12O\n" +
@@ -1597,7 +1620,7 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\x0ffailure_reports\x18\x01 \x01(\bR\x0efailureReports\x12\x18\n" +
 	"\abundles\x18\x02 \x01(\bR\abundles\x12\x14\n" +
 	"\x05steps\x18\x03 \x01(\bR\x05stepsB\t\n" +
-	"\arequest\"\xba\x13\n" +
+	"\arequest\"\xf2\x13\n" +
 	"\fFromFunction\x12f\n" +
 	"\x11invocation_result\x18d \x01(\v27.statefungo.protocol.v1.FromFunction.InvocationResponseH\x00R\x10invocationResult\x12\x86\x01\n" +
 	"\x1dincomplete_invocation_context\x18e \x01(\v2@.statefungo.protocol.v1.FromFunction.IncompleteInvocationContextH\x00R\x1bincompleteInvocationContext\x12Q\n" +
@@ -1656,7 +1679,7 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\x11InvocationFailure\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x1a\n" +
 	"\bterminal\x18\x02 \x01(\bR\bterminal\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\x1a\x8a\x01\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x1a\xc2\x01\n" +
 	"\n" +
 	"Suspension\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
@@ -1664,7 +1687,8 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\x05steps\x18\x03 \x03(\v2\x1c.statefungo.protocol.v1.StepR\x05steps\x12\x1e\n" +
 	"\n" +
 	"divergence\x18\x04 \x01(\tR\n" +
-	"divergenceB\n" +
+	"divergence\x126\n" +
+	"\arevised\x18\x05 \x01(\v2\x1c.statefungo.protocol.v1.StepR\arevisedB\n" +
 	"\n" +
 	"\bresponseB-Z+github.com/statefun-go/statefun/protocol/pbb\x06proto3"
 
@@ -1737,11 +1761,12 @@ var file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_depIdxs
 	17, // 27: statefungo.protocol.v1.FromFunction.PersistedValueSpec.expiration_spec:type_name -> statefungo.protocol.v1.FromFunction.ExpirationSpec
 	18, // 28: statefungo.protocol.v1.FromFunction.IncompleteInvocationContext.missing_values:type_name -> statefungo.protocol.v1.FromFunction.PersistedValueSpec
 	5,  // 29: statefungo.protocol.v1.FromFunction.Suspension.steps:type_name -> statefungo.protocol.v1.Step
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	5,  // 30: statefungo.protocol.v1.FromFunction.Suspension.revised:type_name -> statefungo.protocol.v1.Step
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_init() }

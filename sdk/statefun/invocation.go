@@ -32,9 +32,13 @@ func (v *invocation) run() {
 		if value := recover(); value != nil {
 			err = panicError(value)
 		}
-		if b.stopped = v.finish(); b.stopped == nil && err != nil {
-			// A function that is cut short may blame the message, but another attempt could succeed.
-			b.stopped = &stop{err: err, terminal: IsTerminal(err) && b.ctx.Err() == nil}
+		// A function that is cut short may blame the message, but another attempt could succeed.
+		terminal := err != nil && IsTerminal(err) && b.ctx.Err() == nil
+		if b.stopped = v.finish(); b.stopped == nil && (err == nil || terminal) {
+			b.stopped = v.leftOut()
+		}
+		if b.stopped == nil && err != nil {
+			b.stopped = &stop{err: err, terminal: terminal}
 		}
 		if b.stopped != nil {
 			b.undo(v, sent)

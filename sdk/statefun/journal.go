@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"time"
 
@@ -26,7 +27,7 @@ type journal struct {
 	uses     map[string]uint64
 }
 
-// step returns a recorded outcome. If there is none it makes an attempt, and stops the invocation.
+// step returns a recorded outcome. If there is none it begins the step or makes an attempt, and stops the invocation.
 func (v *invocation) step(ctx context.Context, call *stepCall) ([]byte, error) {
 	if err := v.admitStep(call); err != nil {
 		return nil, err
@@ -34,21 +35,67 @@ func (v *invocation) step(ctx context.Context, call *stepCall) ([]byte, error) {
 	j := v.openJournal()
 	use := j.uses[call.name]
 	j.uses[call.name]++
-	entry, divergence := j.next(call)
-	if entry.GetOutcome() != nil {
-		j.taken++
-		return outcomeOf(entry)
+	entry := j.next()
+	begun := &pb.Step{
+		Name: call.name, Arguments: call.digest, FailedBefore: entry.GetFailedBefore(), FirstAttemptAt: stephook.From(v.batch.ctx).Now().UnixMilli(),
 	}
-	if j.taken >= maxSteps {
+	switch {
+	case entry == nil && j.taken >= maxSteps:
 		v.halt(&stop{terminal: true, err: fmt.Errorf(
 			"step %q is over the limit of %d steps in an invocation, and did not run: spread the work over several messages", call.name, maxSteps)})
-	}
-	if !v.batch.durable {
+	case entry != nil && entry.GetName() != call.name:
+		v.halt(diverge(j.taken, nil, "step %d was %.100q and is now %.100q", j.taken+1, entry.GetName(), call.name))
+	case entry == nil || outlined(entry):
+		// The step is recorded before it runs. Otherwise a deploy could rename it while it runs, and nothing would tell.
+		v.halt(j.record(begun, nil))
+	case !bytes.Equal(entry.GetArguments(), call.digest):
+		v.halt(diverge(j.taken, begun, "step %d, %.100q, has other args than before", j.taken+1, call.name))
+	case entry.GetOutcome() != nil:
+		j.taken++
+		return outcomeOf(entry)
+	case !v.batch.durable:
 		v.halt(&stop{suspension: &pb.FromFunction_Suspension{Kept: uint32(len(j.recorded))}})
 	}
 	err := v.attempt(ctx, call, entry, idempotencyKey(v.batch.self, v.message.occurrence(), v.message.Value, call.name, use))
-	v.halt(&stop{err: err, suspension: &pb.FromFunction_Suspension{Kept: uint32(j.taken), Steps: []*pb.Step{entry}, Divergence: divergence}})
+	v.halt(j.record(entry, err))
 	return nil, nil
+}
+
+// outlined reports whether only a step's name is left, because its message has been a dead letter.
+func outlined(entry *pb.Step) bool { return len(entry.GetArguments()) == 0 }
+
+// record replaces the next entry. The later ones stay, unless they are the outline of a path that is no longer taken.
+func (j *journal) record(entry *pb.Step, err error) *stop {
+	later := j.recorded[min(j.taken+1, len(j.recorded)):]
+	_, failed := entry.GetOutcome().(*pb.Step_TerminalError)
+	if entry.GetOutcome() != nil && failed != entry.GetFailedBefore() && len(later) > 0 && outlined(later[0]) {
+		later = nil
+	}
+	if entry.GetOutcome() != nil {
+		entry.FailedBefore = false
+	}
+	return &stop{err: err, suspension: &pb.FromFunction_Suspension{Kept: uint32(j.taken), Steps: append([]*pb.Step{entry}, later...)}}
+}
+
+// diverge stops an invocation that differs from its journal after the kept steps.
+func diverge(kept int, revised *pb.Step, format string, args ...any) *stop {
+	difference := fmt.Sprintf(format, args...)
+	return &stop{
+		err:        errors.New("the replay differs from its journal: " + difference),
+		suspension: &pb.FromFunction_Suspension{Kept: uint32(kept), Divergence: difference, Revised: revised},
+	}
+}
+
+// leftOut returns nil unless a function that has come to an end has not asked for all of its journal.
+func (v *invocation) leftOut() *stop {
+	if len(v.batch.journal) == 0 || !v.batch.steps {
+		return nil
+	}
+	j := v.openJournal()
+	if entry := j.next(); entry != nil && !outlined(entry) {
+		return diverge(j.taken, nil, "the function now returns before step %d, %.100q", j.taken+1, entry.GetName())
+	}
+	return nil
 }
 
 // admitStep stops an invocation that may not take the step. Where nothing can be stopped, it returns an error.
@@ -87,19 +134,12 @@ func (v *invocation) openJournal() *journal {
 	return v.journal
 }
 
-// next returns the entry for a call: the recorded one, or a new one and how that differs.
-func (j *journal) next(call *stepCall) (entry *pb.Step, divergence string) {
-	if j.taken < len(j.recorded) {
-		switch recorded := j.recorded[j.taken]; {
-		case recorded.GetName() != call.name:
-			divergence = fmt.Sprintf("step %d was %.100q and is now %.100q", j.taken+1, recorded.GetName(), call.name)
-		case !bytes.Equal(recorded.GetArguments(), call.digest):
-			divergence = fmt.Sprintf("step %d, %.100q, has other args than before", j.taken+1, call.name)
-		default:
-			return recorded, ""
-		}
+// next returns the entry that the next step must match, or nil at the end of the journal.
+func (j *journal) next() *pb.Step {
+	if j.taken == len(j.recorded) {
+		return nil
 	}
-	return &pb.Step{Name: call.name, Arguments: call.digest}, divergence
+	return j.recorded[j.taken]
 }
 
 // outcomeOf reads what attempt wrote. Only a step that gave up has both an outcome and failed attempts.
@@ -140,7 +180,8 @@ func (v *invocation) attempt(ctx context.Context, call *stepCall, entry *pb.Step
 		entry.Outcome, entry.FailedAttempts = &pb.Step_Result{Result: v.recordable(call, result)}, 0
 	case v.batch.ctx.Err() != nil:
 		// A step that is cut short may blame itself, but another attempt could succeed.
-		v.abort(fmt.Errorf("the request ended during step %q: %w", call.name, err))
+		entry.FailedAttempts++
+		return fmt.Errorf("the request ended during step %q: %w", call.name, err)
 	case IsTerminal(err):
 		entry.Outcome, entry.FailedAttempts = &pb.Step_TerminalError{TerminalError: errorText(err)}, 0
 	default:

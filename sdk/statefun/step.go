@@ -61,8 +61,8 @@ func Step[T any](ctx Context, name string, args any,
 	}
 	result, err := decodeStepResult[T](recorded)
 	if err != nil {
-		v.abort(fmt.Errorf("step %q: its recorded result does not decode as %v (%w): use a type that reads it, or rename the step to run it again",
-			name, reflect.TypeFor[T](), err))
+		number := v.journal.taken
+		v.halt(diverge(number-1, nil, "the recorded result of step %d, %.100q, does not decode as %v (%.200q)", number, name, reflect.TypeFor[T](), err))
 	}
 	return result, nil
 }

@@ -3,7 +3,7 @@ package statefun_test
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -18,8 +18,7 @@ import (
 // FuzzExtensions holds the handler's reading of occurrences, traceparents, headers and journals to the generated
 // code's, through a function that describes its message and takes one step.
 func FuzzExtensions(f *testing.F) {
-	digest := sha256.Sum256([]byte("null"))
-	known := prototext.Format(&pb.Step{Name: "a", Arguments: digest[:16]})
+	known := prototext.Format(&pb.Step{Name: "a", Arguments: noArgs})
 	const message = `invocations {occurrence: "0123456789abc" traceparent: "00-1-2-01"
 		argument {headers {key: "k" value: "v" has_value: true} headers {key: "null" value: "ignored"} headers {has_value: true}}}`
 	for _, batch := range []string{
@@ -67,16 +66,21 @@ func FuzzExtensions(f *testing.F) {
 				t.Fatalf("message %d = %s, want %s", i, got, want)
 			}
 		}
-		// The step has to run for the last message seen, unless that is the first and its journal has the outcome.
-		needed := len(seen) > 0
-		if journal := batch.GetSteps(); len(seen) == 1 && len(journal) > 0 {
-			needed = journal[0].GetName() != "a" || !bytes.Equal(journal[0].GetArguments(), digest[:16]) || journal[0].GetOutcome() == nil
-		}
-		needed = needed && call.GetFeatures().GetSteps()
-		if (runs == 1) != (needed && batch.GetDurable()) || runs > 1 {
+		// Only the first message has a journal, and its step may run only if that has begun it.
+		journal, suspension := batch.GetSteps(), decodeResponse(t, encoded).GetSuspension()
+		steps := len(seen) > 0 && call.GetFeatures().GetSteps()
+		same := len(journal) > 0 && journal[0].GetName() == "a" && bytes.Equal(journal[0].GetArguments(), noArgs)
+		if (runs == 1) != (steps && same && journal[0].GetOutcome() == nil && batch.GetDurable()) || runs > 1 {
 			t.Fatalf("%d runs for %v", runs, &call)
 		}
-		if suspension := decodeResponse(t, encoded).GetSuspension(); (suspension != nil) != needed || len(suspension.GetSteps()) != runs {
+		differs := len(journal) > 0 && !same && (journal[0].GetName() != "a" || len(journal[0].GetArguments()) > 0)
+		replayed := same && journal[0].GetOutcome() != nil
+		differs = differs || (replayed && len(journal) > 1 && len(journal[1].GetArguments()) > 0)
+		if replayed {
+			_, isResult := journal[0].GetOutcome().(*pb.Step_Result)
+			differs = differs || (isResult && json.Unmarshal(journal[0].GetResult(), new(int)) != nil)
+		}
+		if (suspension.GetDivergence() != "") != (steps && differs) || (suspension != nil) != (steps && (differs || !replayed || len(seen) > 1)) {
 			t.Fatalf("suspension = %v after %d runs for %v", suspension, runs, &call)
 		}
 	})

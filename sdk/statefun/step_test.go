@@ -37,7 +37,17 @@ func newStepper(t *testing.T, code body) *stepper {
 	return s
 }
 
+// call goes on past a reply that only begins a step.
 func (s *stepper) call() *pb.FromFunction {
+	s.t.Helper()
+	reply := s.callOnce()
+	if steps := reply.GetSuspension().GetSteps(); len(steps) > 0 && steps[0].GetOutcome() == nil && reply.GetFailure() == nil {
+		return s.callOnce()
+	}
+	return reply
+}
+
+func (s *stepper) callOnce() *pb.FromFunction {
 	s.t.Helper()
 	reply := invoke(s.t, s.handler, must(proto.Marshal(s.request)))
 	if suspension := reply.GetSuspension(); len(suspension.GetSteps()) > 0 {
@@ -92,7 +102,7 @@ func TestStepsRunOnceAndEffectsCountAtTheEnd(t *testing.T) {
 		return nil
 	})
 	s.batch.Durable = false
-	if wantResponse(t, s.call(), `invocation_result {} suspension {}`); runs != 0 {
+	if wantResponse(t, s.call(), `invocation_result {} suspension {kept: 1}`); runs != 0 {
 		t.Fatal("a step ran in a batch that is not durable")
 	}
 	s.batch.Durable = true
@@ -121,8 +131,8 @@ func TestJournalBelongsToTheFirstInvocationOnly(t *testing.T) {
 	})
 	s.batch.Invocations = slices.Repeat(s.batch.GetInvocations(), 3)
 	s.call()
-	reply := s.call()
-	if suspension := reply.GetSuspension(); runs != 2 || suspension.GetIndex() != 1 || suspension.GetKept() != 0 ||
+	reply := s.callOnce()
+	if suspension := reply.GetSuspension(); runs != 1 || suspension.GetIndex() != 1 || suspension.GetKept() != 0 ||
 		len(reply.GetInvocationResult().GetOutgoingMessages()) != 1 {
 		t.Errorf("%d runs and the reply %v, want the first invocation's effects and the second's own step", runs, reply)
 	}
@@ -254,29 +264,6 @@ func TestIdempotencyKey(t *testing.T) {
 	}
 }
 
-func TestDivergenceDropsTheStepAndLaterOnes(t *testing.T) {
-	t.Parallel()
-	for want, changed := range map[string][2]string{`step 2 was "b" and is now "z"`: {"z", "1"}, `step 2, "b", has other args than before`: {"b", "2"}} {
-		plan, runs := [][2]string{{"a", "1"}, {"b", "1"}, {"c", "1"}}, make([]int, 3)
-		s := newStepper(t, func(ctx statefun.Context, _ statefun.Message) error {
-			for i, step := range plan {
-				_, _ = statefun.Step(ctx, step[0], step[1], yields(&runs[i], 0, nil))
-			}
-			return nil
-		})
-		s.finish()
-		plan[1], s.batch.Durable = changed, false
-		wantResponse(t, s.call(), `invocation_result {} suspension {kept: 3}`)
-		s.batch.Durable = true
-		if suspension := s.call().GetSuspension(); suspension.GetKept() != 1 || suspension.GetDivergence() != want {
-			t.Errorf("suspension = %v, want 1 kept and %q", suspension, want)
-		}
-		if s.finish(); !slices.Equal(runs, []int{1, 2, 2}) {
-			t.Errorf("runs = %v, want [1 2 2]", runs)
-		}
-	}
-}
-
 func TestStepLimits(t *testing.T) {
 	t.Parallel()
 	var outcome error
@@ -335,9 +322,11 @@ func TestStepCutShortRecordsNoError(t *testing.T) {
 		})
 		return err
 	})
+	s.callOnce()
 	reply := decodeResponse(t, must(s.handler.Invoke(request, must(proto.Marshal(s.request)))))
-	if wantFailure(t, reply, false, "the request ended during step"); reply.GetSuspension() != nil {
-		t.Errorf("suspension = %v", reply.GetSuspension())
+	wantFailure(t, reply, false, "the request ended during step")
+	if steps := reply.GetSuspension().GetSteps(); len(steps) != 1 || steps[0].GetOutcome() != nil || steps[0].GetFailedAttempts() != 1 {
+		t.Errorf("steps = %v, want one failed attempt", steps)
 	}
 }
 
@@ -486,6 +475,11 @@ func TestEachBatchOfABundleSuspendsAlone(t *testing.T) {
 	var bundle pb.ToFunction
 	must(0, proto.Unmarshal(append(bundleOf(ids...), encodeText(offerSteps)...), &bundle))
 	bundle.GetInvocation().Durable, bundle.Bundled[2].Durable = true, true
+	for i, batch := range append([]*pb.ToFunction_InvocationBatchRequest{bundle.GetInvocation()}, bundle.GetBundled()...) {
+		if ids[i] != "plain" {
+			batch.Steps = []*pb.Step{{Name: ids[i], Arguments: noArgs}}
+		}
+	}
 	for number, got := range readFrames(t, postForStream(t, handler, must(proto.Marshal(&bundle))), len(ids)) {
 		id, suspension := ids[number-1], decodeResponse(t, got.body).GetSuspension()
 		ran := len(suspension.GetSteps()) == 1 && suspension.GetSteps()[0].GetName() == id

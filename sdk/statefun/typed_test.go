@@ -89,9 +89,7 @@ func TestJSONUsesMarshalersThatTakeAPointer(t *testing.T) {
 	})
 	s.finish()
 	args = account{*big.NewInt(8)}
-	if s.finish(); runs != 2 {
-		t.Errorf("%d runs, want another for other args", runs)
-	}
+	wantFailure(t, s.call(), false, "has other args")
 }
 
 func TestReply(t *testing.T) {

@@ -87,13 +87,11 @@ func TestAgentLosesNoUpdateWhereverItCrashes(t *testing.T) {
 	}
 }
 
-func TestJoinThatIsNotSerialSeesTooLittle(t *testing.T) {
+func TestJoinThatIsNotSerialSeesEveryEarlierTask(t *testing.T) {
 	t.Parallel()
-	for serial, want := range map[bool]int64{false: 0, true: 4} {
-		functions, agent := letterCounter(t)
-		agent.Serial, agent.Actions[2].Serial = serial, false
-		equal(t, statefuntest.New(t, functions, statefuntest.WithAgent(agent)).Call(say("to be")).AsInt64(), want)
-	}
+	functions, agent := letterCounter(t)
+	agent.Actions[2].Serial = false
+	equal(t, statefuntest.New(t, functions, statefuntest.WithAgent(agent)).Call(say("to be")).AsInt64(), 4)
 }
 
 func TestRunStateIsClearedAndTaskFailedIsRaised(t *testing.T) {

@@ -59,7 +59,7 @@ func newDriver(functions call.Caller, settings settings, now time.Time) *driver 
 	}
 	// A lone call waits for no other's discovery, and a lone message is plainly the one that failed.
 	d.endpoint.MaxConcurrency, d.endpoint.MaxBatch, d.endpoint.MaxAttempts = 1, 1, settings.maxAttempts
-	// Siblings get their state together, as on a worker, so a join that should be serial goes wrong here too.
+	// Siblings get their state together, as on a worker, so one that conflicts runs again here too.
 	actions := call.NewEndpoint(functions)
 	actions.MaxBatch, actions.MaxAttempts = 1, settings.maxAttempts
 	d.routes.Agents = settings.agents
@@ -214,11 +214,7 @@ func (d *driver) invoke(ctx context.Context) invocation {
 	case reply.Failure != nil:
 		done.failure = errors.New(reply.Failure.GetMessage())
 	case reply.Suspension != nil:
-		done.preliminary = len(reply.Suspension.Steps) == 0
-		if divergence := reply.Suspension.Divergence; divergence != "" {
-			// A worker only warns at first, but it is a step that ran twice, and a test should hear of that.
-			done.failure = fmt.Errorf("a replay diverged (%s): compute times and random values inside a step, not in its name or args", divergence)
-		}
+		done.preliminary = len(reply.Suspension.Steps) == 0 || reply.Suspension.UnderWay
 	default:
 		done.preliminary = len(reply.Missing) > 0
 	}

@@ -128,8 +128,10 @@ func TestDivergenceFailsTheTest(t *testing.T) {
 
 	app := statefuntest.New(t, functions, statefuntest.AllowFailures(), statefuntest.WithMaxAttempts(1))
 	app.Send(say("x"))
-	contains(t, app.DeadLetters()[0].Reason, "keep diverging")
-	equal(t, len(app.Steps()), 4) // The first run, and three divergences.
+	app.Advance(time.Minute)
+	contains(t, app.Failures()[3].Reason, "the replay differs from its journal")
+	equal(t, len(app.DeadLetters()), 0)
+	equal(t, len(app.Steps()), 0)
 }
 
 // subtests is a Runner that notes how each subtest ended.
