@@ -157,7 +157,7 @@ func TestAgents(t *testing.T) {
 		worker := harness.StartWorker(t, o.module)
 		// They share a worker, and count the calls in flight, so they run in turn.
 		for _, scenario := range []func(office, *harness.Worker){
-			identicalSiblingsBothRun, siblingsOverlap, siblingsLoseNoUpdate, runsKeepTheirOrder, runsAreBounded,
+			identicalSiblingsBothRun, siblingsOverlap, siblingsLoseNoUpdate, siblingsDecideOnWhatEarlierOnesWrote, runsKeepTheirOrder, runsAreBounded,
 			parallelAndSerialLogTheSame, unheardFailureEndsTheRun,
 		} {
 			scenario(o, worker)
@@ -191,6 +191,13 @@ func siblingsLoseNoUpdate(o office, worker *harness.Worker) {
 	equal(o.t, "the total", string(state["total"].Value), fmt.Sprint(siblings))
 	equal(o.t, "the values left once runState is cleared", len(state), 1)
 	equal(o.t, "executions, as all but the first run once more", o.visitCounts("counters", "till"), []int{2*siblings - 1})
+}
+
+// siblingsDecideOnWhatEarlierOnesWrote has a task that only reads the total, and starts before it is written.
+func siblingsDecideOnWhatEarlierOnesWrote(o office, worker *harness.Worker) {
+	o.world.Meet("desk", 2)
+	jobs := append(o.countedJobs("desk", 1), functions.Job{World: o.world.URL, Place: "desk", Unneeded: 1})
+	equal(o.t, "the reader's report", reportsIn(o.t, worker.Call(team, "readers", planOf("", jobs)))[1], functions.Report{Place: "desk"})
 }
 
 func runsKeepTheirOrder(o office, worker *harness.Worker) {
@@ -355,7 +362,7 @@ func TestAFailingSiblingHangsNothing(t *testing.T) {
 	equal(t, "visits while an action is paused", o.visitCounts("mended", "ruin"), []int{1})
 	operate(worker, "resume/"+functions.Gatherer)
 	equal(t, "the reply", reportsIn(t, calls["mended"].reply(worker)), o.latestReports("mended", "bank", "ruin", "shop"))
-	equal(t, "visits", o.visitCounts("mended", "bank", "ruin", "shop"), []int{1, 2, 1})
+	equal(t, "visits, as the last task was given an older total", o.visitCounts("mended", "bank", "ruin", "shop"), []int{1, 2, 2})
 
 	worker.AwaitCounts(harness.Status{DeadLetters: 1})
 	succeeds(t, "dead-letters", "retry", "--all", "--url", worker.URL)

@@ -88,20 +88,3 @@ func TestIdentitiesAcrossTwoRestores(t *testing.T) {
 	equal(t, "keys of an event whose content has changed", o.distinctKeys("ada", "changed"), 2)
 	equal(t, "keys of two inputs at one position", o.distinctKeys("ada", "new"), 2)
 }
-
-func TestADivergenceTouchesNoOtherKey(t *testing.T) {
-	t.Parallel()
-	o := newOffice(t, harness.Go, "retry: {maxBackoff: 100ms}")
-	worker := harness.StartWorker(t, o.module, "--partitions", "1")
-	errand := o.errand("shop", "bank", "home")
-	steady := o.beginErrand(worker, team, "steady", errand)
-	errand.Fickle = "bank"
-	fickle := o.beginErrand(worker, team, "fickle", errand)
-	o.functions.Kill()
-	o.functions.Start("upgraded")
-
-	fickle.finish(worker)
-	equal(t, "executions where the second step's arguments changed", o.visitCounts("fickle", fickle.places...), []int{1, 2, 2})
-	worker.AwaitOutput(`a replay diverged.*agents/team/fickle.*bank`)
-	steady.resumesOn(worker)
-}

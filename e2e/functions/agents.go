@@ -50,6 +50,8 @@ type Job struct {
 	Place string `json:"place"`
 	// Counted adds one to the state "total".
 	Counted bool `json:"counted,omitempty"`
+	// Unneeded, if not zero, is the total from which the job is reported with no ticket.
+	Unneeded int32 `json:"unneeded,omitempty"`
 }
 
 // Report is the outcome of a [Job].
@@ -64,5 +66,11 @@ type Errand struct {
 	Places []string `json:"places"`
 	// Fickle is the place whose step has other arguments once the functions are upgraded.
 	Fickle string `json:"fickle,omitempty"`
-	Stamp  int    `json:"stamp,omitempty"`
+	// Upgraded, if not nil, replaces Places once the functions are upgraded.
+	Upgraded []string `json:"upgraded"`
+	// Timed puts the time in each step's arguments.
+	Timed bool `json:"timed,omitempty"`
+	// Attempts limits each step. One that gives up is made up for by a visit to the place "undo".
+	Attempts int `json:"attempts,omitempty"`
+	Stamp    int `json:"stamp,omitempty"`
 }

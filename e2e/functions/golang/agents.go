@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/statefun-go/statefun/e2e/functions"
 	"github.com/statefun-go/statefun/sdk/statefun"
@@ -87,8 +89,11 @@ func labourer(ctx statefun.Context, message statefun.Message) error {
 	if err != nil {
 		return err
 	}
+	total, _ := totalState.Get(ctx)
+	if job.Unneeded > 0 && total >= job.Unneeded {
+		ticket = 0
+	}
 	if job.Counted {
-		total, _ := totalState.Get(ctx)
 		totalState.Set(ctx, total+1)
 	}
 	statefun.Emit(ctx, reportType, functions.Report{Place: job.Place, Ticket: ticket})
@@ -128,12 +133,28 @@ func runner(upgraded bool) statefun.StatefulFunctionPointer {
 		if err != nil {
 			return err
 		}
-		id := ctx.Self().Id
+		if upgraded && errand.Upgraded != nil {
+			errand.Places = errand.Upgraded
+		}
+		var limit statefun.StepOption
+		if errand.Attempts > 0 {
+			limit = statefun.MaxAttempts(errand.Attempts)
+		}
+		step := func(place string, args any) (int, error) {
+			return statefun.Step(ctx, place, args, func(step context.Context, key string) (int, error) {
+				return visit(step, errand.World, functions.Visit{ID: ctx.Self().Id, Place: place, Key: key})
+			}, limit)
+		}
 		var tickets []int
 		for _, place := range errand.Places {
-			ticket, err := statefun.Step(ctx, place, upgraded && place == errand.Fickle, func(step context.Context, key string) (int, error) {
-				return visit(step, errand.World, functions.Visit{ID: id, Place: place, Key: key})
-			})
+			var args any = upgraded && place == errand.Fickle
+			if errand.Timed {
+				args = time.Now()
+			}
+			ticket, err := step(place, args)
+			if errors.Is(err, statefun.ErrStepGaveUp) {
+				ticket, err = step("undo", nil)
+			}
 			if err != nil {
 				return err
 			}

@@ -5,7 +5,7 @@ const { StateFun, messageBuilder } = require("apache-flink-statefun");
 
 /** @typedef {import("apache-flink-statefun").Context} Context */
 /** @typedef {import("apache-flink-statefun").Message} Message */
-/** @typedef {{world: string, place: string, counted?: boolean}} Job */
+/** @typedef {{world: string, place: string, counted?: boolean, unneeded?: number}} Job */
 /** @typedef {{note: string, jobs?: Job[]}} Plan */
 /** @typedef {{place: string, ticket: number}} Report */
 
@@ -46,16 +46,17 @@ function planner(context, message) {
  */
 async function labourer(context, message) {
   /** @type {Job} */
-  const { world, place, counted } = message.as(jobType);
+  const { world, place, counted, unneeded } = message.as(jobType);
   const response = await fetch(world, { method: "POST", body: JSON.stringify({ id: context.self.id, place }) });
   const ticket = await response.json();
   if (!response.ok) {
     throw new Error(`${place} is closed`);
   }
+  const total = context.storage.total ?? 0;
   if (counted) {
-    context.storage.total = (context.storage.total ?? 0) + 1;
+    context.storage.total = total + 1;
   }
-  send(context, context.self, { place, ticket }, reportType);
+  send(context, context.self, { place, ticket: unneeded && total >= unneeded ? 0 : ticket }, reportType);
 }
 
 /**
