@@ -152,6 +152,11 @@ func readEveryTable(t *testing.T, a *app) {
 	a.wantApplied(cart("1"), "fill", "asked", "forward", "cancel", "re:timer")
 
 	a.close()
+	for _, row := range a.stored(rows.VersionKey) {
+		if row.key == rows.VersionKey {
+			want(t, "the format once opened", rows.DecodeNumber(row.value), rows.FormatVersion)
+		}
+	}
 	time.Sleep(day)
 	a.open()
 	want(t, "expired value", a.value(cart("1"), "brief"), "")

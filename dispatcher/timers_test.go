@@ -33,7 +33,7 @@ func TestTimersFireOnTimeAndInOrderAcrossACrash(t *testing.T) {
 	})
 }
 
-func TestATokenBelongsToTheSendersID(t *testing.T) {
+func TestATokenIsKnownOnlyUnderTheSendersID(t *testing.T) {
 	withApp(t, func(_ *testing.T, a *app) {
 		a.carts.deploy(func(x *exchange) error {
 			x.sendAfter(time.Minute, "token", stock("target"), x.messages[0])
@@ -55,6 +55,68 @@ func TestATokenBelongsToTheSendersID(t *testing.T) {
 		pass(time.Minute)
 		a.wantApplied(stock("target"), "replacement")
 		a.wantIdle()
+	})
+}
+
+// sharingTokens has carts and stocks set a timer with one token for each message, or cancel it. A timer is
+// due after as many minutes as its message has bytes.
+func sharingTokens(a *app) {
+	setOrCancel := func(x *exchange) error {
+		if x.has("cancel") {
+			x.cancel("token")
+		} else {
+			x.sendAfter(time.Duration(len(x.messages[0]))*time.Minute, "token", stock("target"), x.messages[0])
+		}
+		return nil
+	}
+	a.carts.deploy(setOrCancel)
+	a.stocks.run(func(x *exchange) error {
+		if x.target == stock("target") {
+			return remember(x)
+		}
+		return setOrCancel(x)
+	})
+	a.open()
+}
+
+func TestATokenReplacesOnlyATimerOfTheSameFunctionType(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		sharingTokens(a)
+		a.send(cart("1"), "old")
+		a.send(stock("1"), "stock")
+		a.restart()
+		a.send(cart("1"), "cart")
+		want(t, "timers", a.status().Timers, 2)
+		pass(4 * time.Minute)
+		a.wantApplied(stock("target"), "cart")
+		a.restart()
+		pass(time.Minute)
+		a.wantApplied(stock("target"), "cart", "stock")
+		a.close()
+		want(t, "rows of timers and tokens", len(a.stored("t"))+len(a.stored("k"))+len(a.stored("d")), 0)
+	})
+}
+
+func TestCancellingTakesTheOwnTimerOrElseAnotherTypes(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		sharingTokens(a)
+		for _, id := range []string{"once", "twice", "fired", "purged"} {
+			a.send(cart(id), id)
+			a.send(stock(id), "by the stock")
+		}
+		a.restart()
+		a.send(stock("once"), "cancel")
+		a.send(stock("twice"), "cancel")
+		a.send(stock("twice"), "cancel")
+		a.must(a.Purge(t.Context(), cart("purged")))
+		a.send(cart("purged"), "cancel")
+		want(t, "timers", a.status().Timers, 3)
+		pass(5 * time.Minute)
+		a.send(cart("fired"), "cancel")
+		pass(time.Hour)
+		a.wantApplied(stock("target"), "once", "fired")
+		a.close()
+		want(t, "rows of timers and tokens", len(a.stored("t"))+len(a.stored("k"))+len(a.stored("d")), 0)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -62,17 +63,23 @@ func TestWhatReleasesStoredOpensWholeAndFinishesOnce(t *testing.T) {
 		t.Fatalf("%s has no archives: %v", releaseFixtures, err)
 	}
 	for _, path := range archives {
-		t.Run(strings.TrimPrefix(path, releaseFixtures+"/"), func(t *testing.T) {
-			t.Parallel()
-			archive, err := zip.OpenReader(path)
-			check(t, err)
-			defer archive.Close()
-			keys, err := fs.ReadFile(archive, "keys.json")
-			check(t, err)
-			u := newUpgrade(t)
-			u.finish(u.open(archive), harness.Decode[map[string]string](t, keys))
-		})
+		name := strings.TrimPrefix(path, releaseFixtures+"/")
+		t.Run(name, func(t *testing.T) { upgradeFrom(t, path, false) })
+		if strings.Contains(name, "redis") && !strings.Contains(name, "savepoint") {
+			t.Run(name+", Redis restarted", func(t *testing.T) { upgradeFrom(t, path, true) })
+		}
 	}
+}
+
+func upgradeFrom(t *testing.T, path string, redisRestarts bool) {
+	t.Parallel()
+	archive, err := zip.OpenReader(path)
+	check(t, err)
+	defer archive.Close()
+	keys, err := fs.ReadFile(archive, "keys.json")
+	check(t, err)
+	u := newUpgrade(t)
+	u.finish(u.open(archive, redisRestarts), harness.Decode[map[string]string](t, keys))
 }
 
 func check(t *testing.T, err error) {
@@ -82,8 +89,9 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// open starts this version's workers on what an archive holds, and returns one of them.
-func (u upgrade) open(archive fs.FS) *harness.Worker {
+// open starts this version's workers on what an archive holds, and returns one of them. The keys name the
+// Redis process that had them. Unless redisRestarts, the test's own takes its place there.
+func (u upgrade) open(archive fs.FS, redisRestarts bool) *harness.Worker {
 	t := u.t
 	if file, err := fs.ReadFile(archive, "savepoint"); err == nil {
 		path := filepath.Join(t.TempDir(), "savepoint")
@@ -93,9 +101,13 @@ func (u upgrade) open(archive fs.FS) *harness.Worker {
 	var flags []string
 	if commands, err := fs.ReadFile(archive, "redis.json"); err == nil {
 		redis := redistest.Start(t, "--appendonly", "yes")
+		run := regexp.MustCompile(`run_id:(\w+)`).FindStringSubmatch(fmt.Sprint(redis.Do("INFO", "server").Val()))[1]
 		for _, command := range harness.Decode[[][][]byte](t, commands) {
 			var args []any
-			for _, arg := range command {
+			for i, arg := range command {
+				if !redisRestarts && i > 0 && string(command[i-1]) == "vouchedRun" {
+					arg = []byte(run)
+				}
 				args = append(args, arg)
 			}
 			redis.Do(args...)

@@ -116,6 +116,7 @@ type Partition struct {
 	settling  []settling
 	marks     map[int]uint64
 	waiters   map[string][]*Waiter
+	loans     map[rows.AddressKey]loan
 
 	timers, retries, expiries dueIndex
 
@@ -202,7 +203,8 @@ func (p *Partition) restoreMeta(key string, value []byte) {
 }
 
 func (p *Partition) start() {
-	if p.version == 0 {
+	// The rows of an older format are valid as they are. The new version keeps older workers from those to come.
+	if p.version < rows.FormatVersion {
 		p.cache.Put(rows.VersionKey, rows.EncodeNumber(rows.FormatVersion))
 	}
 	if p.stoppedAt != 0 && p.stoppedAt < p.config.ResumeBefore.UnixMilli() {

@@ -71,7 +71,7 @@ func (b *Builder) StateValue(ctx context.Context, value StateValue) error {
 	return b.writer.flushIfFull(ctx)
 }
 
-// Timer adds a timer whose token, if it has one, is not in use. It belongs to its caller, or with none to
+// Timer adds a timer whose token, if it has one, its owner does not use yet. It belongs to its caller, or with none to
 // its target. Timers that are due together fire in the order in which they were added.
 func (b *Builder) Timer(ctx context.Context, timer Timer) error {
 	b.sequence++
@@ -83,11 +83,11 @@ func (b *Builder) Timer(ctx context.Context, timer Timer) error {
 		if err != nil {
 			return err
 		}
-		if earlier.Found {
-			return conflict("two timers of the id %.100q have the token %.100q: remove one, or give it another token",
-				owner.ID, timer.Token)
+		pending := rows.DecodeTokenTimers(earlier.Value)
+		if pending.SetBy(rows.KeyOf(owner)) != "" {
+			return conflict("two timers of %.200q have the token %.100q: remove one, or give it another token", owner.String(), timer.Token)
 		}
-		b.writer.put(0, tokenKey, []byte(dueKey))
+		b.writer.put(0, tokenKey, pending.With(dueKey).Encode())
 	}
 	key, _ := rows.TimerKey(dueKey)
 	b.writer.put(0, key, rows.Encode(&rows.Timer{Envelope: sender.Envelope(timer.Target, rows.WireValue(timer.Value)), Token: timer.Token}))

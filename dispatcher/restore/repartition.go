@@ -71,15 +71,16 @@ type copier func(t *target, ctx context.Context, s source, key string, value []b
 // copiers has the tables that are copied row by row. The others are reached from these or made from them, or
 // end with the workers that wrote them.
 var copiers = map[string]copier{
-	rows.Meta:        (*target).copyMeta,
-	rows.Mailboxes:   (*target).copyMailbox,
-	rows.States:      (*target).copyState,
-	rows.DueIndex:    (*target).copyTimer,
-	rows.Receipts:    (*target).copyReceipt,
-	rows.ReplySlots:  (*target).copyReplySlot,
-	rows.DeadLetters: (*target).copyDeadLetter,
-	rows.ActionState: (*target).copyOwned,
-	rows.Notes:       (*target).copyOwned,
+	rows.Meta:         (*target).copyMeta,
+	rows.Mailboxes:    (*target).copyMailbox,
+	rows.States:       (*target).copyState,
+	rows.DueIndex:     (*target).copyTimer,
+	rows.CancelTokens: (*target).copyToken,
+	rows.Receipts:     (*target).copyReceipt,
+	rows.ReplySlots:   (*target).copyReplySlot,
+	rows.DeadLetters:  (*target).copyDeadLetter,
+	rows.ActionState:  (*target).copyOwned,
+	rows.Notes:        (*target).copyOwned,
 }
 
 func tableOf(key string) string { return key[:1] }
@@ -176,19 +177,24 @@ func (t *target) copyState(ctx context.Context, s source, key string, value []by
 }
 
 func (t *target) copyTimer(ctx context.Context, s source, dueKey string, _ []byte) error {
-	key, ownerKey := rows.TimerKey(dueKey)
+	key, owner := rows.TimerKey(dueKey)
 	value, err := s.need(ctx, key)
 	if err != nil {
 		return err
 	}
-	owner := ownerKey.Address()
-	partition := t.owner(owner)
+	partition := t.owner(owner.Address())
 	t.put(partition, key, value)
 	t.put(partition, dueKey, nil)
-	if token := rows.Decode(value, &rows.Timer{}).GetToken(); token != "" {
-		t.put(partition, rows.TokenKey(owner.ID, token), []byte(dueKey))
-	}
 	t.totals[partition].timers++
+	return nil
+}
+
+func (t *target) copyToken(_ context.Context, _ source, key string, value []byte) error {
+	// The owners of a token's timers have one id, and so one partition.
+	if pending := rows.DecodeTokenTimers(value); len(pending) > 0 {
+		_, owner := rows.TimerKey(pending[0])
+		t.put(t.owner(owner.Address()), key, value)
+	}
 	return nil
 }
 

@@ -18,7 +18,7 @@
 //	s  address                   State
 //	v  address name              the bytes of a large value
 //	t  address time sequence     Timer, under the address that set it
-//	k  id token                  the timer's key in the due index
+//	k  id token                  the keys in the due index of its timers, joined: one for each function type, in order
 //	i  address key               Receipt
 //	u  token                     Receipt of a request that another worker forwarded
 //	a  id                        ReplySlot
@@ -45,8 +45,8 @@ import (
 	"github.com/statefun-go/statefun/state"
 )
 
-// FormatVersion is the version of everything in this package.
-const FormatVersion = 1
+// FormatVersion is the version of everything in this package. Every row of format 1 is a row of format 2.
+const FormatVersion = 2
 
 // Tables, and the groups of rows that a partition loads when it starts.
 const (
@@ -66,7 +66,7 @@ const (
 	States        = "s"
 	largeValues   = "v"
 	timers        = "t"
-	cancelTokens  = "k"
+	CancelTokens  = "k"
 	Receipts      = "i"
 	Tokens        = "u"
 	ReplySlots    = "a"
@@ -81,7 +81,7 @@ const (
 )
 
 // Tables holds the first byte of every key that a savepoint needs.
-const Tables = Meta + outboxChunks + Mailboxes + mailboxChunks + States + largeValues + timers + cancelTokens +
+const Tables = Meta + outboxChunks + Mailboxes + mailboxChunks + States + largeValues + timers + CancelTokens +
 	Receipts + ReplySlots + DeadLetters + ActionState + Notes + Paused + Failing + DueIndex + RetryIndex + ExpiryIndex
 
 const numberBytes = 8
@@ -173,8 +173,8 @@ func LargeValueKey(address AddressKey, name string) string {
 	return largeValues + string(address) + name
 }
 
-// TokenKey returns the key of a cancellation token. Its scope is the sender's id, as in StateFun.
-func TokenKey(id, token string) string { return cancelTokens + escape(id) + terminator + token }
+// TokenKey returns the key of a cancellation token. The function types that share an id share its row.
+func TokenKey(id, token string) string { return CancelTokens + escape(id) + terminator + token }
 
 // ReceiptKey returns the key of an idempotency key.
 func ReceiptKey(address AddressKey, idempotencyKey string) string {

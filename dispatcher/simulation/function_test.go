@@ -21,8 +21,10 @@ const (
 	// The other two expire, and are declared only from the redeploy on.
 	afterWriteState, afterCallState = "after_write", "after_call"
 
-	// A cancel message withdraws the decoy that its job set.
-	cancelPrefix     = "cancel:"
+	// A job that sets a decoy has its twin set another with the same token, and then gets a cancel message for each.
+	twinPrefix, cancelPrefix = "twin:", "cancel:"
+	// A borrow message sets and cancels a timer, with the token of one that must fire.
+	borrowPrefix     = "borrow:"
 	decoyDelayMillis = 12 * 60 * 60 * 1000
 )
 
@@ -126,9 +128,19 @@ func (r *invocations) apply(invocation *pb.ToFunction_Invocation) bool {
 	if now := r.now.UnixMilli(); now < m.notBefore {
 		r.failf("%s arrived %d ms early", m.job, m.notBefore-now)
 	}
+	if token, isTwin := strings.CutPrefix(string(m.job), twinPrefix); isTwin {
+		r.sendAfter(r.self, "cancelled twin", decoyDelayMillis, token)
+		r.send(rows.PlainAddress(invocation.GetCaller()), message{job: cancelPrefix + job(token)})
+		r.send(rows.PlainAddress(invocation.GetCaller()), message{job: cancelPrefix + job(token)})
+		return true
+	}
 	if decoy, isCancel := strings.CutPrefix(string(m.job), cancelPrefix); isCancel {
-		r.result.DelayedInvocations = append(r.result.DelayedInvocations,
-			&pb.FromFunction_DelayedInvocation{IsCancellationRequest: true, CancellationToken: decoy})
+		r.cancel(decoy)
+		return true
+	}
+	if token, borrows := strings.CutPrefix(string(m.job), borrowPrefix); borrows {
+		r.sendAfter(r.self, "borrowed", decoyDelayMillis, token)
+		r.cancel(token)
 		return true
 	}
 	p := m.job.plan()
@@ -138,7 +150,9 @@ func (r *invocations) apply(invocation *pb.ToFunction_Invocation) bool {
 	r.history += m.line()
 	for i, c := range p.children {
 		if c.delayed {
-			r.sendAfter(c.target, c.job, c.delayMillis, "")
+			r.sendAfter(c.target, c.job, c.delayMillis, string(c.job))
+			// That token, used by another function type, must leave the timer alone.
+			r.send(r.twin(), message{job: borrowPrefix + c.job})
 		} else {
 			const perJob = 10
 			r.send(c.target, message{job: c.job, sender: r.self.String(), number: strings.Count(r.history, "\n")*perJob + i})
@@ -148,7 +162,7 @@ func (r *invocations) apply(invocation *pb.ToFunction_Invocation) bool {
 		// The second replaces the first.
 		r.sendAfter(r.self, "replaced", 0, string(m.job))
 		r.sendAfter(r.self, "cancelled", decoyDelayMillis, string(m.job))
-		r.send(r.self, message{job: cancelPrefix + m.job})
+		r.send(r.twin(), message{job: twinPrefix + m.job})
 	}
 	if p.egress {
 		r.result.OutgoingEgresses = append(r.result.OutgoingEgresses, &pb.FromFunction_EgressMessage{
@@ -172,6 +186,17 @@ func (r *invocations) sendAfter(target protocol.Address, j job, delayMillis int6
 	r.result.DelayedInvocations = append(r.result.DelayedInvocations, &pb.FromFunction_DelayedInvocation{
 		Target: rows.WireAddress(target), Argument: rows.WireValue(m.value()), DelayInMs: delayMillis, CancellationToken: token,
 	})
+}
+
+func (r *invocations) cancel(token string) {
+	r.result.DelayedInvocations = append(r.result.DelayedInvocations,
+		&pb.FromFunction_DelayedInvocation{IsCancellationRequest: true, CancellationToken: token})
+}
+
+// twin returns an address of another function type with the same id.
+func (r *invocations) twin() protocol.Address {
+	next := (slices.Index(functionTypes, r.self.Type) + 1) % len(functionTypes)
+	return protocol.Address{Type: functionTypes[next], ID: r.self.ID}
 }
 
 func (r *invocations) write(name, text string) {

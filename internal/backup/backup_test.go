@@ -118,11 +118,11 @@ func TestABadImportLeavesNothing(t *testing.T) {
 		"[" + lines[0]:     "no array around it",
 		"\xff\xfe{\x00":    "UTF-16",
 		"\xfe\xff\x00{":    "UTF-16",
-		strings.ReplaceAll(lines[0]+lines[1], "\n", "\r"):            "ended by LF or CRLF",
-		lines[0] + "# a note\n":                                      "line 2: this is not JSON",
-		"statefun savepoint\n":                                       "statefun restore",
-		lines[0] + lines[3] + lines[0]:                               `line 3: "shop/cart/ada" has the state "visits" twice`,
-		lines[2] + strings.Replace(lines[2], "checkout", "other", 1): `line 2: two timers of the id "7" have the token "reminder"`,
+		strings.ReplaceAll(lines[0]+lines[1], "\n", "\r"):     "ended by LF or CRLF",
+		lines[0] + "# a note\n":                               "line 2: this is not JSON",
+		"statefun savepoint\n":                                "statefun restore",
+		lines[0] + lines[3] + lines[0]:                        `line 3: "shop/cart/ada" has the state "visits" twice`,
+		lines[2] + strings.Replace(lines[2], "ada", "bob", 1): `line 2: two timers of "shop/checkout/7" have the token "reminder"`,
 	} {
 		target := newTarget(t, 0)
 		if _, err := Import(t.Context(), strings.NewReader(input), target, Options{}); err == nil || !strings.Contains(err.Error(), want) {
