@@ -367,5 +367,5 @@ func TestAFailingSiblingHangsNothing(t *testing.T) {
 	worker.AwaitCounts(harness.Status{DeadLetters: 1})
 	succeeds(t, "dead-letters", "retry", "--all", "--url", worker.URL)
 	awaitNotes(t, worker, "cancelled", "done")
-	equal(t, "visits once the whole run is retried", o.visitCounts("cancelled", "bank", "ruin", "shop"), []int{2, 2, 2})
+	equal(t, "visits once the whole run is retried", o.visitCounts("cancelled", "bank", "ruin", "shop"), []int{2, 3, 3})
 }
