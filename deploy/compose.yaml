@@ -1,6 +1,6 @@
 # Two workers, their Redis and the greeter:
 #
-#   export STATEFUN_ADMIN_TOKEN=$(openssl rand -hex 32) STATEFUN_READ_TOKEN=$(openssl rand -hex 32)
+#   export STATEFUN_ADMIN_TOKEN=$(openssl rand -hex 32) STATEFUN_METRICS_TOKEN=$(openssl rand -hex 32)
 #   docker compose -f deploy/compose.yaml up --build --wait
 #   curl -H "Authorization: Bearer $STATEFUN_ADMIN_TOKEN" -d hello http://127.0.0.1:8080/v1/call/example/greeter/ada
 #
@@ -13,6 +13,7 @@ x-worker: &worker
     STATEFUN_REDIS: redis://redis:6379
     STATEFUN_ADMIN_TOKEN: ${STATEFUN_ADMIN_TOKEN:?set it to the output of openssl rand -hex 32}
     STATEFUN_READ_TOKEN: ${STATEFUN_READ_TOKEN:-}
+    STATEFUN_METRICS_TOKEN: ${STATEFUN_METRICS_TOKEN:-}
     STATEFUN_API_TOKEN: ${STATEFUN_API_TOKEN:-}
   depends_on:
     redis: {condition: service_healthy}
@@ -63,11 +64,11 @@ services:
     command: [--config.file=/monitoring/prometheus.yaml, --storage.tsdb.path=/prometheus]
     ports: ["127.0.0.1:9090:9090"]
     volumes: ["./monitoring:/monitoring:ro"]
-    secrets: [read-token]
+    secrets: [metrics-token]
     restart: unless-stopped
 
 secrets:
-  read-token: {environment: STATEFUN_READ_TOKEN}
+  metrics-token: {environment: STATEFUN_METRICS_TOKEN}
 
 volumes:
   worker-1:

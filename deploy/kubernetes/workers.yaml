@@ -59,6 +59,9 @@ spec:
             - name: STATEFUN_READ_TOKEN
               valueFrom:
                 secretKeyRef: {name: statefun-tokens, key: read}
+            - name: STATEFUN_METRICS_TOKEN
+              valueFrom:
+                secretKeyRef: {name: statefun-tokens, key: metrics}
             - name: STATEFUN_ADMIN_TOKEN
               valueFrom:
                 secretKeyRef: {name: statefun-tokens, key: admin}

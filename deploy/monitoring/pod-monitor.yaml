@@ -10,4 +10,4 @@ spec:
     - port: http
       interval: 15s
       authorization:
-        credentials: {name: statefun-tokens, key: read}
+        credentials: {name: statefun-tokens, key: metrics}

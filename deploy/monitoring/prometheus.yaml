@@ -5,6 +5,6 @@ global:
 rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: statefun
-    authorization: {credentials_file: /run/secrets/read-token}
+    authorization: {credentials_file: /run/secrets/metrics-token}
     static_configs:
       - targets: ["worker-1:8080", "worker-2:8080"]

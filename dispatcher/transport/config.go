@@ -31,9 +31,9 @@ type Config struct {
 	// FollowRedirects repeats a call at the place that a redirect names.
 	FollowRedirects bool
 
-	// RootCAs replaces the system's roots. The server's name is then checked only with VerifyHostname.
-	RootCAs        *x509.CertPool
-	VerifyHostname bool
+	// RootCAs replaces the system's roots. With AnyHostname, a certificate from them is good for every server.
+	RootCAs     *x509.CertPool
+	AnyHostname bool
 	// ClientCertificate is shown to a server that asks for one.
 	ClientCertificate *tls.Certificate
 }

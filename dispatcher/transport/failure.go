@@ -2,6 +2,7 @@ package transport
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -58,12 +59,15 @@ func (c *Client) brokenConnection(err error) *call.Error {
 func (c *Client) connectFailure(x *exchange, err error, timeUp bool) *call.Error {
 	remedy := "check urlPathTemplate, and that the functions are running"
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, misnamed := errors.AsType[x509.HostnameError](err)
 	switch {
 	case errors.Is(err, errPoolFull):
 		return failure(call.Unavailable, "all %d connections stayed busy for %v: raise pool_size, or lower maxConcurrency",
 			c.config.PoolSize, x.connectLimit())
 	case timeUp:
 		return failure(call.Unavailable, "no connection within %v: %s", x.connectLimit(), remedy)
+	case misnamed:
+		remedy = "give the server a certificate for this host, or with trust_cacerts set verify_hostname: false to take any name from that CA"
 	case untrusted:
 		remedy = "check the server's certificate, and that trust_cacerts holds its CA"
 	case isTLSAlert(err):

@@ -28,7 +28,7 @@ func CheckHeader(name, value string) error {
 	case "Connection", "Content-Encoding", "Content-Length", "Trailer", "Transfer-Encoding", "Upgrade":
 		return fmt.Errorf("the header %s is the worker's to set: remove it", name)
 	case "Host":
-		if !hostHeader.MatchString(unsetVariable.ReplaceAllString(value, "")) {
+		if !hostHeader.MatchString(value) {
 			return errors.New("the header Host is malformed: write it as host or host:port, in ASCII")
 		}
 	}

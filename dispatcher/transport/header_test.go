@@ -4,7 +4,7 @@ import "testing"
 
 func TestAHostHeaderMustBeAHost(t *testing.T) {
 	for value, valid := range map[string]bool{
-		"functions.test": true, "my_fn-2.test:8000": true, "[::1]:8000": true, "${HOST}": true,
+		"functions.test": true, "my_fn-2.test:8000": true, "[::1]:8000": true,
 		"http://functions.test": false, "functions.test/fn": false, "functions test": false,
 	} {
 		if err := CheckHeader("host", value); (err == nil) != valid {

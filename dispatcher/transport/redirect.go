@@ -11,7 +11,9 @@ const maxRedirects = 20
 // fetch the reply with a GET.
 func (c *Client) checkRedirect(next *http.Request, earlier []*http.Request) error {
 	elsewhere := originOf(next.URL) != originOf(earlier[0].URL)
-	if !c.config.FollowRedirects || len(earlier) > maxRedirects || elsewhere && c.pool.unix {
+	// A request holds state, which must not leave TLS because a proxy has named the wrong scheme.
+	leavesTLS := earlier[len(earlier)-1].URL.Scheme == "https" && next.URL.Scheme != "https"
+	if !c.config.FollowRedirects || len(earlier) > maxRedirects || elsewhere && c.pool.unix || leavesTLS {
 		return http.ErrUseLastResponse
 	}
 	// net/http keeps the Host header by whether the Location has a scheme, not by where it leads.

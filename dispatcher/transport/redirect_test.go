@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
@@ -93,4 +94,16 @@ func TestARedirectIsFollowedThoughItsPageNeverEnds(t *testing.T) {
 		<-r.Context().Done()
 	})
 	wantReply(t, newClient(t, server.URL, func(c *Config) { c.FollowRedirects, c.CallTimeout = true, 20*time.Second }), "f", emptyResult)
+}
+
+func TestARedirectNeverLeavesTLS(t *testing.T) {
+	plain := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the request came as plain text") })
+	root := issue(t, "127.0.0.1", nil)
+	server := newServer(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, plain.URL, http.StatusTemporaryRedirect)
+	})
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{*root}}
+	server.StartTLS()
+	client := newClient(t, server.URL, func(c *Config) { c.FollowRedirects, c.RootCAs = true, trusting(root) })
+	wantFailure(t, client, "f", call.Failed, "307")
 }

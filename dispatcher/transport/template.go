@@ -15,9 +15,7 @@ import (
 const NameVariable = "{function.name}"
 
 var (
-	hostLabel = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
-	// An environment variable that was not set is text. Any other brace is a mistake.
-	unsetVariable = regexp.MustCompile(`\$\{[^{}]*\}`)
+	hostLabel     = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 	socketAndPath = regexp.MustCompile(`^(/.*?\.sock)(/.*)?$`)
 )
 
@@ -42,7 +40,7 @@ func parseTemplate(text string) (*template, error) {
 		t.marker = "zname" + strings.Repeat("1", n) + "q"
 	}
 	text = strings.ReplaceAll(text, NameVariable, t.marker)
-	if strings.ContainsAny(unsetVariable.ReplaceAllString(text, ""), "{}") {
+	if strings.ContainsAny(text, "{}") {
 		return nil, errors.New("the URL's only variable is " + NameVariable + ": write any other brace as %7B or %7D")
 	}
 	parsed, err := url.Parse(text)

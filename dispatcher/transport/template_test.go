@@ -48,7 +48,7 @@ func TestBadTemplates(t *testing.T) {
 		"http://bücher.test":          "xn--",
 		"http://host:99999":           "port",
 		"http://host:{function.name}": "malformed",
-		"http://${HOST}/":             "malformed",
+		"http://${HOST}/":             "only variable",
 		"http://host/{function.id}":   "only variable",
 		"http+unix:///run/fn/path":    ".sock",
 	} {

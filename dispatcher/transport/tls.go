@@ -14,7 +14,7 @@ func tlsConfig(config Config) *tls.Config {
 	if certificate := config.ClientCertificate; certificate != nil {
 		result.Certificates = []tls.Certificate{*certificate}
 	}
-	if config.RootCAs != nil && !config.VerifyHostname {
+	if config.RootCAs != nil && config.AnyHostname {
 		// StateFun never checks the name, so certificates made for it often have the wrong one. crypto/tls
 		// can only skip the chain and the name together.
 		result.InsecureSkipVerify = true

@@ -65,7 +65,7 @@ func TestServerCertificates(t *testing.T) {
 		{"system roots", named, nil, false, false},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			client := newClient(t, test.url, func(c *Config) { c.RootCAs, c.VerifyHostname = test.roots, test.verify })
+			client := newClient(t, test.url, func(c *Config) { c.RootCAs, c.AnyHostname = test.roots, !test.verify })
 			if test.trusted {
 				wantReply(t, client, "f", emptyResult)
 			} else {
@@ -76,7 +76,7 @@ func TestServerCertificates(t *testing.T) {
 }
 
 func TestClientCertificates(t *testing.T) {
-	root := issue(t, "root", nil)
+	root := issue(t, "127.0.0.1", nil)
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		url := serveTLS(t, root, &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: trusting(root), MaxVersion: version})
 		trust := func(c *Config) { c.RootCAs = trusting(root) }

@@ -47,7 +47,7 @@ func start(t *testing.T, server *testServer, secure bool, adjust ...func(*Config
 		server.Start()
 		return newClient(t, server.URL, adjust...)
 	}
-	root := issue(t, "root", nil)
+	root := issue(t, "127.0.0.1", nil)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{*root}}
 	server.StartTLS()
 	return newClient(t, server.URL, append(adjust, func(c *Config) { c.RootCAs = trusting(root) })...)

@@ -1,6 +1,7 @@
 package module
 
 import (
+	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/protocol"
@@ -33,23 +34,20 @@ const (
 	StartAtOffsets      StartType = "specific-offsets"
 )
 
-// sources reads a list of topics or streams. Of two with the same name, the later one counts.
+// sources reads a list of topics or streams.
 func (l *loader) sources(spec *section, listKey, nameKey string) []Source {
 	var sources []Source
-	index := map[string]int{}
+	lines := map[string]int{}
 	for _, item := range spec.requiredItems(listKey) {
 		fields := spec.child(item)
 		var source Source
 		named := required(fields, nameKey, &source.Name, anyText)
 		required(fields, "valueType", &source.ValueType, oneName(anyText))
 		source.Targets = l.sourceTargets(fields)
-		if earlier, repeated := index[source.Name]; repeated && named {
-			item.warn("it replaces an earlier item for %.100q: list all targets in one item", source.Name)
-			sources[earlier] = source
-		} else {
-			index[source.Name] = len(sources)
-			sources = append(sources, source)
+		if first, repeated := lines[source.Name]; repeated && named {
+			item.fail("%.100q is already listed on line %d: list all its targets in one item", source.Name, first)
 		}
+		lines[source.Name], sources = item.line, append(sources, source)
 	}
 	return sources
 }
@@ -59,7 +57,7 @@ func (l *loader) sourceTargets(source *section) []protocol.TypeName {
 	if field.absent() {
 		source.missing("targets")
 	} else if len(field.items()) == 0 {
-		field.warn("the list is empty, so no function gets the records: add one")
+		field.fail("the list is empty, so the records would be read and discarded: add a function")
 	}
 	var functions []protocol.TypeName
 	for _, item := range field.items() {
@@ -72,15 +70,15 @@ func (l *loader) sourceTargets(source *section) []protocol.TypeName {
 	return functions
 }
 
-func startupPosition(spec *section, position *StartupPosition, types ...StartType) {
+func startupPosition(spec *section, sources []Source, position *StartupPosition, types ...StartType) {
 	fields := variant(spec, "startupPosition", &position.Type, types...)
 	if position.Type == StartAtDate {
 		required(fields, "date", &position.Date, date)
 	}
 	if position.Type == StartAtOffsets {
-		position.Offsets = kafkaOffsets(fields)
+		position.Offsets = kafkaOffsets(fields, sources)
 	}
-	fields.ignore("with this type", "date", "offsets")
+	fields.refuse("with this type", "date", "offsets")
 }
 
 // variant reads the type of an optional map whose other fields depend on it.
@@ -88,6 +86,8 @@ func variant[T ~string](spec *section, key string, kind *T, kinds ...T) *section
 	fields := spec.optionalSection(key)
 	if fields.present && !required(fields, "type", kind, oneOf(kinds...)) {
 		fields.skipRest()
+	} else if fields.absent() && slices.Contains(spec.keys, key) {
+		fields.fail("it is empty: indent its type under it, or remove it")
 	}
 	return fields
 }

@@ -5,8 +5,11 @@ import (
 	"math"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/transport"
@@ -30,7 +33,12 @@ var (
 func (l *loader) endpointV1(spec *section, at Location) {
 	endpoint := l.endpoint(spec, at)
 	okhttpOptions(spec, &endpoint.Transport)
-	spec.ignore("in a v1 endpoint", "transport")
+	options := spec.field("transport")
+	if options.node != nil && options.node.Kind == yaml.MappingNode && slices.ContainsFunc(tlsFields, options.section().has) {
+		options.fail("a v1 endpoint has no TLS options: use the kind io.statefun.endpoints.v2/http")
+	} else if !options.absent() {
+		options.warn("it has no effect in a v1 endpoint: remove it")
+	}
 	l.module.Endpoints = append(l.module.Endpoints, endpoint)
 }
 
@@ -46,8 +54,7 @@ func (l *loader) endpointV2(spec *section, at Location) {
 	} else {
 		okhttpOptions(options, &endpoint.Transport)
 		optional(options, "payload_max_bytes", &endpoint.Transport.MaxReplyBytes, byteSize)
-		options.ignore("with the okhttp transport", "call", "connect", "pool_size", "pool_ttl")
-		options.ignore("with the okhttp transport", tlsFields...)
+		options.refuse("with the okhttp transport", append([]string{"call", "connect", "pool_size", "pool_ttl"}, tlsFields...)...)
 	}
 	spec.ignore("outside transport in a v2 endpoint", "timeouts")
 	l.module.Endpoints = append(l.module.Endpoints, endpoint)
@@ -79,6 +86,7 @@ func functionPattern(text string) (protocol.TypeName, error) {
 func endpointURL(spec *section, functions protocol.TypeName) (url string) {
 	required(spec, "urlPathTemplate", &url, func(text string) (string, error) { return text, transport.CheckURL(text) })
 	field := spec.field("urlPathTemplate")
+	field.markURLSecrets()
 	if strings.Contains(url, " ") {
 		field.warn("the URL has a space in it: write it as %%20, or check the indentation of the next line")
 	}
@@ -100,6 +108,10 @@ func hasScheme(url, scheme string) bool { return strings.HasPrefix(strings.ToLow
 func headers(field value) map[string]string {
 	var result map[string]string
 	for _, header := range field.entries() {
+		name := http.CanonicalHeaderKey(header.key)
+		if name != "Host" {
+			header.value.markSecret()
+		}
 		text, _ := header.value.text()
 		text = strings.TrimSpace(text) // a secret read from a file often ends in a newline
 		if err := transport.CheckHeader(header.key, text); err != nil {
@@ -109,7 +121,10 @@ func headers(field value) map[string]string {
 		if result == nil {
 			result = map[string]string{}
 		}
-		result[http.CanonicalHeaderKey(header.key)] = text
+		if earlier, repeated := result[name]; repeated && earlier != text {
+			header.value.fail("the header is already set, in another case: remove one of the two")
+		}
+		result[name] = text
 	}
 	return result
 }
@@ -122,6 +137,7 @@ func limits(spec *section, limits *call.Endpoint) {
 	optional(spec, "maxBacklog", &limits.MaxBacklog, integer[int64](1, math.MaxInt64))
 
 	retry := spec.optionalSection("retry")
+	retry.strict = true
 	optional(retry, "maxAttempts", &limits.MaxAttempts, count)
 	hasInitial := optional(retry, "initialBackoff", &limits.InitialBackoff, withUnit(positiveDuration))
 	hasMax := optional(retry, "maxBackoff", &limits.MaxBackoff, withUnit(positiveDuration))
@@ -142,7 +158,7 @@ func asyncOptions(options *section, config *transport.Config) {
 		flatTimeout(options, "connect", &config.ConnectTimeout)
 	} else {
 		timeoutsMap(options, config).ignore("with the async transport", "read", "write")
-		options.ignore("beside a timeouts map", "call", "connect")
+		options.refuse("beside a timeouts map", "call", "connect")
 	}
 	optional(options, "pool_size", &config.PoolSize, count)
 	optional(options, "pool_ttl", &config.PoolTTL, withUnit(duration))

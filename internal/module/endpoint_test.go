@@ -38,7 +38,7 @@ func TestTransportDefaults(t *testing.T) {
 	}{
 		{minimal, config(120*s, 20*s, 0, 0, true)},
 		{minimal + "  transport:\n", config(120*s, 20*s, 0, 0, true)},
-		{minimal + "  transport: {call: 5s, timeouts: {connect: 1s}}", config(60*s, s, 0, 0, true)},
+		{minimal + "  transport: {timeouts: {connect: 1s}}", config(60*s, s, 0, 0, true)},
 		{okhttp, config(60*s, 10*s, 10*s, 10*s, false)},
 		{okhttp + "    timeouts: {call: 5s}", config(5*s, 10*s, 10*s, 10*s, false)},
 		{replace("v2", "v1") + "  timeouts: {call: 4s, connect: 3s, read: 2s, write: 1s}", config(4*s, 3*s, 2*s, s, false)},
@@ -95,7 +95,6 @@ func TestMutualTLSFromFiles(t *testing.T) {
 	write(t, filepath.Join(folder, "ca.pem"), "\ufeff"+strings.ReplaceAll(certificatePEM(server.Certificate().Raw), "\n", "\r\n"))
 	write(t, filepath.Join(folder, "module.yaml"), replace("http://127.0.0.1:8000", server.URL)+`  transport:
     trust_cacerts: classpath:ca.pem
-    verify_hostname: true
     client_cert: client.crt
     client_key: file://`+folder+`/client%20key.p8
     client_key_password: `+folder+"/password")
@@ -103,7 +102,7 @@ func TestMutualTLSFromFiles(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, module.Endpoints[0].Transport.VerifyHostname, true)
+	equal(t, module.Endpoints[0].Transport.AnyHostname, false)
 	client, err := transport.New(module.Endpoints[0].Transport)
 	if err != nil {
 		t.Fatal(err)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,12 +20,26 @@ type KafkaIngress struct {
 	ConsumerGroupID string
 	Topics          []Source
 	// ForwardHeaders says, by topic, whether functions get a record's headers.
-	ForwardHeaders  map[string]bool
+	ForwardHeaders map[string]bool
+	// KeyEncodings has one for each topic.
+	KeyEncodings    map[string]KeyEncoding
 	StartupPosition StartupPosition
 	// AutoOffsetReset is StartAtEarliest or StartAtLatest.
 	AutoOffsetReset StartType
 	Location        Location
 }
+
+// KeyEncoding says how a record's key becomes a function's id.
+type KeyEncoding string
+
+const (
+	// TextKeys are UTF-8, and are the id as they are.
+	TextKeys KeyEncoding = "text"
+	// HexKeys are any bytes, and the id has them in lower-case hexadecimal.
+	HexKeys KeyEncoding = "hex"
+	// LongKeys are as Java's LongSerializer writes them, and the id is the number in decimal.
+	LongKeys KeyEncoding = "long"
+)
 
 // KafkaEgress writes records to the topics that they name.
 type KafkaEgress struct {
@@ -72,33 +87,33 @@ func (l *loader) kafkaIngress(spec *section, at Location) {
 		AutoOffsetReset: StartAtLatest,
 		Location:        at,
 	}
-	ingress.Topics, ingress.ForwardHeaders = l.kafkaTopics(spec)
+	l.kafkaTopics(spec, &ingress)
 	fieldOrProperty(spec, "consumerGroupId", properties, "group.id", &ingress.ConsumerGroupID, anyText)
-	startupPosition(spec, &ingress.StartupPosition, StartAtGroupOffsets, StartAtEarliest, StartAtLatest, StartAtOffsets, StartAtDate)
-	optional(spec, "autoOffsetResetPosition", &ingress.AutoOffsetReset, oneOf(StartAtEarliest, StartAtLatest))
-	var reset string
-	if optional(properties, "auto.offset.reset", &reset, anyText) && !strings.EqualFold(reset, string(ingress.AutoOffsetReset)) {
-		properties.field("auto.offset.reset").warn("it has no effect: set autoOffsetResetPosition instead")
+	startupPosition(spec, ingress.Topics, &ingress.StartupPosition, StartAtGroupOffsets, StartAtEarliest, StartAtLatest, StartAtOffsets, StartAtDate)
+	reset := oneOf(StartAtEarliest, StartAtLatest)
+	if optional(spec, "autoOffsetResetPosition", &ingress.AutoOffsetReset, reset) {
+		agree(properties, "auto.offset.reset", ingress.AutoOffsetReset, reset, "autoOffsetResetPosition")
+	} else {
+		optional(properties, "auto.offset.reset", &ingress.AutoOffsetReset, reset)
 	}
-	reportUnread(properties)
 	l.module.KafkaIngresses = append(l.module.KafkaIngresses, ingress)
 }
 
-func (l *loader) kafkaTopics(spec *section) (topics []Source, forwardHeaders map[string]bool) {
+func (l *loader) kafkaTopics(spec *section, ingress *KafkaIngress) {
 	var byDefault bool
 	optional(spec, "forwardHeaders", &byDefault, boolean)
 	earlier := len(spec.children)
-	topics, forwardHeaders = l.sources(spec, "topics", "topic"), map[string]bool{}
-	for _, item := range spec.children[earlier:] {
-		name, forward := "", byDefault
+	ingress.Topics = l.sources(spec, "topics", "topic")
+	ingress.ForwardHeaders, ingress.KeyEncodings = map[string]bool{}, map[string]KeyEncoding{}
+	for i, item := range spec.children[earlier:] {
+		name, forward, encoding := ingress.Topics[i].Name, byDefault, TextKeys
 		optional(item, "forwardHeaders", &forward, boolean)
-		optional(item, "topic", &name, anyText)
-		if err := CheckKafkaTopic(name); err != nil && name != "" && !hasUnsetVariable(name) {
+		optional(item, "keyEncoding", &encoding, oneOf(TextKeys, HexKeys, LongKeys))
+		if err := CheckKafkaTopic(name); err != nil && name != "" {
 			item.field("topic").fail("%v", err)
 		}
-		forwardHeaders[name] = forward
+		ingress.ForwardHeaders[name], ingress.KeyEncodings[name] = forward, encoding
 	}
-	return topics, forwardHeaders
 }
 
 func (l *loader) kafkaEgress(spec *section, at Location) {
@@ -107,19 +122,24 @@ func (l *loader) kafkaEgress(spec *section, at Location) {
 	semantic := variant(spec, "deliverySemantic", &egress.Delivery, DeliverWithoutGuarantee, DeliverAtLeastOnce, DeliverExactlyOnce)
 	switch {
 	case egress.Delivery != DeliverExactlyOnce:
-		semantic.ignore("unless the type is exactly-once", "transactionTimeout", "transactionTimeoutMillis")
+		semantic.refuse("unless the type is exactly-once", "transactionTimeout", "transactionTimeoutMillis")
+		properties.refuse("unless deliverySemantic.type is exactly-once", "transactional.id")
+		properties.ignore("unless deliverySemantic.type is exactly-once", "transaction.timeout.ms")
 	case semantic.has("transactionTimeoutMillis"):
 		required(semantic, "transactionTimeoutMillis", &egress.TransactionTimeout, positiveDuration)
-		semantic.ignore("beside transactionTimeoutMillis", "transactionTimeout")
+		agree(semantic, "transactionTimeout", egress.TransactionTimeout, positiveDuration, "transactionTimeoutMillis")
 	default:
 		required(semantic, "transactionTimeout", &egress.TransactionTimeout, withUnit(positiveDuration))
 	}
 	egress.Producer = kafkaProducer(properties, egress.Delivery)
-	reportUnread(properties)
+	if egress.Delivery == DeliverExactlyOnce {
+		optional(properties, "transactional.id", &egress.Producer.TransactionalPrefix, shortText)
+		agree(properties, "transaction.timeout.ms", egress.TransactionTimeout, positiveDuration, "deliverySemantic.transactionTimeout")
+	}
 	l.module.KafkaEgresses = append(l.module.KafkaEgresses, egress)
 }
 
-func kafkaOffsets(position *section) map[TopicPartition]int64 {
+func kafkaOffsets(position *section, topics []Source) map[TopicPartition]int64 {
 	entries := position.field("offsets").entries()
 	if len(entries) == 0 {
 		position.missing("offsets")
@@ -131,6 +151,8 @@ func kafkaOffsets(position *section) map[TopicPartition]int64 {
 		var offset int64
 		if topic == "" || err != nil || partition < 0 {
 			entry.value.fail("it names no partition: write topic/partition: offset, such as orders/0: 100")
+		} else if !slices.ContainsFunc(topics, func(source Source) bool { return source.Name == topic }) {
+			entry.value.fail("the ingress does not read the topic %.100q: correct the name, or add it to topics", topic)
 		} else if scanItem(entry.value, &offset, integer[int64](0, math.MaxInt64)) {
 			offsets[TopicPartition{topic, int32(partition)}] = offset
 		}

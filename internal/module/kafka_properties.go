@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -50,37 +49,17 @@ const AllReplicas = -1
 
 const maxKafkaBytes = 1 << 29
 
-// kafkaProperties reads a list of Java properties as a section. Of two with the same name, the later one counts.
+// kafkaProperties reads a list of Java properties as a section.
 func kafkaProperties(spec *section) *section {
 	field := spec.field("properties")
-	properties := &section{value: field, present: true, fields: map[string]value{}}
+	spec.properties = &section{value: field, present: true, fields: map[string]value{}}
 	for _, property := range field.entries() {
-		if _, repeated := properties.fields[property.key]; !repeated {
-			properties.keys = append(properties.keys, property.key)
+		if secretProperty.MatchString(property.key) {
+			property.value.markSecret()
 		}
-		properties.fields[property.key] = property.value
+		spec.properties.keys, spec.properties.fields[property.key] = append(spec.properties.keys, property.key), property.value
 	}
-	return properties
-}
-
-// reportUnread refuses a security property that has not been read, since a connection without it could be less
-// safe than its owner believes. Any other is a warning.
-func reportUnread(properties *section) {
-	for _, key := range properties.keys {
-		if slices.Contains(properties.known, key) {
-			continue
-		}
-		field, remedy := properties.fields[key], "remove it"
-		if near, distance := nearest(key, properties.known); distance <= 2 {
-			remedy = "did you mean " + near + "?"
-		}
-		switch family, _, _ := strings.Cut(strings.ToLower(key), "."); family {
-		case "security", "ssl", "sasl":
-			field.fail("this security property is not supported: %s", remedy)
-		default:
-			field.warn("this property has no effect: %s", remedy)
-		}
-	}
+	return spec.properties
 }
 
 func kafkaClient(spec, properties *section) KafkaClient {
@@ -100,7 +79,7 @@ func kafkaConsumer(properties *section) KafkaConsumer {
 		CreateTopics: true, FetchMinBytes: 1, FetchMaxBytes: 8 << 20, PartitionMaxBytes: 256 << 10, FetchMaxWait: 500 * time.Millisecond,
 		BatchRecords: 2000, CommitInterval: 5 * time.Second, DiscoveryInterval: 5 * time.Second,
 	}
-	var isolation string
+	isolation := "read_committed"
 	optional(properties, "isolation.level", &isolation, javaWord("read_committed", "read_uncommitted"))
 	consumer.ReadCommitted = isolation == "read_committed"
 	optional(properties, "allow.auto.create.topics", &consumer.CreateTopics, boolean)
@@ -125,30 +104,31 @@ func kafkaProducer(properties *section, delivery Delivery) KafkaProducer {
 		producer.Acks = 1
 	}
 	optional(properties, "acks", &producer.Acks, acks)
-	optional(properties, "enable.idempotence", &producer.Idempotent, boolean)
+	askedFor := optional(properties, "enable.idempotence", &producer.Idempotent, boolean) && producer.Idempotent
 	switch {
 	case delivery == DeliverExactlyOnce && producer.Acks != AllReplicas:
 		properties.field("acks").fail("exactly-once needs every replica's acknowledgement: set it to all, or remove it")
 	case delivery == DeliverExactlyOnce && !producer.Idempotent:
 		properties.field("enable.idempotence").fail("exactly-once needs idempotence: set it to true, or remove it")
 	case delivery == DeliverAtLeastOnce && producer.Acks != AllReplicas:
-		properties.field("acks").warn("a record can be lost when a broker fails: set it to all, or set deliverySemantic.type to none")
+		properties.field("acks").fail("it contradicts at-least-once, as a record can be lost when a broker fails: " +
+			"set it to all, or set deliverySemantic.type to none")
+	case askedFor && !properties.has("acks"):
+		producer.Acks = AllReplicas
+	case askedFor && producer.Acks != AllReplicas:
+		properties.field("enable.idempotence").fail("idempotence needs every replica's acknowledgement: set acks to all, or remove one of the two")
 	}
 	producer.Idempotent = producer.Idempotent && producer.Acks == AllReplicas
-	if delivery == DeliverExactlyOnce {
-		optional(properties, "transactional.id", &producer.TransactionalPrefix, shortText)
-		properties.ignore("beside deliverySemantic.transactionTimeout", "transaction.timeout.ms")
-	}
 	return producer
 }
 
-// fieldOrProperty reads a required setting that may be given either way. The field wins.
+// fieldOrProperty reads a required setting that may be given either way.
 func fieldOrProperty[T any](spec *section, key string, properties *section, property string, into *T, parse parser[T]) {
-	if fallback := properties.field(property); spec.has(key) || fallback.absent() {
-		required(spec, key, into, parse)
-	} else {
+	if fallback := properties.field(property); !spec.has(key) && !fallback.absent() {
 		spec.field(key)
 		required(properties, property, into, parse)
+	} else if required(spec, key, into, parse) {
+		agree(properties, property, *into, parse, key)
 	}
 }
 
@@ -165,7 +145,7 @@ func brokers(text string) ([]string, error) {
 		}
 		_, badPort := strconv.ParseUint(port, 10, 16)
 		// The text is not repeated, since it could hold a password.
-		if (cmp.Or(err, badPort) != nil || host == "" || strings.ContainsAny(host, "@/")) && !hasUnsetVariable(address) {
+		if cmp.Or(err, badPort) != nil || host == "" || strings.ContainsAny(host, "@/") {
 			return nil, errors.New("this is not a list of brokers: write host:port, with commas between several")
 		}
 		addresses = append(addresses, net.JoinHostPort(host, port))

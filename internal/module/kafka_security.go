@@ -39,15 +39,18 @@ var (
 
 func kafkaSecurity(properties *section) (transport *KafkaTLS, login *KafkaSASL) {
 	protocol := "PLAINTEXT"
-	optional(properties, "security.protocol", &protocol, javaWord("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"))
+	// An empty one, as from an empty variable, must not mean plain text.
+	if field := properties.field("security.protocol"); field.node != nil {
+		scanItem(field, &protocol, javaWord("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"))
+	}
 	if strings.HasSuffix(protocol, "SSL") {
 		transport = kafkaTLS(properties)
 	}
 	if strings.HasPrefix(protocol, "SASL") {
 		login = kafkaSASL(properties)
 	}
-	properties.ignore("unless security.protocol is SSL or SASL_SSL", sslProperties...)
-	properties.ignore("unless security.protocol is SASL_PLAINTEXT or SASL_SSL", saslProperties...)
+	properties.refuse("unless security.protocol is SSL or SASL_SSL", sslProperties...)
+	properties.refuse("unless security.protocol is SASL_PLAINTEXT or SASL_SSL", saslProperties...)
 	return transport, login
 }
 
@@ -104,7 +107,7 @@ func trustStore(properties *section) (roots [][]byte) {
 	optional(properties, "ssl.truststore.type", new(string), storeType)
 	optional(properties, "ssl.truststore.password", &password, anyText)
 	if optional(properties, "ssl.truststore.certificates", &roots, func(text string) ([][]byte, error) { return javastore.PEMCertificates([]byte(text)) }) {
-		properties.ignore("beside ssl.truststore.certificates", "ssl.truststore.location")
+		properties.refuse("beside ssl.truststore.certificates", "ssl.truststore.location")
 		return roots
 	}
 	optional(properties, "ssl.truststore.location", &roots, func(location string) ([][]byte, error) {
@@ -127,7 +130,7 @@ func keyStore(properties *section) (identity *javastore.Identity) {
 		required(properties, "ssl.keystore.key", &identity, func(key string) (*javastore.Identity, error) {
 			return javastore.PEMIdentity([]byte(key+"\n"+chain), keyPassword)
 		})
-		properties.ignore("beside ssl.keystore.key", "ssl.keystore.location")
+		properties.refuse("beside ssl.keystore.key", "ssl.keystore.location")
 		return identity
 	}
 	optional(properties, "ssl.keystore.location", &identity, func(location string) (*javastore.Identity, error) {

@@ -16,7 +16,7 @@ var (
 
 func consumerWaitingFor(bytes int) KafkaConsumer {
 	return KafkaConsumer{
-		CreateTopics: true, FetchMinBytes: bytes, FetchMaxBytes: 8 << 20, PartitionMaxBytes: 256 << 10, FetchMaxWait: 500 * time.Millisecond,
+		ReadCommitted: true, CreateTopics: true, FetchMinBytes: bytes, FetchMaxBytes: 8 << 20, PartitionMaxBytes: 256 << 10, FetchMaxWait: 500 * time.Millisecond,
 		BatchRecords: 2000, CommitInterval: 5 * time.Second, DiscoveryInterval: 5 * time.Second,
 	}
 }
@@ -41,9 +41,10 @@ func TestKafkaPropertiesAreMapped(t *testing.T) {
 	module := mustLoad(t, ingressWith(
 		"security.protocol: sasl_ssl", "sasl.mechanism: PLAIN", plainLogin, `ssl.endpoint.identification.algorithm: ""`,
 		"ssl.enabled.protocols: TLSv1.2,TLSv1.1", "client.id: me", "request.timeout.ms: 20000", "connections.max.idle.ms: -1",
-		"isolation.level: read_committed", "max.partition.fetch.bytes: 2097152", "fetch.max.wait.ms: 0", "max.poll.records: 7",
-		"flink.partition-discovery.interval-millis: 60000", "allow.auto.create.topics: false", "auto.offset.reset: latest",
+		"isolation.level: read_uncommitted", "max.partition.fetch.bytes: 2097152", "fetch.max.wait.ms: 0", "max.poll.records: 7",
+		"flink.partition-discovery.interval-millis: 60000", "allow.auto.create.topics: false", "auto.offset.reset: earliest",
 	))
+	equal(t, module.KafkaIngresses[0].AutoOffsetReset, StartAtEarliest)
 	equal(t, len(module.Warnings), 0)
 	equal(t, module.KafkaIngresses[0].Client, KafkaClient{
 		Brokers: oneBroker.Brokers, ClientID: "me", RequestTimeout: 20 * time.Second, IdleTimeout: 15 * time.Minute,
@@ -51,7 +52,7 @@ func TestKafkaPropertiesAreMapped(t *testing.T) {
 		SASL: &KafkaSASL{Mechanism: "PLAIN", User: "u", Password: "hunter2"},
 	})
 	want := consumerWaitingFor(1)
-	want.ReadCommitted, want.CreateTopics, want.PartitionMaxBytes, want.FetchMaxWait = true, false, 2<<20, 10*time.Millisecond
+	want.ReadCommitted, want.CreateTopics, want.PartitionMaxBytes, want.FetchMaxWait = false, false, 2<<20, 10*time.Millisecond
 	want.BatchRecords, want.DiscoveryInterval = 7, time.Minute
 	equal(t, module.KafkaIngresses[0].Consumer, want)
 
@@ -101,10 +102,8 @@ func TestKafkaErrors(t *testing.T) {
 func TestKafkaWarnings(t *testing.T) {
 	for _, test := range []struct{ text, want string }{
 		{ingressWith("session.timeout.ms: 1"), "12: …has no effect: remove it"},
-		{ingressWith("isolation.levl: read_committed"), "12: …did you mean isolation.level?"},
-		{ingressWith(plainLogin), "12: …no effect unless security.protocol is SASL_PLAINTEXT"},
-		{ingressWith("ssl.key.password: hunter2"), "12: …no effect unless security.protocol is SSL"},
-		{egressWith("at-least-once", "acks: 0"), "12: …a record can be lost"},
+		{ingressWith("fetch.min.byte: 1"), "12: …did you mean fetch.min.bytes?"},
+		{egressWith("at-least-once", "transaction.timeout.ms: 1000"), "12: …no effect unless"},
 	} {
 		t.Run(test.want, func(t *testing.T) { wantLines(t, Errors(mustLoad(t, test.text).Warnings), test.want) })
 	}

@@ -75,16 +75,16 @@ func (l *loader) kinesisIngress(spec *section, at Location) {
 		StartupPosition: StartupPosition{Type: StartAtLatest},
 		Location:        at,
 	}
-	startupPosition(spec, &ingress.StartupPosition, StartAtEarliest, StartAtLatest, StartAtDate)
+	startupPosition(spec, nil, &ingress.StartupPosition, StartAtEarliest, StartAtLatest, StartAtDate)
 	for _, stream := range ingress.Streams {
-		if stream.Name != "" && !IsKinesisStreamName(stream.Name) && !hasUnsetVariable(stream.Name) {
+		if stream.Name != "" && !IsKinesisStreamName(stream.Name) {
 			spec.field("streams").fail("%.200q: %v", stream.Name, ErrKinesisStreamName)
 		}
 	}
 	client := readClientProperties(spec)
 	client.connection(&ingress.AWS)
 	ingress.Reading = client.reading()
-	client.warnOfRest()
+	client.reportRest()
 	l.module.KinesisIngresses = append(l.module.KinesisIngresses, ingress)
 }
 
@@ -99,7 +99,7 @@ func (l *loader) kinesisEgress(spec *section, at Location) {
 	client := readClientProperties(spec)
 	client.connection(&egress.AWS)
 	egress.Writing = client.writing()
-	client.warnOfRest()
+	client.reportRest()
 	l.module.KinesisEgresses = append(l.module.KinesisEgresses, egress)
 }
 
@@ -115,18 +115,20 @@ func aws(spec *section) AWS {
 		required(region, "id", &result.Region, anyText)
 		required(region, "endpoint", &result.Endpoint, serviceURL)
 	}
-	region.ignore("with this type", "id", "endpoint")
+	region.refuse("with this type", "id", "endpoint")
 
 	credentials := variant(spec, "awsCredentials", &credentialsType, "default", "basic", "profile")
 	switch credentialsType {
 	case "basic":
 		required(credentials, "accessKeyId", &result.AccessKeyID, anyText)
 		required(credentials, "secretAccessKey", &result.SecretAccessKey, anyText)
+		credentials.field("accessKeyId").markSecret()
+		credentials.field("secretAccessKey").markSecret()
 	case "profile":
 		required(credentials, "profileName", &result.ProfileName, anyText)
 		optional(credentials, "profilePath", &result.ProfilePath, anyText)
 	}
-	credentials.ignore("with this type", "accessKeyId", "secretAccessKey", "profileName", "profilePath")
+	credentials.refuse("with this type", "accessKeyId", "secretAccessKey", "profileName", "profilePath")
 	return result
 }
 

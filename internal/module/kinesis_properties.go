@@ -15,13 +15,17 @@ import (
 // clientProperties are a Kinesis component's clientConfigProperties that have not been read yet. StateFun gives
 // them to Flink's consumer, to AWS's Java client and to its producer library, so they have the names of all three.
 type clientProperties struct {
+	field  value
 	unread map[string]entry
 	known  []string
 }
 
 func readClientProperties(spec *section) *clientProperties {
-	c := &clientProperties{unread: map[string]entry{}}
-	for _, property := range spec.field("clientConfigProperties").entries() {
+	c := &clientProperties{field: spec.field("clientConfigProperties"), unread: map[string]entry{}}
+	for _, property := range c.field.entries() {
+		if secretProperty.MatchString(property.key) {
+			property.value.markSecret()
+		}
 		c.unread[strings.TrimPrefix(strings.ToLower(property.key), "aws.clientconfig.")] = property
 	}
 	return c
@@ -60,6 +64,9 @@ func (c *clientProperties) connection(aws *AWS) {
 	clientProperty(c, &region, anyText, "Region", "aws.region")
 	clientProperty(c, &endpoint, serviceURL, "aws.endpoint")
 	aws.Region, aws.Endpoint = cmp.Or(aws.Region, region), cmp.Or(aws.Endpoint, endpoint)
+	if cmp.Or(region, aws.Region) != aws.Region || cmp.Or(endpoint, aws.Endpoint) != aws.Endpoint {
+		c.field.fail("its region or endpoint contradicts awsRegion: remove one of the two")
+	}
 }
 
 func (c *clientProperties) hostAndPort(hostProperty, portProperty string, port int) string {
@@ -88,6 +95,9 @@ func (c *clientProperties) proxy() string {
 	clientProperty(c, &user, anyText, "ProxyUsername")
 	clientProperty(c, &password, anyText, "ProxyPassword")
 	if proxy.Host == "" {
+		if user != "" || password != "" {
+			c.field.fail("ProxyUsername and ProxyPassword have no effect without ProxyHost: add that, or remove them")
+		}
 		return ""
 	}
 	if user != "" {
@@ -115,19 +125,22 @@ func (c *clientProperties) writing() (writing KinesisWriting) {
 	return writing
 }
 
-// warnOfRest never quotes a value, which may be a secret.
-func (c *clientProperties) warnOfRest() {
+// reportRest never quotes a value, which may be a secret.
+func (c *clientProperties) reportRest() {
 	for name, property := range c.unread {
 		hasAny := func(parts ...string) bool {
 			return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 		}
-		switch near, distance := nearest(name, c.known); {
-		case distance <= 2:
+		near, _ := nearest(name, c.known)
+		switch isSlip := distance(name, near) <= 2; {
+		case isSlip && slices.Contains(guarded, near):
+			property.value.fail("unknown property: did you mean %s?", near)
+		case isSlip:
 			property.value.warn("unknown property, ignored: did you mean %s?", near)
 		case hasAny("aws.credentials."):
-			property.value.warn("ignored: set awsCredentials instead, with a profile if a role is to be assumed")
+			property.value.fail("it is not supported, and other credentials would be used: set awsCredentials instead, with a profile if a role is to be assumed")
 		case hasAny("flink.stream.initpos"):
-			property.value.warn("ignored: set startupPosition instead")
+			property.value.fail("it is not supported, and reading could start elsewhere: set startupPosition instead")
 		case hasAny("flink.stream.recordpublisher", "flink.stream.efo."):
 			property.value.warn("ignored, as shards are polled and enhanced fan-out is not supported: remove it")
 		case hasAny("retry", "retries", "backoff", "recordttl", "failifthrottled"):

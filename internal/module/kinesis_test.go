@@ -17,7 +17,7 @@ kind: io.statefun.kinesis.v1/egress
 spec:
   id: a/b
   awsRegion: {type: specific, id: us-west-2}
-  clientConfigProperties: {Region: eu-west-1, KinesisEndpoint: localhost, KinesisPort: 3, VerifyCertificate: false, RequestTimeout: 6000,
+  clientConfigProperties: {Region: us-west-2, KinesisEndpoint: localhost, KinesisPort: 3, VerifyCertificate: false, RequestTimeout: 6000,
     CollectionMaxCount: 7, CollectionMaxSize: 8, AggregationEnabled: true, AggregationMaxCount: 4294967295, AggregationMaxSize: 9}
 `)
 	equal(t, len(module.Warnings), 0)
@@ -46,12 +46,10 @@ func TestKinesisErrors(t *testing.T) {
 
 func TestKinesisPropertiesWithNoEffectAreWarnedOf(t *testing.T) {
 	for property, want := range map[string]string{
-		"SoketTimeout: 1": "did you mean SocketTimeout?",
-		"aws.credentials.provider.basic.secretkey: hunter2": "set awsCredentials",
-		"flink.stream.initpos: LATEST":                      "set startupPosition",
-		"flink.stream.recordpublisher: EFO":                 "fan-out is not supported",
-		"flink.shard.getrecords.maxretries: 3":              "retried until it succeeds",
-		"AggregationEnabled: true":                          "no effect",
+		"SoketTimeout: 1":                      "did you mean SocketTimeout?",
+		"flink.stream.recordpublisher: EFO":    "fan-out is not supported",
+		"flink.shard.getrecords.maxretries: 3": "retried until it succeeds",
+		"AggregationEnabled: true":             "no effect",
 	} {
 		wantLines(t, Errors(mustLoad(t, kinesisIngressWith(property)).Warnings), "7: …"+want)
 	}

@@ -17,13 +17,18 @@ const (
 	kafkaEgressKind    = "io.statefun.kafka.v1/egress"
 	kinesisIngressKind = "io.statefun.kinesis.v1/ingress"
 	kinesisEgressKind  = "io.statefun.kinesis.v1/egress"
+	agentKind          = "io.statefun.agent.v1/agent"
+	tableKind          = "io.statefun.table.v1/egress"
 )
+
+// addedKinds are those that StateFun lacks.
+var addedKinds = []string{agentKind, tableKind}
 
 // kinds has the reader of each kind's spec.
 var kinds = map[string]func(l *loader, spec *section, at Location){
 	"io.statefun.endpoints.v2/http":     (*loader).endpointV2,
-	"io.statefun.agent.v1/agent":        (*loader).agent,
-	"io.statefun.table.v1/egress":       (*loader).table,
+	agentKind:                           (*loader).agent,
+	tableKind:                           (*loader).table,
 	endpointV1Kind:                      (*loader).endpointV1,
 	"io.statefun.playground.v1/ingress": (*loader).playgroundIngress,
 	"io.statefun.playground.v1/egress":  (*loader).playgroundEgress,
@@ -86,13 +91,15 @@ func (l *loader) read(path string, data []byte) {
 			var kind string
 			required(document, "kind", &kind, kindName)
 			l.component(kind, document.requiredSection("spec"), document.location())
+			document.strict = slices.Contains(addedKinds, kind)
 		}
-		document.warnOfUnknown()
+		document.reportUnknown(nil)
 	}
 }
 
 func (l *loader) component(kind string, spec *section, at Location) {
 	if read := kinds[kind]; read != nil && spec.present {
+		spec.isSpec, spec.strict = true, slices.Contains(addedKinds, kind)
 		read(l, spec, at)
 	} else {
 		spec.skipRest()
@@ -105,7 +112,7 @@ func kindName(text string) (string, error) {
 		return text, nil
 	}
 	known := slices.Sorted(maps.Keys(kinds))
-	if near, distance := nearest(text, known); distance <= len(".v1") {
+	if near, _ := nearest(text, known); distance(text, near) <= len(".v1") {
 		return "", fmt.Errorf("unknown kind %.100q: did you mean %s?", text, near)
 	}
 	return "", fmt.Errorf("unknown kind %.100q: use one of %s", text, strings.Join(known, ", "))

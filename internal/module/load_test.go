@@ -93,7 +93,8 @@ func TestEveryField(t *testing.T) {
 			StartupPosition: StartupPosition{
 				Type: StartAtOffsets, Offsets: map[TopicPartition]int64{{"orders", 0}: 91, {"orders", 1}: 1<<53 + 1},
 			},
-			Consumer: consumerWaitingFor(64), ForwardHeaders: map[string]bool{"orders": false}, Location: line(36),
+			Consumer: consumerWaitingFor(64), ForwardHeaders: map[string]bool{"orders": false},
+			KeyEncodings: map[string]KeyEncoding{"orders": LongKeys}, Location: line(36),
 		}},
 		KafkaEgresses: []KafkaEgress{{
 			ID: shop("orders"), Client: oneBroker, Delivery: DeliverExactlyOnce, TransactionTimeout: 15 * time.Minute,
@@ -123,13 +124,13 @@ kind: io.statefun.kafka.v1/ingress
 spec:
   id: shop/a/
   properties: {bootstrap.servers: "broker:9092", group.id: shop}
-  topics: [{topic: a, valueType: old, targets: [shop/old]}, {topic: a, valueType: new, targets: shop/new}]
+  topics: [{topic: a, valueType: new, targets: shop/new}]
 ---
 kind: io.statefun.kafka.v1/egress
 spec: {id: shop/a, address: broker}
 ---
 kind: io.statefun.kafka.v1/egress
-spec: {id: shop/b, address: broker, deliverySemantic: {type: exactly-once, transactionTimeout: 1h, transactionTimeoutMillis: 500}}
+spec: {id: shop/b, address: broker, deliverySemantic: {type: exactly-once, transactionTimeoutMillis: 500}}
 ---
 kind: io.statefun.kinesis.v1/ingress
 spec: {id: shop/b, streams: [{stream: a, valueType: b, targets: [shop/c]}]}
@@ -139,7 +140,8 @@ spec: {topics: []}
 `)
 	equal(t, module.KafkaIngresses, []KafkaIngress{{
 		ID: shop("a"), Client: oneBroker, Consumer: consumerWaitingFor(1), ConsumerGroupID: "shop", AutoOffsetReset: StartAtLatest,
-		Topics: []Source{{"a", "new", []protocol.TypeName{shop("new")}}}, ForwardHeaders: map[string]bool{"a": false}, Location: line(6),
+		Topics: []Source{{"a", "new", []protocol.TypeName{shop("new")}}}, ForwardHeaders: map[string]bool{"a": false},
+		KeyEncodings: map[string]KeyEncoding{"a": TextKeys}, Location: line(6),
 	}})
 	equal(t, module.KafkaEgresses[0].Delivery, DeliverAtLeastOnce)
 	equal(t, module.KafkaEgresses[1].TransactionTimeout, 500*time.Millisecond)
@@ -231,7 +233,7 @@ func TestVariables(t *testing.T) {
 		"${UNSET:-/{function.name}}!": "/{function.name}!",
 		"${UNSET:-${PORT}}":           "9000",
 		"$${PORT} $$ $PORT ${":        "${PORT} $$ $PORT ${",
-		"${file:/secrets:key}":        "${file:/secrets:key}",
+		"$${file:/secrets:key}":       "${file:/secrets:key}",
 		"${TRICKY}":                   "a: [b # ${PORT}",
 	} {
 		module := mustLoad(t, minimal+"  maxConcurrency: ${PORT}\n  headers:\n    x-test: "+text+" # ${UNSET}")
@@ -239,7 +241,6 @@ func TestVariables(t *testing.T) {
 		equal(t, module.Endpoints[0].Limits.MaxConcurrency, 9000)
 		equal(t, len(module.Warnings), 0)
 	}
-	equal(t, mustLoad(t, minimal+"  headers:\n    A: ${UNSET}").Endpoints[0].Transport.Headers["A"], "${UNSET}")
 }
 
 func TestFolders(t *testing.T) {

@@ -1,5 +1,6 @@
 // Package module reads module.yaml: the endpoints, ingresses and egresses of an application. It accepts
-// every module that Apache StateFun 3.3 does, and reports all problems at once, each with file and line.
+// the modules of Apache StateFun 3.3, but for those whose settings would not do what they say. It reports all
+// problems at once, each with file and line.
 package module
 
 import (
@@ -20,6 +21,8 @@ type Module struct {
 	KinesisEgresses   []KinesisEgress
 	Tables            []Table
 	Warnings          []Problem
+	// SecretVariables names the environment variables from which the files take credentials, in order.
+	SecretVariables []string
 }
 
 // Endpoint says where a group of functions is served.

@@ -108,7 +108,7 @@ func TestAllProblemsAtOnce(t *testing.T) {
 
 func TestMissingSeparator(t *testing.T) {
 	_, err := loadText(minimal + minimal)
-	wantLines(t, err, "5: …put a line of ---", "6: warning")
+	wantLines(t, err, "5: …put a line of ---", "6: spec: it is already set on line 2")
 }
 
 func TestAliasesCountTowardsTheLimit(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAliasesCountTowardsTheLimit(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for _, test := range []struct{ text, want string }{
-		{minimal + "  maxConcurency: 5", "5: spec.maxConcurency: unknown field…did you mean maxConcurrency?"},
+		{minimal + "  maxNumBatchRequest: 5", "5: spec.maxNumBatchRequest: unknown field, ignored: did you mean maxNumBatchRequests?"},
 		{minimal + "  transport:\n    poolSize: 5", "6: spec.transport.poolSize: …did you mean pool_size?"},
 		{replace("shop/*", "“shop/cart”"), "3: …curly quote"},
 		{replace("shop/*", "shop/a, shop/b"), "3: spec.functions: …counts as one name"},
@@ -134,27 +134,14 @@ func TestWarnings(t *testing.T) {
 		{component("agent.v1/agent", "function: a/b, actions: [{function: shop/a, listensTo: [a/B a/C]}]"), "7: …listensTo[0]: …counts as one name"},
 		{minimal + "  transport: {call: 30}", "5: spec.transport.call: 30 has no unit, so it is milliseconds: write 30ms or 30s"},
 		{minimal + "  retry: {maxBackoff: '60'}", "5: spec.retry.maxBackoff: 60 has no unit"},
-		{minimal + "  headers:\n    A: !secret token", "6: …tag"},
-		{minimal + "  headers:\n    A: !hunter2", "6: …quote a value that starts with !"},
-		{minimal + "  headers:\n    A: &hunter2", "6: …quote a value that starts with &"},
-		{minimal + "  retry: {maxAttempts:5}", "5: …put a space after the colon"},
-		{minimal + "\u00a0\u00a0maxBacklog: 5", "5: …no-break spaces"},
-		{component("kinesis.v1/ingress", "id: a/b, streams: [{stream: '${UNSET}', valueType: a/b, targets: shop/a}]"), "7: …UNSET is not set"},
 		{minimal + "metadata: {}", "5: metadata: unknown field…nearest known one is"},
 		{minimal + `  "\e[2J\n": 1`, `5: spec.\x1b[2J\n: unknown field`},
-		{minimal + "  functions: a/b", "5: spec.functions: it replaces the one on line 3"},
-		{minimal + "  headers:\n    A: ${UNSET}", "6: …UNSET is not set"},
-		{replace("/statefun\n", "/?key=${UNSET}"), "4: …UNSET is not set"},
 		{replace("//", "//me:hunter2@"), "4: …not sent"},
 		{replace("http://127.0.0.1:8000", "https+unix:///a.sock"), "4: …without TLS"},
 		{replace("v2", "v1") + "  transport: {}", "5: …no effect in a v1 endpoint"},
 		{minimal + "  timeouts: {call: 1s}", "5: …no effect outside transport"},
-		{minimal + "  transport: {call: 1s, timeouts: {}}", "5: …no effect beside a timeouts map"},
 		{minimal + "  transport: {timeouts: {read: 1s}}", "5: …no effect with the async transport"},
 		{minimal + "  transport: {connect: 0}", "5: …the default of 20s applies"},
-		{minimal + "  transport: {trust_cacerts: missing.pem}", "5: …no effect unless the URL starts with https"},
-		{component("kafka.v1/ingress", kafkaSpec+"properties: [{client.id: b, c: d}]"), "7: spec.properties[0].c: ignored"},
-		{component("kafka.v1/ingress", kafkaSpec+"properties: [auto.offset.reset: earliest]"), "7: …set autoOffsetResetPosition"},
 		{component("kafka.v1/ingress", strings.Replace(kafkaSpec, "shop/g", "shoq/g", 1)), `7: no endpoint serves the target "shoq/g"`},
 		{"kind: io.statefun.playground.v1/ingress\nspec: {}", "the module has no endpoint"},
 	} {

@@ -1,11 +1,9 @@
 package module
 
 import (
-	"math"
+	"reflect"
 	"slices"
-	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -18,6 +16,11 @@ type section struct {
 	fields   map[string]value
 	known    []string
 	children []*section
+	// properties are those of a Kafka component, whose spec this is.
+	properties *section
+	isSpec     bool
+	// strict is set where StateFun has no such map, so that no module of its own can have an unknown field there.
+	strict bool
 }
 
 func (v value) section() *section {
@@ -50,7 +53,7 @@ func (s *section) add(mapping *yaml.Node, merged bool) {
 			if s.name == "" && key == "kind" {
 				field.fail("the document already has a kind, on line %d: put a line of --- between components", earlier.line)
 			} else {
-				field.warn("it replaces the one on line %d: remove one of the two", earlier.line)
+				field.repeats(earlier)
 			}
 			s.fields[key] = field
 		}
@@ -61,6 +64,13 @@ func (s *section) add(mapping *yaml.Node, merged bool) {
 		} else {
 			merge.fail("only a map can be merged: name its anchor, as in <<: *defaults")
 		}
+	}
+}
+
+// repeats refuses a second value for one setting, unless it is the same.
+func (v value) repeats(earlier value) {
+	if v.written() == "" || v.written() != earlier.written() {
+		v.fail("it is already set on line %d: remove one of the two", earlier.line)
 	}
 }
 
@@ -124,55 +134,32 @@ func (s *section) requiredItems(key string) []value {
 }
 
 // ignore warns of fields that are known but have no effect here, unless they have been read.
-func (s *section) ignore(why string, keys ...string) {
+func (s *section) ignore(why string, keys ...string) { s.unused(value.warn, why, keys) }
+
+// refuse is like ignore, for fields that another setting makes useless. Which of the two is meant cannot be known.
+func (s *section) refuse(why string, keys ...string) { s.unused(value.fail, why, keys) }
+
+func (s *section) unused(report func(value, string, ...any), why string, keys []string) {
 	for _, key := range keys {
 		if slices.Contains(s.known, key) {
 			continue
 		}
-		if field := s.field(key); slices.Contains(s.keys, key) {
-			field.warn("it has no effect %s: remove it", why)
+		if field := s.field(key); slices.Contains(s.keys, key) && !field.absent() {
+			report(field, "it has no effect %s: remove it", why)
 		}
+	}
+}
+
+// agree reads a field that says again what another has said, and so must say the same.
+func agree[T any](s *section, key string, said T, parse parser[T], other string) {
+	var again T
+	if optional(s, key, &again, parse) && !reflect.DeepEqual(again, said) {
+		s.field(key).fail("it contradicts %s: remove one of the two", other)
 	}
 }
 
 // skipRest gives up on the fields that have not been read.
 func (s *section) skipRest() { s.keys = nil }
-
-func (s *section) warnOfUnknown() {
-	for _, key := range s.keys {
-		if slices.Contains(s.known, key) {
-			continue
-		}
-		field := s.fields[key]
-		switch near, distance := nearest(key, s.known); {
-		case s.name == "" && field.node.Anchor != "": // it is there to be referred to
-		case strings.Contains(key, noBreakSpace):
-			field.warn("unknown field, ignored: replace the no-break spaces (U+00A0) with plain ones")
-		case strings.HasPrefix(key, near+":"):
-			field.warn("unknown field, ignored: put a space after the colon")
-		case distance <= max(2, len(near)/3):
-			field.warn("unknown field, ignored: did you mean %s?", near)
-		default:
-			field.warn("unknown field, ignored (the nearest known one is %s): check its name and indentation", near)
-		}
-	}
-	for _, child := range s.children {
-		child.warnOfUnknown()
-	}
-}
-
-// nearest returns the known name that takes the fewest edits to reach, whatever the case.
-func nearest(name string, known []string) (near string, distance int) {
-	const maxComparedBytes = 100
-	name = strings.ToLower(name[:min(len(name), maxComparedBytes)])
-	distance = math.MaxInt
-	for _, candidate := range known {
-		if edits := levenshtein.ComputeDistance(name, strings.ToLower(candidate)); edits < distance {
-			near, distance = candidate, edits
-		}
-	}
-	return near, distance
-}
 
 // entry is one field of a map whose keys are the user's.
 type entry struct {
@@ -183,13 +170,17 @@ type entry struct {
 // entries reads StateFun's list of one-entry maps, or a plain map.
 func (v value) entries() []entry {
 	var entries []entry
+	first := map[string]value{}
 	for _, item := range v.items() {
 		s := item.section()
 		for i, key := range s.keys {
-			if i > 0 && v.node.Kind == yaml.SequenceNode {
-				s.fields[key].warn("ignored, as only an item's first entry counts: put a dash before it")
+			field := s.fields[key]
+			if earlier, repeated := first[key]; repeated {
+				field.repeats(earlier)
+			} else if i > 0 && v.node.Kind == yaml.SequenceNode {
+				field.fail("an item of this list has one entry, and StateFun ignores any other: put a dash before it")
 			} else {
-				entries = append(entries, entry{key, s.fields[key]})
+				first[key], entries = field, append(entries, entry{key, field})
 			}
 		}
 	}

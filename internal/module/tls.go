@@ -16,13 +16,15 @@ var tlsFields = []string{"trust_cacerts", "verify_hostname", "client_cert", "cli
 
 func tlsOptions(options *section, config *transport.Config) {
 	if config.URL != "" && !hasScheme(config.URL, "https") {
-		options.ignore("unless the URL starts with https://", tlsFields...)
+		options.refuse("unless the URL starts with https://", tlsFields...)
 		return
 	}
 	optional(options, "trust_cacerts", &config.RootCAs, options.file.rootCAs)
-	if optional(options, "verify_hostname", &config.VerifyHostname, boolean) && !config.VerifyHostname && !options.has("trust_cacerts") {
-		options.field("verify_hostname").warn("the name is always checked against the system's roots: add trust_cacerts, or remove it")
+	verify := true
+	if optional(options, "verify_hostname", &verify, boolean) && !verify && !options.has("trust_cacerts") {
+		options.field("verify_hostname").fail("the name is always checked against the system's roots: add trust_cacerts, or remove it")
 	}
+	config.AnyHostname = !verify
 	config.ClientCertificate = clientCertificate(options)
 }
 
@@ -31,8 +33,8 @@ func clientCertificate(options *section) *tls.Certificate {
 	errorsBefore := len(options.file.errors)
 	hasCertificate := optional(options, "client_cert", &certificates, options.file.pemFile)
 	hasKey := optional(options, "client_key", &key, options.file.pemFile)
-	if !hasCertificate && !hasKey {
-		options.ignore("without client_key", "client_key_password")
+	if !hasCertificate && !hasKey && len(options.file.errors) == errorsBefore {
+		options.refuse("without client_key", "client_key_password")
 		return nil
 	}
 	optional(options, "client_key_password", &password, options.file.passwordFile)

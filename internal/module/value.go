@@ -38,7 +38,8 @@ func (v value) absent() bool { return v.node == nil || isNull(v.node) }
 func (v value) text() (text string, ok bool) {
 	if v.absent() {
 		if v.node != nil && v.node.Anchor != "" {
-			v.warn("it is an anchor with nothing after it: quote a value that starts with &")
+			v.fail("it is an anchor with nothing after it: quote a value that starts with &")
+			return "", false
 		}
 		return "", true
 	}
@@ -47,7 +48,8 @@ func (v value) text() (text string, ok bool) {
 		return "", false
 	}
 	if v.node.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!timestamp"}, v.node.ShortTag()) {
-		v.warn("its YAML tag is ignored: write ${NAME} for a variable, and quote a value that starts with !")
+		v.fail("it has a YAML tag, which nothing here acts on: write ${NAME} for a variable, and quote a value that starts with !")
+		return "", false
 	}
 	if strings.ContainsAny(strings.TrimSpace(v.node.Value), noBreakSpace+"“”‘’") {
 		v.warn("a no-break space or a curly quote counts as part of the value: if it came from a web page, retype it")

@@ -6,40 +6,49 @@ import (
 )
 
 // reference matches the escape $${, ${NAME} and ${NAME:-default}. A default may hold one level of braces, as
-// in {function.name} or ${OTHER}. Anything else, such as Kafka's ${file:/path:key}, is plain text.
-var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-(?:[^{}]|\{[^{}]*\})*)?\}`)
-
-// hasUnsetVariable reports text that has had its warning, and whose form cannot be checked.
-func hasUnsetVariable(text string) bool { return strings.Contains(text, "${") }
+// in {function.name} or ${OTHER}. Its last case is a reference in another program's form, such as ${file:/path:key}.
+var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-(?:[^{}]|\{[^{}]*\})*)?\}|\$\{[^{}]*\}`)
 
 // substitute replaces variables in one parsed value, so what they hold is never read as YAML.
 func (v value) substitute(text string) (result string, ok bool) {
 	if !strings.Contains(text, "${") {
 		return text, true
 	}
+	errorsBefore := len(v.file.errors)
 	result = reference.ReplaceAllStringFunc(text, func(match string) string {
-		if match == "$${" {
-			return "${"
+		if content := v.expand(match); v.file.room >= 0 {
+			return content
 		}
-		name, fallback, hasFallback := strings.Cut(match[len("${"):len(match)-1], ":-")
-		content, set := v.file.lookupEnv(name)
-		switch {
-		case content == "" && hasFallback:
-			content, _ = v.substitute(fallback)
-		case !set:
-			v.warn("the variable %.100s is not set, so it stays as written: set it, or give it a default with :-", name)
-			return match
-		default:
-			v.file.room -= len(content)
-		}
-		if v.file.room < 0 {
-			return ""
-		}
-		return content
+		return ""
 	})
 	if v.file.room < 0 {
 		v.fail("with its variables replaced, the file is over the limit of 4 MiB: shorten them")
+	}
+	if len(v.file.errors) > errorsBefore {
 		return "", false
 	}
 	return result, true
+}
+
+func (v value) expand(match string) string {
+	if match == "$${" {
+		return "${"
+	}
+	parts := reference.FindStringSubmatch(match)
+	name, fallback := parts[1], parts[2]
+	if name == "" {
+		// The text is not repeated, since it could be part of a password.
+		v.fail("it has a ${...} that is not a variable: write ${NAME} or ${NAME:-default}, or $${ for the text itself")
+		return ""
+	}
+	content, set := v.file.lookupEnv(name)
+	switch {
+	case content == "" && fallback != "":
+		content, _ = v.substitute(strings.TrimPrefix(fallback, ":-"))
+	case !set:
+		v.fail("the variable %.100s is not set: set it, give it a default as in ${%.100[1]s:-default}, or write $${ for the text itself", name)
+	default:
+		v.file.room -= len(content)
+	}
+	return content
 }

@@ -18,7 +18,7 @@ func TestTokensGuardEveryPortAndStayWithTheWorker(t *testing.T) {
 	t.Parallel()
 	app := workertest.Prepare(t)
 	app.Config.Environment = append(app.Config.Environment, "MINE=mine", "STATEFUN_REDIS=hidden-redis",
-		"STATEFUN_API_TOKEN=hidden-api\n", "STATEFUN_READ_TOKEN=hidden-read", "STATEFUN_ADMIN_TOKEN=hidden-admin")
+		"STATEFUN_API_TOKEN=hidden-api\n", "STATEFUN_READ_TOKEN=hidden-read", "STATEFUN_ADMIN_TOKEN=hidden-admin", "STATEFUN_METRICS_TOKEN=hidden-metrics")
 	app.Config.Command = []string{"sh", "-c", "env; echo the end; exec sleep 600"}
 	w := app.Start(t)
 	bearer := func(role string) string { return "Authorization: Bearer hidden-" + role }
@@ -27,9 +27,11 @@ func TestTokensGuardEveryPortAndStayWithTheWorker(t *testing.T) {
 	w.Do(t, "POST /v1/call/test/echo/a", "hi", bearer("api")).WantBody("hi")
 	w.Do(t, "GET /metrics", "", bearer("api")).Want(403)
 	w.Do(t, "GET /metrics", "", bearer("read")).Want(200, "statefun_ready 1")
+	w.Do(t, "GET /v1/state/test/echo/a", "", bearer("metrics")).Want(403)
 	w.Do(t, "POST /v1/pause/test/echo/a", "", bearer("admin")).Want(204)
 	for url, line := range map[string]string{w.IngressURL: "PUT /test/count/a", w.EgressURL: "GET /news"} {
 		workertest.Request(t, url, line, "", "Content-Type: text/plain").Want(401)
+		workertest.Request(t, url, line, "", "Content-Type: text/plain", bearer("metrics")).Want(403)
 		workertest.Request(t, url, line, "", "Content-Type: text/plain", bearer("api")).Want(200)
 	}
 

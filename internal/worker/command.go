@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -38,9 +39,14 @@ type command struct {
 	logger   *slog.Logger
 }
 
-func startCommand(config *Config) (*command, error) {
+// startCommand takes the variables that hold the module's credentials.
+func startCommand(config *Config, secretVariables ...string) (*command, error) {
 	c := &command{process: groupLeader(config.Command[0], config.Command[1:]...), exited: make(chan struct{}), logger: config.Logger}
-	c.process.Env = config.commandEnvironment()
+	c.process.Env = config.commandEnvironment(secretVariables)
+	if len(secretVariables) > 0 {
+		c.logger.Info("the command does not inherit the module's credentials: pass any that it needs under another name too",
+			"variables", strings.Join(secretVariables, " "))
+	}
 	c.process.Stdout, c.process.Stderr = config.Stdout, config.Stderr
 	// A child that outlives the command may keep its output open.
 	c.process.WaitDelay = 100 * time.Millisecond

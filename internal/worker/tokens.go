@@ -11,12 +11,13 @@ import (
 
 // Tokens have no flags, since every user of a machine can read a command line.
 const (
-	apiTokenVariable   = "STATEFUN_API_TOKEN"
-	readTokenVariable  = "STATEFUN_READ_TOKEN"
-	adminTokenVariable = "STATEFUN_ADMIN_TOKEN"
+	apiTokenVariable     = "STATEFUN_API_TOKEN"
+	readTokenVariable    = "STATEFUN_READ_TOKEN"
+	adminTokenVariable   = "STATEFUN_ADMIN_TOKEN"
+	metricsTokenVariable = "STATEFUN_METRICS_TOKEN"
 )
 
-var tokenVariables = []string{apiTokenVariable, readTokenVariable, adminTokenVariable}
+var tokenVariables = []string{apiTokenVariable, readTokenVariable, adminTokenVariable, metricsTokenVariable}
 
 // token leaves out the line break that a secret made from a file tends to end with.
 func (c *Config) token(variable string) string {
@@ -25,7 +26,9 @@ func (c *Config) token(variable string) string {
 }
 
 func (c *Config) tokens() api.Tokens {
-	return api.Tokens{API: c.token(apiTokenVariable), Read: c.token(readTokenVariable), Admin: c.token(adminTokenVariable)}
+	return api.Tokens{
+		API: c.token(apiTokenVariable), Read: c.token(readTokenVariable), Admin: c.token(adminTokenVariable), Metrics: c.token(metricsTokenVariable),
+	}
 }
 
 // tokenForCalls names the variable whose token a call should bring, or is empty if it needs none.
@@ -67,11 +70,11 @@ func (c *Config) checkExposure(ip net.IP) error {
 		"set %s, listen on 127.0.0.1, or add --insecure if the network is trusted", c.Listen, adminTokenVariable)
 }
 
-// commandEnvironment leaves out what would let the functions past the worker's checks.
-func (c *Config) commandEnvironment() []string {
+// commandEnvironment leaves out what would let the functions past the worker's checks, and the module's secrets.
+func (c *Config) commandEnvironment(secretVariables []string) []string {
 	// It is never nil, which would mean the whole of this process's.
 	return slices.DeleteFunc(append([]string{}, c.Environment...), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(tokenVariables, name) || name == "STATEFUN_REDIS"
+		return slices.Contains(tokenVariables, name) || name == "STATEFUN_REDIS" || slices.Contains(secretVariables, name)
 	})
 }

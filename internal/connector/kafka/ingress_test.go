@@ -128,23 +128,24 @@ func TestBadRecordsBecomeDeadLetters(t *testing.T) {
 		&kgo.Record{Topic: topic, Key: []byte{}, Value: []byte("1")},
 		&kgo.Record{Topic: topic, Key: []byte("\xff\xfe-\xe2\x82"), Value: []byte("2")},
 		&kgo.Record{Topic: topic, Key: []byte("empty"), Value: []byte{}},
+		&kgo.Record{Topic: topic, Key: []byte("a"), Value: []byte("3"), Headers: []kgo.RecordHeader{{Key: "\xff"}}},
 	)
-	a := start(t, ingressOf(cluster, topic, fromEarliest))
-	equal(t, byID(a.seen(3)), map[string]string{"": "1", "\uFFFD\uFFFD-\uFFFD": "2", "empty": ""})
-	reasons := fmt.Sprint(a.deadLetters(3))
+	a := start(t, ingressOf(cluster, topic, fromEarliest, "forwardHeaders: true"))
+	equal(t, byID(a.seen(2)), map[string]string{"": "1", "empty": ""})
+	reasons := fmt.Sprint(a.deadLetters(5))
 	for offset, cause := range []string{"the record has no key", "the record has no value", ""} {
 		mentions(t, reasons, fmt.Sprintf("Kafka topic %s, partition 0, offset %d: %s", topic, offset, cause))
 	}
-	mentions(t, reasons, "limit of 4 KiB")
+	mentions(t, reasons, "limit of 4 KiB", "fffe2de282", "set the topic's keyEncoding", `the header name "\xff" is not UTF-8`)
 }
 
 func TestEveryTargetGetsTheRecordAndItsHeadersIfAsked(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Start(t)
 	topic := cluster.NewTopic(1)
-	headers := []kgo.RecordHeader{{Key: "h", Value: []byte("1")}, {Key: "h", Value: []byte{}}, {Key: "\xff"}}
+	headers := []kgo.RecordHeader{{Key: "h", Value: []byte("1")}, {Key: "h", Value: []byte{}}, {Key: "é"}}
 	cluster.Produce(&kgo.Record{Topic: topic, Key: []byte("a"), Value: []byte("v"), Headers: headers})
-	for forward, want := range map[bool][]string{false: nil, true: {"h 1 true", "h  true", "\uFFFD  false"}} {
+	for forward, want := range map[bool][]string{false: nil, true: {"h 1 true", "h  true", "é  false"}} {
 		text := ingressOf(cluster, topic, fromEarliest, fmt.Sprint("forwardHeaders: ", forward))
 		var targets []string
 		for _, m := range start(t, strings.Replace(text, "[test/sink]", "[test/sink, test/other]", 1)).seen(2) {
@@ -169,11 +170,11 @@ func TestIsolationLevel(t *testing.T) {
 		must(t, writer.ProduceSync(t.Context(), records(topic, 0, "a", value)...).FirstErr())
 		must(t, writer.EndTransaction(t.Context(), value == "kept"))
 	}
-	committed := start(t, ingressOf(cluster, topic, fromEarliest)+"  - isolation.level: read_committed\n")
+	committed := start(t, ingressOf(cluster, topic, fromEarliest))
 	awaitGroup(t, cluster, topic, map[int32]int64{0: 4})
 	committed.wantSeen(map[string]string{"a": "kept"})
 	eventually(t, "the count", func() bool { return committed.Report().Records == 1 && committed.Report().LagRecords == 0 })
-	start(t, ingressOf(cluster, topic, fromEarliest)).wantSeen(map[string]string{"a": "kept aborted"})
+	start(t, ingressOf(cluster, topic, fromEarliest)+"  - isolation.level: read_uncommitted\n").wantSeen(map[string]string{"a": "kept aborted"})
 }
 
 func TestAFullTargetHoldsUpOnlyItsPartition(t *testing.T) {

@@ -2,17 +2,18 @@ package kafka
 
 import (
 	"context"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/internal/connector"
+	"github.com/statefun-go/statefun/internal/module"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 )
@@ -132,8 +133,10 @@ func (r *reader) commit(ctx context.Context, after position, arrivals []dispatch
 }
 
 func (r *reader) appendArrivals(ctx context.Context, arrivals []dispatcher.Arrival, record *kgo.Record) []dispatcher.Arrival {
+	id, defect := idOf(record.Key, r.topic.spec.KeyEncodings[r.topic.Name])
 	arrival := dispatcher.Arrival{
-		Target:   protocol.Address{ID: idOf(record.Key)},
+		Target:   protocol.Address{ID: id},
+		Defect:   defect,
 		Argument: &pb.TypedValue{Typename: r.topic.ValueType, HasValue: true, Value: record.Value},
 		Source:   r.source + strconv.FormatInt(record.Offset, 10),
 	}
@@ -149,7 +152,10 @@ func (r *reader) appendArrivals(ctx context.Context, arrivals []dispatcher.Arriv
 			parent = string(header.Value)
 		}
 		if r.topic.spec.ForwardHeaders[r.topic.Name] {
-			forwarded := &pb.Header{Key: strings.ToValidUTF8(header.Key, "\uFFFD"), Value: header.Value, HasValue: header.Value != nil}
+			if !utf8.ValidString(header.Key) {
+				arrival.Defect = fmt.Sprintf("the header name %.100q is not UTF-8: correct its producer, or turn forwardHeaders off", header.Key)
+			}
+			forwarded := &pb.Header{Key: header.Key, Value: header.Value, HasValue: header.Value != nil}
 			arrival.Argument.Headers = append(arrival.Argument.Headers, forwarded)
 		}
 	}
@@ -164,12 +170,23 @@ func (r *reader) appendArrivals(ctx context.Context, arrivals []dispatcher.Arriv
 	return arrivals
 }
 
-// idOf reads a key as StateFun does, with U+FFFD for each broken sequence.
-func idOf(key []byte) string {
-	if !utf8.Valid(key) {
-		key, _ = unicode.UTF8.NewDecoder().Bytes(key) // It replaces what it cannot read.
+// idOf never gives two keys one id. A key that does not fit the encoding has a defect, and comes back in
+// hexadecimal, so that its dead letter keeps all of it.
+func idOf(key []byte, encoding module.KeyEncoding) (id, defect string) {
+	const longBytes = 8
+	switch {
+	case encoding == module.HexKeys:
+	case encoding == module.LongKeys && len(key) == longBytes:
+		return strconv.FormatInt(int64(binary.BigEndian.Uint64(key)), 10), ""
+	case encoding == module.LongKeys:
+		defect = fmt.Sprintf("the key, shown here in hexadecimal, has %d bytes, and the topic's keyEncoding is long, which takes 8: "+
+			"correct its producer, or set keyEncoding to text or hex", len(key))
+	case utf8.Valid(key):
+		return string(key), ""
+	default:
+		defect = "the key, shown here in hexadecimal, is not UTF-8: set the topic's keyEncoding to long if Java's LongSerializer wrote it, or else to hex"
 	}
-	return string(key)
+	return hex.EncodeToString(key), defect
 }
 
 // sizeOf is a little more than a record takes in a batch of its own.

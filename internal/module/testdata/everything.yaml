@@ -45,12 +45,12 @@ spec:
       - orders/0: 91
       - orders/1: 9007199254740993
   properties:
-    - bootstrap.servers: replaced:9092
-    - fetch.min.bytes: 1
+    - bootstrap.servers: broker:9092
     - fetch.min.bytes: 64
   topics:
     - topic: orders
       valueType: shop/Order
+      keyEncoding: long
       targets:
         - shop/cart
         - shop/stock
