@@ -25,8 +25,8 @@ func TestStopAtASavepointAndRestoreElsewhere(t *testing.T) {
 	w := workertest.Start(t)
 	sh, file := shellFor(t, w), filepath.Join(t.TempDir(), "app.savepoint")
 	sh.run("call test/echo/a hello --idempotency-key k", 0)
-	sh.run("send test/echo/a later --delay 1h", 0)
-	sh.run("send test/failing/b waits", 0)
+	sh.run("send test/echo/a later --delay 1h --idempotency-key l", 0)
+	sh.run("send test/failing/b waits --idempotency-key m", 0)
 	sh.run("savepoint --stop --json "+file, 0, `"partitions":4`, `"stopped":true`)
 	if err := w.Wait(); err != nil {
 		t.Fatal(err)
@@ -40,7 +40,7 @@ func TestStopAtASavepointAndRestoreElsewhere(t *testing.T) {
 
 	var stdout, stderr workertest.Output
 	execute(t.Context(), []string{"export", file}, process{nil, &stdout, &stderr, nil})
-	if want := "Exported 1 state value and 1 timer.\nLeft out: 1 waiting message, 1 idempotency key, 1 reply slot."; !strings.Contains(stderr.String(), want) {
+	if want := "Exported 1 state value and 1 timer.\nLeft out: 1 waiting message, 3 idempotency keys, 1 reply slot."; !strings.Contains(stderr.String(), want) {
 		t.Errorf("export said %q", &stderr)
 	}
 	sh.run("export "+file+" -o "+file, exitUsage, "would replace")
