@@ -53,10 +53,7 @@ const maxKafkaBytes = 1 << 29
 func kafkaProperties(spec *section) *section {
 	field := spec.field("properties")
 	spec.properties = &section{value: field, present: true, fields: map[string]value{}}
-	for _, property := range field.entries() {
-		if secretProperty.MatchString(property.key) {
-			property.value.markSecret()
-		}
+	for _, property := range field.propertyEntries() {
 		spec.properties.keys, spec.properties.fields[property.key] = append(spec.properties.keys, property.key), property.value
 	}
 	return spec.properties

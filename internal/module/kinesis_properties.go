@@ -22,10 +22,7 @@ type clientProperties struct {
 
 func readClientProperties(spec *section) *clientProperties {
 	c := &clientProperties{field: spec.field("clientConfigProperties"), unread: map[string]entry{}}
-	for _, property := range c.field.entries() {
-		if secretProperty.MatchString(property.key) {
-			property.value.markSecret()
-		}
+	for _, property := range c.field.propertyEntries() {
 		c.unread[strings.TrimPrefix(strings.ToLower(property.key), "aws.clientconfig.")] = property
 	}
 	return c

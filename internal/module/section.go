@@ -168,19 +168,39 @@ type entry struct {
 }
 
 // entries reads StateFun's list of one-entry maps, or a plain map.
-func (v value) entries() []entry {
-	var entries []entry
-	first := map[string]value{}
+func (v value) entries() []entry { return v.entriesWhere(func(string) bool { return true }) }
+
+// propertyEntries is like entries, but lets a property that only tunes a client be replaced or ignored, as StateFun does.
+func (v value) propertyEntries() []entry {
+	entries := v.entriesWhere(func(key string) bool {
+		return slices.ContainsFunc(guarded, func(name string) bool { return distance(key, name) <= 2 })
+	})
+	for _, property := range entries {
+		if secretProperty.MatchString(property.key) {
+			property.value.markSecret()
+		}
+	}
+	return entries
+}
+
+// entriesWhere refuses to drop an entry that matters.
+func (v value) entriesWhere(matters func(key string) bool) (entries []entry) {
+	places := map[string]int{}
 	for _, item := range v.items() {
 		s := item.section()
 		for i, key := range s.keys {
 			field := s.fields[key]
-			if earlier, repeated := first[key]; repeated {
-				field.repeats(earlier)
-			} else if i > 0 && v.node.Kind == yaml.SequenceNode {
-				field.fail("an item of this list has one entry, and StateFun ignores any other: put a dash before it")
-			} else {
-				first[key], entries = field, append(entries, entry{key, field})
+			switch at, repeated := places[key]; {
+			case i > 0 && v.node.Kind == yaml.SequenceNode && matters(key):
+				field.fail("only an item's first entry counts: put a dash before this one")
+			case i > 0 && v.node.Kind == yaml.SequenceNode:
+				field.warn("ignored, as only an item's first entry counts: put a dash before it")
+			case repeated && matters(key):
+				field.repeats(entries[at].value)
+			case repeated:
+				entries[at].value = field
+			default:
+				places[key], entries = len(entries), append(entries, entry{key, field})
 			}
 		}
 	}

@@ -41,7 +41,7 @@ func TestAModuleThatWouldNotDoWhatItSaysIsRefused(t *testing.T) {
 		{component("kafka.v1/egress", egressSpec+"propertes: []"), "7: …did you mean properties?"},
 		{component("kafka.v1/ingress", kafkaSpec+"startPosition: {}"), "7: …did you mean startupPosition?"},
 		{component("kafka.v1/ingress", kafkaSpec+"keyEncoding: long"), "7: …under spec.topics[0]?"},
-		{component("kafka.v1/ingress", kafkaSpec+"properties: [{client.id: b, security.protocol: SSL}]"), "7: …put a dash before it"},
+		{component("kafka.v1/ingress", kafkaSpec+"properties: [{client.id: b, security.protocol: SSL}]"), "7: …put a dash before this one"},
 		{ingressWith("securty.protocol: SSL"), "12: …unknown property: did you mean security.protocol?"},
 		{ingressWith("SECURITY_PROTOCOL: SSL"), "12: …did you mean security.protocol?"},
 		{ingressWith("consumer.isolation.level: read_committed"), "12: …did you mean isolation.level?"},
@@ -112,6 +112,8 @@ func TestWhatStateFunIgnoresOrPassesOnHarmlesslyStillLoads(t *testing.T) {
 	} {
 		mustLoad(t, text)
 	}
+	equal(t, mustLoad(t, ingressWith("max.poll.records: 1", "max.poll.records: 2")).KafkaIngresses[0].Consumer.BatchRecords, 2)
+	wantLines(t, Errors(mustLoad(t, ingressWith("{client.id: b, linger.ms: 1}")).Warnings), "12: …put a dash before it")
 }
 
 func TestVariablesThatHoldCredentialsAreKnown(t *testing.T) {

@@ -15,7 +15,7 @@ var guarded = slices.Concat(tlsFields, sslProperties, saslProperties, strings.Fi
 	endpoints ingresses egresses
 	transport headers retry maxAttempts
 	topics streams targets keyEncoding forwardHeaders startupPosition autoOffsetResetPosition deliverySemantic
-	properties security.protocol isolation.level auto.offset.reset acks enable.idempotence transactional.id
+	properties bootstrap.servers group.id security.protocol isolation.level auto.offset.reset acks enable.idempotence transactional.id
 	clientConfigProperties awsRegion awsCredentials profilePath
 	VerifyCertificate ProxyHost Region aws.region aws.endpoint KinesisEndpoint`))
 
