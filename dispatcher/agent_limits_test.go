@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/statefun-go/statefun/dispatcher"
 )
 
 func TestProbesGoRoundAmongTasks(t *testing.T) {
@@ -70,7 +72,7 @@ func TestResumingWakesARunAtOnce(t *testing.T) {
 		a.flush()
 		want(t, "attempts after resuming the address", len(g.ran("research", "flaky")), 2)
 
-		a.must(a.PauseFunction(t.Context(), reviewType))
+		want(t, "calls in flight", wantAs[*dispatcher.InFlightError](t, a.PauseFunction(t.Context(), reviewType)).Calls, 1)
 		pass(time.Hour)
 		a.must(a.ResumeFunction(t.Context(), reviewType))
 		a.flush()

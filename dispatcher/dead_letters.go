@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/engine"
@@ -95,15 +96,18 @@ func (d *Dispatcher) DeleteDeadLetters(ctx context.Context, function protocol.Ty
 func (d *Dispatcher) clearLetters(ctx context.Context, function protocol.TypeName, retry bool) (cleared Cleared, err error) {
 	defer d.recoverDamageUnlocked(&err)
 	const pageKeys = 256
-	span := rows.Prefixed(rows.DeadLetters, pageKeys)
-	// Those that fail again come after this, so none is retried twice.
-	span.To = rows.DeadLetterKey(time.Now().UnixMilli()+1, 0, 0, protocol.TypeName{})
-	if !pause(ctx, time.Millisecond) {
-		return cleared, unavailable(context.Cause(ctx))
+	// Those that fail again get later numbers, so none is retried twice. Times would not do, as they are each owner's own.
+	counters, err := askAll(d.everyPartition(), func(number int) (*peerpb.Response, error) {
+		return d.query(ctx, &peerpb.Request{Partition: uint32(number), Operation: &peerpb.Request_Get{Get: []byte(rows.CountersKey)}})
+	})
+	last := make([]uint64, len(counters))
+	for number, response := range counters {
+		last[number] = rows.Decode(response.GetData(), &rows.Counters{}).GetSequence()
 	}
-	for span.From != "" && err == nil {
+	for span := rows.Prefixed(rows.DeadLetters, pageKeys); span.From != "" && err == nil; {
 		var keys []placedKey
 		if keys, span.From, err = d.scan(ctx, span); err == nil {
+			keys = slices.DeleteFunc(keys, func(placed placedKey) bool { return rows.DeadLetterSequence(placed.key) > last[placed.partition] })
 			err = d.clearPage(ctx, keys, function, retry, &cleared)
 		}
 	}

@@ -17,7 +17,11 @@ var (
 	ErrUnavailable = partition.ErrUnavailable
 	ErrNotFound    = partition.ErrNotFound
 	ErrConflict    = partition.ErrConflict
+	ErrStale       = partition.ErrStale
 )
+
+// ErrUncertain is the one [ErrUnavailable] after which an operator's change may have been made, in whole or in part.
+var ErrUncertain = fmt.Errorf("%w: it is not known whether the change was made", ErrUnavailable)
 
 // ErrSavepointFailed means that a savepoint must be taken again. The application goes on.
 var ErrSavepointFailed = partition.ErrSavepointFailed
@@ -31,6 +35,8 @@ type (
 	PendingError = partition.PendingError
 	// DeadLetterError says that a call's message became a dead letter.
 	DeadLetterError = partition.DeadLetterError
+	// StillPausedError says that a resume or a retry was made, and that pauses still keep the messages waiting.
+	StillPausedError = partition.StillPausedError
 )
 
 // SubmissionError names the submission for which a whole bulk send was refused.
@@ -49,5 +55,5 @@ type UncertainError struct {
 }
 
 func (e *UncertainError) Error() string {
-	return fmt.Sprintf("it is not known whether everything was accepted (%v): send it again, with idempotency keys so that nothing is repeated", e.Cause)
+	return fmt.Sprintf("it is not known whether everything was accepted (%v). A repeat is safe only under the same idempotency key", e.Cause)
 }

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 
+	"github.com/statefun-go/statefun/dispatcher/engine"
 	"github.com/statefun-go/statefun/dispatcher/partition"
 	"github.com/statefun-go/statefun/dispatcher/peerpb"
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -29,7 +30,7 @@ func (d *Dispatcher) Take(ctx context.Context, queue string) (protocol.Value, bo
 	if ctx.Err() != nil {
 		return protocol.Value{}, false, unavailable(context.Cause(ctx))
 	}
-	operation := &peerpb.Request_Take{Take: []byte(rows.KeyOf(address))}
+	operation := &peerpb.Request_Take{Take: &peerpb.Take{Queue: []byte(rows.KeyOf(address))}}
 	response, err := d.query(ctx, &peerpb.Request{Partition: d.partitionOf(address), Operation: operation})
 	return valueOf(response.GetValue()), response.GetFound(), err
 }
@@ -48,4 +49,10 @@ func (d *Dispatcher) Settle(ctx context.Context) error {
 		return d.query(ctx, &peerpb.Request{Partition: uint32(number), Operation: &peerpb.Request_Settle{Settle: true}})
 	})
 	return err
+}
+
+func (s *service) take(t *engine.Tenure, take *peerpb.Take) {
+	t.Take(rows.AddressKey(take.GetQueue()), func(record protocol.Value, found bool) {
+		s.answer(&peerpb.Response{Value: peerValue(record), Found: found})
+	})
 }

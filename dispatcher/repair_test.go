@@ -48,7 +48,6 @@ func TestARepairGoesAheadOfACallThatHangs(t *testing.T) {
 		"edit":  {func(a *app) error { return a.PutValue(a.t.Context(), cart("1"), seen, text("new")) }, []string{"new", "hangs", "b"}},
 		"skip":  {func(a *app) error { return a.Skip(a.t.Context(), cart("1")) }, []string{"old", "b"}},
 		"purge": {func(a *app) error { return a.Purge(a.t.Context(), cart("1")) }, nil},
-		"pause": {func(a *app) error { return a.Pause(a.t.Context(), cart("1")) }, []string{"old", "hangs", "b"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withApp(t, func(t *testing.T, a *app) {
@@ -61,7 +60,9 @@ func TestARepairGoesAheadOfACallThatHangs(t *testing.T) {
 				want(t, "wait", time.Since(began), 5*time.Second)
 				pass(time.Hour)
 				a.wantApplied(cart("1"), c.applied...)
-				want(t, "most calls at once", a.carts.peakInFlight(), 1)
+				if runs := a.carts.runs("1"); len(runs) > 2 {
+					want(t, "the next call's wait for the void one", runs[2].at.Sub(runs[1].at), time.Minute)
+				}
 				want(t, "backlog", a.status().Backlog, 0)
 			})
 		})

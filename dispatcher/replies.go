@@ -25,7 +25,7 @@ func (d *Dispatcher) Call(ctx context.Context, s Submission, timeout time.Durati
 	if err := d.Ready(); err != nil {
 		return protocol.Value{}, err
 	}
-	await := &peerpb.Await{Private: s.IdempotencyKey == ""}
+	await := &peerpb.Await{Keeping: uint32(s.Keeping())}
 	submit := &peerpb.Submit{Entries: []*peerpb.Entry{peerEntry(partition.NewCall(s, rand.Text()))}, Await: await}
 	request := &peerpb.Request{Partition: d.partitionOf(s.Target), Operation: &peerpb.Request_Submit{Submit: submit}}
 	reply, err := d.await(ctx, request, await, timeout)
@@ -73,13 +73,11 @@ func (d *Dispatcher) await(ctx context.Context, request *peerpb.Request, await *
 
 func (s *service) wait(await *peerpb.Await) *partition.Waiter {
 	s.patience = time.Duration(await.GetTimeoutNanos())
-	waiter := &partition.Waiter{Deliver: func(value protocol.Value, err error) {
+	waiter := &partition.Waiter{Keeping: partition.Keeping(await.GetKeeping()), Deliver: func(value protocol.Value, err error) {
 		s.outcomes <- outcome{&peerpb.Response{Value: peerValue(value)}, err}
 	}}
-	if await.GetPrivate() && s.remote {
+	if waiter.Keeping == partition.DropSlot && s.remote {
 		waiter.Keeping = partition.KeepBriefly
-	} else if await.GetPrivate() {
-		waiter.Keeping = partition.DropSlot
 	}
 	s.impatience = func() { s.owned.tenure.Expire(waiter) }
 	return waiter

@@ -92,7 +92,7 @@ func (d *Dispatcher) query(ctx context.Context, request *peerpb.Request) (*peerp
 func (d *Dispatcher) change(ctx context.Context, request *peerpb.Request) (*peerpb.Response, error) {
 	response, err := d.route(ctx, request)
 	if isUncertain(err) {
-		return nil, fmt.Errorf("%w: it is not known whether the change was made (%s). Look before you repeat it", ErrUnavailable, err.Error())
+		return nil, fmt.Errorf("%w (%s). Look before you repeat it", ErrUncertain, err.Error())
 	}
 	return response, err
 }
@@ -128,7 +128,7 @@ func (d *Dispatcher) findOwner(ctx context.Context, request *peerpb.Request) (*p
 			if doubt = err; !repeatable(request) {
 				return nil, doubt
 			}
-		case doubt != nil && (errors.Is(err, ErrUnavailable) || errors.Is(err, ErrBacklogFull)):
+		case doubt != nil && (errors.Is(err, ErrUnavailable) || errors.Is(err, ErrBacklogFull) || errors.Is(err, ErrNoEndpoint)):
 			// The earlier attempt may yet get through.
 			return nil, doubt
 		case !errors.Is(err, errNotHere) && !errors.Is(err, ErrNotSent):
@@ -167,9 +167,15 @@ func (d *Dispatcher) errNoOwner(request *peerpb.Request, last error) error {
 // repeatable reports whether a request may be made again when it is not known to have failed.
 func repeatable(request *peerpb.Request) bool {
 	if submit := request.GetSubmit(); submit != nil {
-		return submit.GetToken() != ""
+		return submit.GetToken() != "" || hasBriefKey(submit)
 	}
 	return request.GetTake() == nil && request.GetSavepoint() == nil && request.GetRepair() == nil && request.GetLetters() == nil
+}
+
+// hasBriefKey reports whether a key covers all of a submit, and is sure to be kept as long as a token would be.
+func hasBriefKey(submit *peerpb.Submit) bool {
+	entries := submit.GetEntries()
+	return submit.GetWhole().GetBriefKey() || (len(entries) == 1 && entries[0].GetBriefKey())
 }
 
 // tooLateToRepeat reads the wall clock too, which goes on while a machine is suspended.
@@ -178,7 +184,7 @@ func tooLateToRepeat(began time.Time) bool {
 }
 
 func (d *Dispatcher) forward(ctx context.Context, request *peerpb.Request) (*peerpb.Response, error) {
-	if submit := request.GetSubmit(); submit != nil && submit.GetToken() == "" {
+	if submit := request.GetSubmit(); submit != nil && !repeatable(request) {
 		submit.Token = rand.Text()
 	}
 	encoded, err := proto.Marshal(request)

@@ -12,7 +12,6 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/partition"
 	"github.com/statefun-go/statefun/dispatcher/peerpb"
 	"github.com/statefun-go/statefun/dispatcher/rows"
-	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
 )
 
@@ -140,9 +139,7 @@ func (s *service) begin(t *engine.Tenure, request *peerpb.Request) {
 	case *peerpb.Request_ReadState:
 		t.ReadState(rows.AddressKey(operation.ReadState), s.answerValues)
 	case *peerpb.Request_Take:
-		t.Take(rows.AddressKey(operation.Take), func(record protocol.Value, found bool) {
-			s.answer(&peerpb.Response{Value: peerValue(record), Found: found})
-		})
+		s.take(t, operation.Take)
 	case *peerpb.Request_Scan:
 		scan := operation.Scan
 		t.Scan(state.Range{From: string(scan.GetFrom()), To: string(scan.GetTo()), Limit: int(scan.GetLimit())}, s.answerPage)
@@ -157,6 +154,8 @@ func (s *service) begin(t *engine.Tenure, request *peerpb.Request) {
 		s.repair(t, operation.Repair)
 	case *peerpb.Request_PauseFunction:
 		s.pauseFunction(t, operation.PauseFunction)
+	case *peerpb.Request_InFlight:
+		s.countInFlight(t, operation.InFlight)
 	case *peerpb.Request_Letters:
 		s.clearLetters(t, operation.Letters)
 	case *peerpb.Request_ReadRun:
@@ -177,7 +176,7 @@ func (s *service) begin(t *engine.Tenure, request *peerpb.Request) {
 }
 
 func (s *service) submit(t *engine.Tenure, submit *peerpb.Submit) {
-	intake := partition.Intake{Admission: partition.Admission(submit.GetAdmission()), Token: submit.GetToken()}
+	intake := partition.Intake{Admission: partition.Admission(submit.GetAdmission()), Token: submit.GetToken(), Whole: entryOf(submit.GetWhole())}
 	intake.Entries = make([]partition.Entry, len(submit.GetEntries()))
 	for i, entry := range submit.GetEntries() {
 		intake.Entries[i] = entryOf(entry)

@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,14 +22,14 @@ func valueOf(value *peerpb.Value) protocol.Value {
 func peerEntry(entry partition.Entry) *peerpb.Entry {
 	return &peerpb.Entry{
 		Envelope: entry.Envelope, DelayMillis: entry.DelayMillis,
-		IdempotencyKey: []byte(entry.IdempotencyKey), Digest: entry.Digest, ReplyId: entry.ReplyID,
+		IdempotencyKey: []byte(entry.IdempotencyKey), Digest: entry.Digest, ReplyId: entry.ReplyID, BriefKey: entry.BriefKey,
 	}
 }
 
 func entryOf(entry *peerpb.Entry) partition.Entry {
 	return partition.Entry{
 		Envelope: entry.GetEnvelope(), DelayMillis: entry.GetDelayMillis(),
-		IdempotencyKey: string(entry.GetIdempotencyKey()), Digest: entry.GetDigest(), ReplyID: entry.GetReplyId(),
+		IdempotencyKey: string(entry.GetIdempotencyKey()), Digest: entry.GetDigest(), ReplyID: entry.GetReplyId(), BriefKey: entry.GetBriefKey(),
 	}
 }
 
@@ -68,6 +69,7 @@ var refusalKinds = map[peerpb.Refusal_Kind]error{
 	peerpb.Refusal_NOT_FOUND:        ErrNotFound,
 	peerpb.Refusal_INVALID:          ErrInvalid,
 	peerpb.Refusal_CONFLICT:         ErrConflict,
+	peerpb.Refusal_STALE:            ErrStale,
 }
 
 func refusalOf(err error) *peerpb.Refusal {
@@ -79,6 +81,10 @@ func refusalOf(err error) *peerpb.Refusal {
 	}
 	if held, ok := errors.AsType[*HeldError](err); ok {
 		return &peerpb.Refusal{Kind: peerpb.Refusal_HELD, Id: held.ID, Text: []byte(held.Reason)}
+	}
+	if paused, ok := errors.AsType[*StillPausedError](err); ok {
+		text, _ := json.Marshal(paused) //nolint:errchkjson // Names and flags always encode.
+		return &peerpb.Refusal{Kind: peerpb.Refusal_STILL_PAUSED, Text: text}
 	}
 	refusal := &peerpb.Refusal{Text: []byte(err.Error())}
 	if refused, ok := errors.AsType[*SubmissionError](err); ok {
@@ -113,6 +119,9 @@ func errorOf(refusal *peerpb.Refusal) error {
 		return &DeadLetterError{ID: refusal.GetId(), Reason: text}
 	case refusal.GetKind() == peerpb.Refusal_HELD:
 		return &HeldError{ID: refusal.GetId(), Reason: text}
+	case refusal.GetKind() == peerpb.Refusal_STILL_PAUSED:
+		paused := &StillPausedError{}
+		return cmp.Or(json.Unmarshal(refusal.GetText(), paused), error(paused))
 	case err.kind == nil:
 		return uncertainty{err}
 	case refusal.Index != nil:

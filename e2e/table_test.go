@@ -122,7 +122,7 @@ spec: {id: e2e/table, path: "`+path+`", columns: {key: string, day: string, numb
 		return harness.Request{Method: http.MethodPost, Path: "/v1/tables/e2e/table/overwrite?partition=" + partition}
 	}
 	mentions(t, members[0].Problem(http.StatusBadRequest, overwrite("month%3D1")), "day=VALUE")
-	output, code := harness.Statefun(t, "table", "overwrite", "e2e/table", "day=d1", "--url", members[1].URL)
+	output, code := harness.Statefun(t, "table", "overwrite", "e2e/table", "day=d1", "--yes", "--url", members[1].URL)
 	equal(t, "exit code after "+output, code, 0)
 	sendTableRound(t, members[0], rounds+1)
 

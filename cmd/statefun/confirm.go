@@ -2,15 +2,43 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/statefun-go/statefun/sdk/client"
 )
 
 func yesFlag(command *cobra.Command) *bool {
 	return command.Flags().BoolP("yes", "y", false, "go ahead without asking")
+}
+
+// namedTag is the --if-match flag, by which a script names what it has read earlier. It refuses the empty text,
+// which an unset variable would otherwise turn into whatever is there.
+type namedTag string
+
+func ifMatchFlag(command *cobra.Command, usage string) *namedTag {
+	named := new(namedTag)
+	command.Flags().Var(named, "if-match", usage)
+	return named
+}
+
+func (n *namedTag) Type() string   { return "tag" }
+func (n *namedTag) String() string { return string(*n) }
+
+func (n *namedTag) Set(text string) error {
+	if *n = namedTag(text); text == "" {
+		return errors.New("it is empty")
+	}
+	return nil
+}
+
+// or returns the precondition of a repair, given the tag of what the command itself has read and shown.
+func (n *namedTag) or(shown string) client.RequestOption {
+	return client.IfMatch(cmp.Or(string(*n), shown))
 }
 
 // canAsk needs standard error too, or the person would be waited for without seeing the question.

@@ -87,10 +87,13 @@ One that has nowhere to go, since the module lacks its target, stays a dead lett
 	function := chooseLetters(p, command)
 	return remoteCommand(p, command, func(ctx context.Context, r remote, ids []string) (err error) {
 		var outcome client.Retried
-		if len(ids) > 0 {
+		switch {
+		case len(ids) > 0:
 			outcome.Retried, err = changeEach(ctx, ids, "retried", r.worker.RetryDeadLetter)
-		} else {
+		case function.String() != "":
 			outcome, err = r.worker.RetryDeadLetters(ctx, function.TypeName)
+		default:
+			outcome, err = r.worker.RetryAllDeadLetters(ctx)
 		}
 		if err != nil {
 			return err
@@ -116,10 +119,13 @@ func deleteLettersCommand(p process) *cobra.Command {
 			return err
 		}
 		var deleted int64
-		if len(ids) > 0 {
+		switch {
+		case len(ids) > 0:
 			deleted, err = changeEach(ctx, ids, "deleted", r.worker.DeleteDeadLetter)
-		} else {
+		case function.String() != "":
 			deleted, err = r.worker.DeleteDeadLetters(ctx, function.TypeName)
+		default:
+			deleted, err = r.worker.DeleteAllDeadLetters(ctx)
 		}
 		if err != nil {
 			return err

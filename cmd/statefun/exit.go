@@ -23,6 +23,8 @@ const (
 	exitDeadLetter = 5
 	exitDenied     = 6
 	exitNotFound   = 7
+	exitUncertain  = 8
+	exitMovedOn    = 9
 )
 
 // usageError is a mistake in the command line.
@@ -55,6 +57,9 @@ func diagnose(err error, command *cobra.Command) (code int, advice string) {
 	if _, ok := errors.AsType[notFoundError](err); ok {
 		return exitNotFound, ""
 	}
+	if uncertain, ok := errors.AsType[*client.UncertainError](err); ok {
+		return exitUncertain, adviseOn(uncertain, command)
+	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return exitFailure, "Use a host name that the worker's certificate has, and name a private authority with --ca-cert.\n"
 	}
@@ -83,12 +88,26 @@ func diagnose(err error, command *cobra.Command) (code int, advice string) {
 		return exitDenied, ""
 	case refusal.Status == http.StatusNotFound:
 		return exitNotFound, ""
-	case len(refusal.UncertainLines) > 0:
-		return exitTryAgain, "Uncertain lines: " + ranges(refusal.UncertainLines) + "\n"
+	case refusal.Status == http.StatusPreconditionFailed:
+		return exitMovedOn, ""
 	case refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable:
 		return exitTryAgain, ""
 	}
 	return exitFailure, ""
+}
+
+// adviseOn says how to go on without applying anything twice.
+func adviseOn(uncertain *client.UncertainError, command *cobra.Command) (advice string) {
+	if refusal, ok := errors.AsType[*client.Error](uncertain); ok && len(refusal.UncertainLines) > 0 {
+		advice = "Uncertain lines: " + ranges(refusal.UncertainLines) + "\n"
+	}
+	switch key := command.Flags().Lookup("idempotency-key"); {
+	case key == nil:
+		return "Look at what it was to change before you repeat it.\n"
+	case key.Value.String() != "":
+		return advice + "It is safe to repeat the command, with the same input and the same --idempotency-key.\n"
+	}
+	return advice + "To repeat it safely, give the same input within 4 minutes, and add --idempotency-key=" + uncertain.IdempotencyKey + "\n"
 }
 
 // ranges writes numbers as "1-3, 7".

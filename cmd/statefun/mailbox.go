@@ -36,9 +36,9 @@ func mailboxCommand(p process) *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(r.stdout)
-		rows := newTable(r.process, "", "ORIGIN", "TYPE", "MESSAGE")
+		rows := newTable(r.process, "", "ID", "ORIGIN", "TYPE", "MESSAGE")
 		for _, waiting := range mailbox.Messages {
-			rows.add(waiting.Origin, waiting.Message.Type, showStart(waiting.Message))
+			rows.add(waiting.ID, waiting.Origin, waiting.Message.Type, showStart(waiting.Message))
 		}
 		return rows.flush()
 	}))
@@ -52,10 +52,11 @@ func (r remote) printCondition(mailbox client.Mailbox) error {
 		name, text string
 	}{
 		{mailbox.Backlog > 0, "Since", showTime(mailbox.Since)},
-		{mailbox.Paused, "Paused", "this address"},
-		{mailbox.FunctionPaused, "Paused", "its whole function type"},
+		{len(mailbox.PausedBy) > 0, "Paused", describePauses(mailbox.PausedBy)},
+		{mailbox.InFlight > 0, "In flight", counted(mailbox.InFlight, "call")},
 		{mailbox.Running, "Run", "in progress"},
 		{mailbox.Steps > 0, "Steps", humanize.Comma(mailbox.Steps)},
+		{mailbox.Diverged, "Replay", "differs from its journal: see statefun rerun --help"},
 		{mailbox.Attempts > 0, "Attempts", humanize.Comma(mailbox.Attempts)},
 		{!mailbox.RetryAt.IsZero(), "Next attempt", showTime(mailbox.RetryAt)},
 		{mailbox.Error != "", "Last error", mailbox.Error},

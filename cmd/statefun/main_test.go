@@ -68,7 +68,7 @@ func TestSendCallAndState(t *testing.T) {
 	sh.run("send test/echo/later hello --delay 1h", 0)
 	sh.run("call test/echo/a%2Fb --type long -- -5", 0, "-5\n")
 	sh.run("state test/echo/a%2Fb", 0, "count  io.statefun.types/long  2\n")
-	sh.run("state test/echo/a%2Fb --json", 0, `{"values":{"count":{"type":"io.statefun.types/long","value":2}}}`)
+	sh.run("state test/echo/a%2Fb --json", 0, `{"values":{"count":{"type":"io.statefun.types/long","value":2}},"etags":{"count":"\"`)
 	sh.run("state test/echo", 0, "test/echo/a%2Fb\n")
 	sh.run("state test/echo --json", 0, `{"items":["a/b"]}`)
 	sh.run("status", 0, "partitions 0-3", "Timers        1")

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,66 +12,130 @@ import (
 	"github.com/statefun-go/statefun/sdk/client"
 )
 
+// pausesRead is how far the list of pauses is read, to find one of a function's addresses.
+const pausesRead = 1000
+
 func pauseCommand(p process) *cobra.Command {
 	return remoteCommand(p, &cobra.Command{
 		Use:   "pause NAMESPACE/NAME[/ID]",
 		Short: "Keep the messages of an address or a function waiting",
-		Long:  "Stop calling an address, or every address of a function. Messages are still accepted, and wait. A pause survives restarts.",
+		Long: `Stop calling an address, or every address of a function. Messages are still accepted, and wait. A pause survives restarts.
+
+It returns once no call can still commit. If you interrupt that wait, the pause stays.`,
 		Example: `  statefun pause shop/cart/42
   statefun pause shop/cart`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: p.completeFirst(knownTargets),
-	}, onAddressOrFunction("Paused", (*client.Client).Pause, (*client.Client).PauseFunction))
+	}, func(ctx context.Context, r remote, args []string) error {
+		subject, err := parseTarget(args[0])
+		if err != nil {
+			return err
+		}
+		waiting := client.OnInFlight(func(calls int64) {
+			fmt.Fprintf(r.stderr, "No new call starts. Waiting for %s in flight, which may still commit.\n", counted(calls, "call"))
+		})
+		if subject.whole {
+			err = r.worker.PauseFunction(ctx, subject.Type, waiting)
+		} else {
+			err = r.worker.Pause(ctx, subject.Address, waiting)
+		}
+		if err != nil {
+			return err
+		}
+		return r.done("Paused %s.", subject)
+	})
 }
 
 func resumeCommand(p process) *cobra.Command {
 	return remoteCommand(p, &cobra.Command{
 		Use:   "resume NAMESPACE/NAME[/ID]",
-		Short: "End a pause, or retry a failing address now",
+		Short: "End a pause",
 		Long: `End the pause of an address or a function. An address that is failing is tried again at once.
 
-The two kinds of pause are separate: an address works only while it has neither.`,
+An address works only while neither it nor its function is paused, and an agent only while none of its actions is.`,
 		Example: `  statefun resume shop/cart/42
   statefun resume shop/cart`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: p.completeFirst(pausedTargets),
-	}, onAddressOrFunction("Resumed", func(worker *client.Client, ctx context.Context, address protocol.Address) error {
-		if err := worker.Resume(ctx, address); err != nil {
-			return err
-		}
-		// The resume has worked, even if this look does not.
-		if mailbox, err := worker.Mailbox(ctx, address, 1); err == nil && mailbox.FunctionPaused {
-			fmt.Fprintf(p.stderr, "Its whole function is paused too, so it goes on waiting: statefun resume %s\n", address.Type.Path())
-		}
-		return nil
-	}, (*client.Client).ResumeFunction))
-}
-
-func onAddressOrFunction(
-	done string,
-	changeAddress func(*client.Client, context.Context, protocol.Address) error,
-	changeFunction func(*client.Client, context.Context, protocol.TypeName) error,
-) remoteAction {
-	return func(ctx context.Context, r remote, args []string) error {
-		if namesFunction(args[0]) {
-			function, err := parseFunction(args[0])
-			if err != nil {
-				return err
-			}
-			if err := changeFunction(r.worker, ctx, function); err != nil {
-				return err
-			}
-			return r.done("%s the function %s.", done, function.Path())
-		}
-		address, err := parseAddress(args[0])
+	}, func(ctx context.Context, r remote, args []string) error {
+		subject, err := parseTarget(args[0])
 		if err != nil {
 			return err
 		}
-		if err := changeAddress(r.worker, ctx, address); err != nil {
+		if !subject.whole {
+			return r.goesOn(r.worker.Resume(ctx, subject.Address), subject, "Resumed %s.")
+		}
+		if err := r.goesOn(r.worker.ResumeFunction(ctx, subject.Type), subject, "Resumed %s."); err != nil {
 			return err
 		}
-		return r.done("%s the address %s.", done, address.Path())
+		// The resume has worked, even if this look does not.
+		for paused := range take(r.worker.Paused(ctx), pausesRead) {
+			if !paused.WholeFunction && strings.HasPrefix(paused.Target, subject.Type.Path()+"/") {
+				fmt.Fprintf(r.stderr, "Its addresses that were paused one by one stay so, such as %s. To list them: statefun paused\n", printable(paused.Target))
+				break
+			}
+		}
+		return nil
+	})
+}
+
+func retryCommand(p process) *cobra.Command {
+	return remoteCommand(p, &cobra.Command{
+		Use:               "retry ADDRESS",
+		Short:             "Try a failing address again now",
+		Long:              "Try a failing address again now, without waiting for its next attempt. It ends no pause.",
+		Example:           `  statefun retry shop/cart/42`,
+		Args:              takes(1, 1),
+		ValidArgsFunction: p.completeFirst(failingAddresses),
+	}, onAddress(func(ctx context.Context, r remote, address protocol.Address) error {
+		return r.goesOn(r.worker.Retry(ctx, address), target{Address: address}, "Ended the backoff of %s.")
+	}))
+}
+
+// goesOn reports the outcome of a resume or a retry.
+func (r remote) goesOn(err error, subject target, done string) error {
+	if paused, ok := errors.AsType[*client.StillPausedError](err); ok {
+		return r.report(paused, "The messages of %s go on waiting. Still paused: %s.", subject, describePauses(paused.PausedBy))
+	} else if err != nil {
+		return err
 	}
+	return r.done(done, subject)
+}
+
+func describePauses(pauses []client.Paused) string {
+	described := make([]string, len(pauses))
+	for i, paused := range pauses {
+		described[i] = "the " + kindOf(paused) + " " + paused.Target
+	}
+	return strings.Join(described, ", ")
+}
+
+func kindOf(paused client.Paused) string {
+	if paused.WholeFunction {
+		return "function"
+	}
+	return "address"
+}
+
+// target is an address, or if whole its function.
+type target struct {
+	protocol.Address
+	whole bool
+}
+
+func parseTarget(path string) (t target, err error) {
+	if t.whole = namesFunction(path); t.whole {
+		path += "/"
+	}
+	t.Address, err = parseAddress(path)
+	return t, err
+}
+
+func (t target) String() string {
+	if t.whole {
+		return "the function " + t.Type.Path()
+	}
+	return "the address " + t.Path()
 }
 
 func pausedCommand(p process) *cobra.Command {
@@ -82,11 +148,6 @@ func pausedCommand(p process) *cobra.Command {
 	limit := limitFlag(command)
 	return remoteCommandWith(readToken, p, command, func(ctx context.Context, r remote, _ []string) error {
 		return printList(r, take(r.worker.Paused(ctx), *limit), newTable(r.process, "Nothing is paused.", "PAUSED", "KIND"),
-			func(paused client.Paused) []string {
-				if paused.WholeFunction {
-					return []string{paused.Target, "function"}
-				}
-				return []string{paused.Target, "address"}
-			})
+			func(paused client.Paused) []string { return []string{paused.Target, kindOf(paused)} })
 	})
 }

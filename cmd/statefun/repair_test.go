@@ -54,7 +54,7 @@ func TestPauseSkipAndPurge(t *testing.T) {
 	sh.run("skip test/echo/a", 0, "dead letters")
 	sh.run("skip test/echo/b", exitNotFound, "no message")
 	sh.run("dead-letters", 0, `"first"`)
-	sh.run("mailbox test/echo/a", 0, "Backlog  2", "this address", "whole function", `outside  io.statefun.types/string  "second"`)
+	sh.run("mailbox test/echo/a", 0, "Backlog  2", "the address test/echo/a, the function test/echo\n", `outside  io.statefun.types/string  "second"`)
 	sh.run("timers test/echo/a", 0, `"later"`)
 	sh.run("status", 0, "Paused        2")
 
@@ -62,11 +62,7 @@ func TestPauseSkipAndPurge(t *testing.T) {
 	sh.run("status --json", 0, `"backlog":2,"timers":1`)
 	sh.run("purge test/echo/a --yes", 0, "Purged test/echo/a.")
 	sh.run("status --json", 0, `"backlog":0,"timers":0`)
-	var output workertest.Output
-	execute(t.Context(), []string{"resume", "test/echo/a"}, process{nil, &output, &output, sh.environment})
-	if !strings.Contains(output.String(), "goes on waiting: statefun resume test/echo\n") {
-		t.Errorf("resuming an address of a paused function printed %q", &output)
-	}
+	sh.run("resume test/echo/a", 0, "go on waiting. Still paused: the function test/echo.")
 	sh.run("resume test/echo", 0)
 	sh.run("call test/echo/a x", 0)
 	sh.run("state test/echo/a", 0, "long  1\n")

@@ -54,21 +54,24 @@ func cancelCommand(p process) *cobra.Command {
 		Short: "End an agent's current run",
 		Long: `End an agent's current run. What has committed stays, the run's caller gets an error, and the next run begins.
 
-At a terminal it asks first. A script needs no --yes, since the run's message becomes a dead letter that can be retried.`,
+At a terminal it asks first. A script needs no --yes, since the run's message becomes a dead letter that can be retried.
+If another run is under way by then, nothing changes.`,
 		Example:           `  statefun cancel shop/review/42`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: p.completeFirst(knownAddresses),
 	}
-	yes := yesFlag(command)
+	yes, named := yesFlag(command), ifMatchFlag(command, "only if the run has this `ID`")
 	return remoteCommand(p, command, onAddress(func(ctx context.Context, r remote, agent protocol.Address) error {
-		err := r.confirm(*yes || !r.canAsk(), func() (string, error) {
-			run, err := r.worker.Run(ctx, agent)
-			return fmt.Sprintf("This ends the run of %s and drops its other tasks. That is now run %s.", agent.Path(), describeRun(run)), err
-		})
+		run, err := r.worker.Run(ctx, agent)
 		if err != nil {
 			return err
 		}
-		if err := r.worker.Cancel(ctx, agent); err != nil {
+		if err := r.confirm(*yes || !r.canAsk(), func() (string, error) {
+			return fmt.Sprintf("This ends the run of %s and drops its other tasks. That is run %s.", agent.Path(), describeRun(run)), nil
+		}); err != nil {
+			return err
+		}
+		if err := r.worker.Cancel(ctx, agent, named.or(run.ID)); err != nil {
 			return err
 		}
 		return r.done("Cancelled the run of %s. Its message is a dead letter.", agent.Path())

@@ -36,8 +36,8 @@ func sendCommand(p process) *cobra.Command {
 	flags.DurationVar(&delay, "delay", 0, "deliver the message this much later")
 	return remoteCommandWith(apiToken, p, command, func(ctx context.Context, r remote, args []string) error {
 		if len(args) == 0 || (len(args) == 1 && args[0] == standardStream) {
-			if flags.Changed("type") || flags.Changed("delay") || flags.Changed("idempotency-key") {
-				return usageError{errors.New("--type, --delay and --idempotency-key need an ADDRESS: in JSON Lines, each line has its own")}
+			if flags.Changed("type") || flags.Changed("delay") {
+				return usageError{errors.New("--type and --delay need an ADDRESS: in JSON Lines, each line has its own")}
 			}
 			return r.sendLines(ctx, &message)
 		}
@@ -61,7 +61,7 @@ func (r remote) sendLines(ctx context.Context, message *messageFlags) error {
 		return err
 	}
 	defer lines.Close()
-	accepted, err := r.worker.SendLines(ctx, lines)
+	accepted, err := r.worker.SendLines(ctx, lines, client.WithIdempotencyKey(message.key))
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/sdk/client"
 )
 
 func skipCommand(p process) *cobra.Command {
@@ -15,36 +17,65 @@ func skipCommand(p process) *cobra.Command {
 		Short: "Move an address's first waiting message to the dead letters",
 		Long: `Move an address's first waiting message to the dead letters, so that the rest go on.
 
-At a terminal it shows the message and asks. A script needs no --yes, since the dead letter can be retried.`,
+At a terminal it shows the message and asks. A script needs no --yes, since the dead letter can be retried.
+If another message is first by then, nothing changes.`,
 		Example:           `  statefun skip shop/cart/42`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: p.completeFirst(failingAddresses),
 	}
-	yes := yesFlag(command)
-	return remoteCommand(p, command, onAddress(func(ctx context.Context, r remote, address protocol.Address) error {
-		if err := r.confirm(*yes || !r.canAsk(), func() (string, error) { return r.describeSkip(ctx, address) }); err != nil {
-			return err
-		}
-		if err := r.worker.Skip(ctx, address); err != nil {
-			return err
-		}
-		return r.done("Moved the first message of %s to the dead letters.", address.Path())
-	}))
+	return repairFirst(p, command, (*client.Client).Skip, "Moved the first message of %s to the dead letters.",
+		func(r remote, address protocol.Address, mailbox client.Mailbox) (question string, ask bool) {
+			question = fmt.Sprintf("This moves the first of %s for %s to the dead letters. ", counted(mailbox.Backlog, "message"), address.Path())
+			if mailbox.Error == "" && len(mailbox.PausedBy) == 0 {
+				question += "The address is neither failing nor paused. "
+			}
+			return question, r.canAsk()
+		})
 }
 
-func (r remote) describeSkip(ctx context.Context, address protocol.Address) (string, error) {
-	mailbox, err := r.worker.Mailbox(ctx, address, 1)
-	if err != nil {
-		return "", err
+func rerunCommand(p process) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rerun ADDRESS",
+		Short: "Drop a journal from the step where its replay differs",
+		Long: `Drop a journal from the step where its replay differs, so that the address goes on.
+
+Those steps run again. A renamed step has a new idempotency key, so its effect can happen twice. To avoid that, deploy
+code that takes the recorded steps instead.`,
+		Example:           `  statefun rerun shop/order/42`,
+		Args:              takes(1, 1),
+		ValidArgsFunction: p.completeFirst(failingAddresses),
 	}
-	if len(mailbox.Messages) == 0 {
-		return "", notFoundError{fmt.Errorf("no message waits for %s: check the address", address.Path())}
-	}
-	first := mailbox.Messages[0].Message
-	consequence := fmt.Sprintf("This moves the first of %s for %s to the dead letters. That is now:\n  %s",
-		counted(mailbox.Backlog, "message"), address.Path(), printable(first.Type+"  "+showStart(first)))
-	if mailbox.Error == "" && !mailbox.Paused && !mailbox.FunctionPaused {
-		consequence += "\nThe address is neither failing nor paused, so another message may be first by then."
-	}
-	return consequence, nil
+	return repairFirst(p, command, (*client.Client).Rerun, "Dropped the journal of %s from where its replay differs.",
+		func(_ remote, address protocol.Address, mailbox client.Mailbox) (question string, ask bool) {
+			return fmt.Sprintf("This drops the journal of %s from where its replay differs. The steps from there run again, and their effects "+
+				"can happen twice.\nThe last error is: %s\n", address.Path(), printable(cmp.Or(mailbox.Error, none))), true
+		})
+}
+
+// repairFirst completes a command that repairs an address's first message. It names the message that it has shown.
+func repairFirst(
+	p process, command *cobra.Command, repair func(*client.Client, context.Context, protocol.Address, ...client.RequestOption) error, done string,
+	describe func(remote, protocol.Address, client.Mailbox) (question string, ask bool),
+) *cobra.Command {
+	yes, named := yesFlag(command), ifMatchFlag(command, "only if the first message has this `ID`")
+	return remoteCommand(p, command, onAddress(func(ctx context.Context, r remote, address protocol.Address) error {
+		mailbox, err := r.worker.Mailbox(ctx, address, 1)
+		if err != nil {
+			return err
+		}
+		if len(mailbox.Messages) == 0 {
+			return notFoundError{fmt.Errorf("no message waits for %s: check the address", address.Path())}
+		}
+		first := mailbox.Messages[0]
+		question, ask := describe(r, address, mailbox)
+		if err := r.confirm(*yes || !ask, func() (string, error) {
+			return question + "The message is:\n  " + printable(first.Message.Type+"  "+showStart(first.Message)), nil
+		}); err != nil {
+			return err
+		}
+		if err := repair(r.worker, ctx, address, named.or(first.ID)); err != nil {
+			return err
+		}
+		return r.done(done, address.Path())
+	}))
 }

@@ -45,16 +45,16 @@ func (r remote) printState(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	values, err := r.worker.State(ctx, address)
+	state, err := r.worker.TaggedState(ctx, address)
 	if err != nil {
 		return err
 	}
 	if r.json {
-		return printJSON(r.stdout, map[string]map[string]protocol.Value{"values": values})
+		return printJSON(r.stdout, state)
 	}
 	rows := newTable(r.process, "No state.", "NAME", "TYPE", "VALUE")
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		rows.add(name, values[name].Type, showValue(values[name]))
+	for _, name := range slices.Sorted(maps.Keys(state.Values)) {
+		rows.add(name, state.Values[name].Type, showValue(state.Values[name]))
 	}
 	return rows.flush()
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/sdk/client"
 )
 
 func setValueCommand(p process) *cobra.Command {
@@ -15,8 +16,8 @@ func setValueCommand(p process) *cobra.Command {
 		Short: "Set a state value",
 		Long: `Set a state value, between two calls and ahead of the messages that wait.
 
-The value is VALUE, or else the whole of --file or of standard input. To compute it from the present one, pause
-the address first.`,
+The value is VALUE, or else the whole of --file or of standard input. If the present value changes before
+the edit applies, nothing is set, so pause a busy address first.`,
 		Example: `  statefun state set example/greeter/ada visits 7
   statefun state set shop/cart/42 items --type shop/Items --file items.json --yes`,
 		Args:              takes(2, 3),
@@ -25,9 +26,9 @@ the address first.`,
 	var input messageFlags
 	input.registerValue(command, "")
 	command.Flags().Lookup("type").Usage += " (default that of the present value)"
-	yes := yesFlag(command)
+	yes, named := yesFlag(command), ifMatchFlag(command, "only if the present value has this `ETAG`, as state --json shows it")
 	return remoteCommand(p, command, func(ctx context.Context, r remote, args []string) error {
-		address, present, err := r.readValue(ctx, args[0], args[1])
+		address, present, etag, err := r.readValue(ctx, args[0], args[1])
 		if err != nil {
 			return err
 		}
@@ -44,7 +45,11 @@ the address first.`,
 		if err := r.confirm(*yes, func() (string, error) { return printable("This sets " + change + ". " + describeValue(present)), nil }); err != nil {
 			return err
 		}
-		if err := r.worker.PutValue(ctx, address, args[1], value); err != nil {
+		only := named.or(etag)
+		if present == nil && *named == "" {
+			only = client.IfAbsent()
+		}
+		if err := r.worker.PutValue(ctx, address, args[1], value, only); err != nil {
 			return err
 		}
 		return r.done("Set %s.", change)
@@ -60,9 +65,9 @@ func deleteValueCommand(p process) *cobra.Command {
 		Args:              takes(2, 2),
 		ValidArgsFunction: p.completeFirst(knownAddresses),
 	}
-	yes := yesFlag(command)
+	yes, named := yesFlag(command), ifMatchFlag(command, "only if the present value has this `ETAG`, as state --json shows it")
 	return remoteCommand(p, command, func(ctx context.Context, r remote, args []string) error {
-		address, present, err := r.readValue(ctx, args[0], args[1])
+		address, present, etag, err := r.readValue(ctx, args[0], args[1])
 		if err != nil {
 			return err
 		}
@@ -75,7 +80,7 @@ func deleteValueCommand(p process) *cobra.Command {
 		}); err != nil {
 			return err
 		}
-		if err := r.worker.DeleteValue(ctx, address, args[1]); err != nil {
+		if err := r.worker.DeleteValue(ctx, address, args[1], named.or(etag)); err != nil {
 			return err
 		}
 		return r.done("Removed %s.", subject)
@@ -83,16 +88,15 @@ func deleteValueCommand(p process) *cobra.Command {
 }
 
 // readValue returns nil for a value that is not set.
-func (r remote) readValue(ctx context.Context, path, name string) (protocol.Address, *protocol.Value, error) {
-	address, err := parseAddress(path)
-	if err != nil {
-		return address, nil, err
+func (r remote) readValue(ctx context.Context, path, name string) (address protocol.Address, present *protocol.Value, etag string, err error) {
+	if address, err = parseAddress(path); err != nil {
+		return address, nil, "", err
 	}
-	values, err := r.worker.State(ctx, address)
-	if value, found := values[name]; found {
-		return address, &value, err
+	state, err := r.worker.TaggedState(ctx, address)
+	if value, found := state.Values[name]; found {
+		present = &value
 	}
-	return address, nil, err
+	return address, present, state.ETags[name], err
 }
 
 func describeValue(present *protocol.Value) string {

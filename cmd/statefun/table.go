@@ -62,7 +62,7 @@ func tableOverwriteCommand(p process) *cobra.Command {
 		Long: `Start a partition of a table afresh. All rows sent to it so far are removed for good, and all that are sent
 after this command succeeds are kept. If it fails, repeat it before you send the new rows.
 
-PARTITION is written as its directory is. For a table without partitionBy it is "". On a terminal it asks first.`,
+PARTITION is written as its directory is. For a table without partitionBy it is "". It asks first, or needs --yes.`,
 		Example: `  statefun table overwrite shop/orders day=2026-01-01`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 2 {
@@ -81,8 +81,7 @@ PARTITION is written as its directory is. For a table without partitionBy it is 
 		if args[1] != "" {
 			target = args[1] + " of " + target
 		}
-		// A backfill script has no terminal, and the command's name already says what it does.
-		err = r.confirm(*yes || !r.canAsk(), func() (string, error) { return fmt.Sprintf("This removes every row in %s.", target), nil })
+		err = r.confirm(*yes, func() (string, error) { return fmt.Sprintf("This removes every row in %s.", target), nil })
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,8 @@ var (
 	ErrUnavailable = errors.New("unavailable")
 	ErrNotFound    = errors.New("not found")
 	ErrConflict    = errors.New("not possible")
+	// ErrStale says that the [Precondition] of a repair does not hold.
+	ErrStale = errors.New("it has moved on")
 )
 
 var errHalted = fmt.Errorf("%w: the application is stopping at a savepoint. Retry where it is restored", ErrUnavailable)

@@ -28,9 +28,16 @@ type Intake struct {
 	Admission Admission
 	// Token, if not empty, makes a repeat of the whole intake within [RepeatWindow] have no second effect.
 	Token string
+	// Whole, if it has an idempotency key, does the same for as long as that key is kept, and through a savepoint.
+	// It has no envelope.
+	Whole Entry
 	// Waiter is set for a call, which is the only entry.
 	Waiter *Waiter
 }
+
+// wholeKeyMark keeps the keys of whole intakes apart from those of messages. A header cannot hold its first byte,
+// and JSON cannot hold its second.
+const wholeKeyMark = "\x00\xff"
 
 // arrival is an entry with its keys worked out.
 type arrival struct {
@@ -61,25 +68,34 @@ func (p *Partition) Submit(intake Intake, done func(index int, refusal error)) {
 	if intake.Token != "" && intake.Admission != CheckOnly {
 		tokenKey = rows.Tokens + intake.Token
 	}
+	whole := arrival{Entry: intake.Whole}
+	if whole.IdempotencyKey != "" {
+		whole.target, whole.receiptKey = arrivals[0].target, rows.ReceiptKey(arrivals[0].key, wholeKeyMark+whole.IdempotencyKey)
+	}
 	var submit operation
 	submit = func() bool {
 		if p.barrierUp() && !p.halted() {
 			p.held = append(p.held, submit)
 			return true
 		}
-		if tokenCached := p.receiptCached(tokenKey); !all(arrivals, p.arrivalCached) || !tokenCached {
+		if keysCached := all([]string{tokenKey, whole.receiptKey}, p.receiptCached); !all(arrivals, p.arrivalCached) || !keysCached {
 			return false
 		}
-		done(p.admit(intake, arrivals, tokenKey))
+		done(p.admit(intake, arrivals, whole, tokenKey))
 		return true
 	}
 	p.run(submit)
 }
 
-func (p *Partition) admit(intake Intake, arrivals []arrival, tokenKey string) (index int, refusal error) {
+func (p *Partition) admit(intake Intake, arrivals []arrival, whole arrival, tokenKey string) (index int, refusal error) {
 	if earlier, repeat := p.receipt(tokenKey); repeat {
 		p.rejoin(earlier, intake.Waiter)
 		return 0, nil
+	}
+	if earlier, repeat := p.receipt(whole.receiptKey); repeat && bytes.Equal(earlier.GetDigest(), whole.Digest) {
+		return 0, nil
+	} else if repeat {
+		return 0, KeyReusedError(whole.target)
 	}
 	for i, a := range arrivals {
 		if refusal := p.check(a, intake.Admission); refusal != nil {
@@ -97,6 +113,7 @@ func (p *Partition) admit(intake Intake, arrivals []arrival, tokenKey string) (i
 		replyID = p.accept(a, intake.Waiter)
 	}
 	p.putReceipt(tokenKey, &rows.Receipt{ReplyId: replyID}, RepeatWindow)
+	p.noteKey(whole)
 	return 0, nil
 }
 
@@ -124,6 +141,13 @@ func (p *Partition) putReceipt(key string, receipt *rows.Receipt, keep time.Dura
 	receipt.ExpiresAt = p.after(keep.Milliseconds())
 	p.cache.Put(key, rows.Encode(receipt))
 	p.moveExpiry(key, expired.GetExpiresAt(), receipt.GetExpiresAt())
+}
+
+// noteKey stores an arrival's idempotency key, if it has one.
+func (p *Partition) noteKey(a arrival) {
+	if a.receiptKey != "" {
+		p.putReceipt(a.receiptKey, &rows.Receipt{Digest: a.Digest, ReplyId: a.ReplyID}, p.keyRetention(a.BriefKey))
+	}
 }
 
 func (p *Partition) check(a arrival, admission Admission) error {
@@ -183,10 +207,7 @@ func (p *Partition) accept(a arrival, w *Waiter) (replyID string) {
 		p.rejoin(earlier, w)
 		return earlier.GetReplyId()
 	}
-	if a.receiptKey != "" {
-		p.putReceipt(a.receiptKey, &rows.Receipt{Digest: a.Digest, ReplyId: a.ReplyID}, retention)
-	}
-	if w != nil {
+	if p.noteKey(a); w != nil {
 		p.openSlot(a.ReplyID, a.key, w)
 	}
 	if a.DelayMillis > 0 {

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -11,9 +12,10 @@ import (
 type MailboxInfo struct {
 	Backlog int64
 	// Since is when the oldest message came, or somewhat earlier. It is zero if none waits.
-	Since time.Time
-	// Paused is the address's own pause, and FunctionPaused that of its type.
-	Paused, FunctionPaused bool
+	Since  time.Time
+	Pauses Pauses
+	// InFlight counts the calls that can still commit.
+	InFlight int64
 	// Error is why its last call failed, and RetryAt is zero unless it is backing off.
 	Error    string
 	Attempts int64
@@ -21,12 +23,15 @@ type MailboxInfo struct {
 	// Steps counts those that the first message has taken, and Running says that it has begun a run.
 	Steps   int64
 	Running bool
+	// Diverged says that a replay differs from its journal, which a [Rerun] drops.
+	Diverged bool
 	// Messages is the leading ones.
 	Messages []WaitingMessage
 }
 
 // WaitingMessage is a message in a mailbox. Its caller is zero if it came from outside.
 type WaitingMessage struct {
+	ID     string
 	Caller protocol.Address
 	Value  protocol.Value
 }
@@ -44,16 +49,22 @@ func (p *Partition) ReadMailbox(key rows.AddressKey, limit int64, deliver func(M
 		}
 		head, failure := m.queue.head, m.queue.head.GetFailure()
 		info := MailboxInfo{
-			Backlog: head.GetCount(), Paused: head.GetPaused(), FunctionPaused: m.backlog.paused,
+			Backlog: head.GetCount(), Pauses: p.pausesOf(m.address.Type, head), InFlight: m.inFlight(),
 			Error: failure.GetError(), Attempts: failure.GetAttempts() + failure.GetSetbacks(), RetryAt: timeOrZero(failure.GetRetryAt()),
 			Steps: head.GetJournal().GetSteps(), Running: head.GetRun() != nil,
+		}
+		if info.Diverged = head.GetJournal().GetDiffersAt() != 0; info.Running && failure != nil {
+			if !m.storedRun().loadWindow() {
+				return false
+			}
+			info.Diverged = slices.ContainsFunc(m.run.window, (*task).differs)
 		}
 		if info.Backlog > 0 {
 			info.Since = timeOrZero(head.GetSince())
 		}
 		for _, message := range leading {
 			caller, value := message.Read()
-			info.Messages = append(info.Messages, WaitingMessage{Caller: caller, Value: value})
+			info.Messages = append(info.Messages, WaitingMessage{ID: messageID(key, message), Caller: caller, Value: value})
 		}
 		p.host.AfterDurable(func() { deliver(info) })
 		return true

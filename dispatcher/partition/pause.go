@@ -1,30 +1,123 @@
 package partition
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 )
 
-// setPaused pauses or resumes an open mailbox. Resuming also ends its backoff, since the cause may be fixed.
-func (p *Partition) setPaused(m *Mailbox, paused bool) {
+// Pauses is every pause that holds an address or a function type.
+type Pauses struct {
+	// Address says that the address has a pause of its own.
+	Address bool
+	// Functions has its type if that is paused, and then those of an agent's actions that are.
+	Functions []protocol.TypeName
+}
+
+// StillPausedError says that a resume or a retry was made, and that pauses still keep the messages waiting.
+type StillPausedError struct{ Pauses }
+
+func (e *StillPausedError) Error() string {
+	var holders []string
+	if e.Address {
+		holders = append(holders, "the address")
+	}
+	for _, function := range e.Functions {
+		holders = append(holders, fmt.Sprintf("the function %.200q", function.String()))
+	}
+	return "the messages go on waiting: resume " + strings.Join(holders, " and ")
+}
+
+// err returns nil if there is no pause.
+func (s Pauses) err() error {
+	if !s.Address && len(s.Functions) == 0 {
+		return nil
+	}
+	return &StillPausedError{s}
+}
+
+// heldWith returns the function types whose pause holds a function type: itself, and an agent's actions.
+func (p *Partition) heldWith(function protocol.TypeName) []protocol.TypeName {
+	return slices.Compact(append([]protocol.TypeName{function}, Called(p.host.Routes(), function)...))
+}
+
+func (p *Partition) pausesOf(function protocol.TypeName, head *rows.Queue) Pauses {
+	running := func(function protocol.TypeName) bool { return !p.paused[function] }
+	return Pauses{Address: head.GetPaused(), Functions: slices.DeleteFunc(p.heldWith(function), running)}
+}
+
+func (m *Mailbox) paused() bool { return m.backlog.paused || m.queue.head.GetPaused() }
+
+// calling reports whether the call of a batch can still commit.
+func (m *Mailbox) calling() bool { return m.batch != nil && !m.void }
+
+// inFlight counts the calls that can still commit. Results that a run is in the middle of committing count as one.
+func (m *Mailbox) inFlight() (calls int64) {
+	if m.calling() {
+		return 1
+	}
+	if !m.run.driven() {
+		return 0
+	}
+	for _, t := range m.run.window {
+		if t.calling {
+			calls++
+		}
+	}
+	if m.run.progressing {
+		return max(calls, 1)
+	}
+	return calls
+}
+
+// AddressInFlight counts an address's calls that can still commit.
+func (p *Partition) AddressInFlight(key rows.AddressKey) int64 {
+	if m := p.mailboxes[key]; m != nil {
+		return m.inFlight()
+	}
+	return 0
+}
+
+// FunctionInFlight counts the calls that can still commit, of all the addresses that a function type's pause holds.
+func (p *Partition) FunctionInFlight(function protocol.TypeName) (calls int64) {
+	for _, m := range p.mailboxes {
+		if inFlight := m.inFlight(); inFlight > 0 && slices.Contains(p.heldWith(m.address.Type), function) {
+			calls += inFlight
+		}
+	}
+	return calls
+}
+
+// steer pauses, resumes or retries an open mailbox. None of them touches the call in flight.
+func (p *Partition) steer(m *Mailbox, kind RepairKind) error {
 	head := m.queue.head
 	switch {
-	case paused && !head.GetPaused():
+	case kind == Pause && !head.GetPaused():
 		p.cache.Insert(m.key.In(rows.Paused), nil)
 		p.count().Paused++
-	case !paused && head.GetPaused():
+		head.Paused = true
+	case kind == Resume && head.GetPaused():
 		p.cache.Delete(m.key.In(rows.Paused))
 		p.count().Paused--
+		head.Paused = false
 	}
-	if head.Paused = paused; paused {
-		return
+	if kind == Pause {
+		return nil
 	}
+	// The cause of its failures may be fixed.
 	if p.endBackoff(m); head.GetRun() != nil {
 		head.Run.ResumedAt = p.now()
 	}
+	pauses := p.pausesOf(m.address.Type, head)
+	p.goOn(m)
+	return pauses.err()
 }
 
-// PauseFunction pauses or resumes a whole function type in this partition. Calls in flight still commit.
+// PauseFunction pauses or resumes a whole function type in this partition. Calls in flight still commit. A resume
+// that leaves an agent held by its actions returns a [StillPausedError].
 func (p *Partition) PauseFunction(function protocol.TypeName, paused bool) error {
 	if p.halted() {
 		return errHalted
@@ -36,6 +129,8 @@ func (p *Partition) PauseFunction(function protocol.TypeName, paused bool) error
 		delete(p.paused, function)
 		p.cache.Delete(key)
 	}
-	p.Rerouted()
-	return nil
+	if p.Rerouted(); paused {
+		return nil
+	}
+	return p.pausesOf(function, nil).err()
 }

@@ -1,7 +1,7 @@
 package partition
 
 import (
-	"fmt"
+	"errors"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/state"
@@ -12,7 +12,8 @@ const (
 	maxPurgeBytes = 1 << 20
 )
 
-var errPurgeCutShort = fmt.Errorf("%w: the purge was cut short, because the partition is moving. Purge again", ErrUnavailable)
+// ErrPurgeCutShort says that a purge has removed some of an address, and must be repeated for the rest.
+var ErrPurgeCutShort = errors.New("the purge was cut short, because the partition is moving or halted")
 
 // purge is one under way. It takes a page per record, so that any number of messages and timers fits the
 // budget, and the state last, so that one which is cut short leaves no message without its state.
@@ -34,7 +35,7 @@ func (g *purge) later(next func()) {
 	p := g.partition
 	p.host.AfterDurable(func() {
 		if p.closed {
-			g.done(errPurgeCutShort)
+			g.done(ErrPurgeCutShort)
 		} else if !p.host.Defer(next) {
 			next()
 		}
@@ -89,7 +90,7 @@ func (g *purge) dropState() bool {
 	s, cached := p.readState(&g.mailbox.state)
 	if p.halted() {
 		// The savepoint may hold what has been removed since.
-		g.done(errHalted)
+		g.done(ErrPurgeCutShort)
 		return true
 	}
 	if cached {

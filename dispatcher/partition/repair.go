@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 )
@@ -21,88 +20,131 @@ const (
 	Cancel
 	// Purge removes the state, the messages and the timers that the address has set.
 	Purge
+	// Pause keeps new calls from starting, and Resume ends that and the backoff. Retry ends only the backoff.
 	Pause
 	Resume
+	Retry
+	// Rerun drops a journal from the step at which its replay differs.
+	Rerun
 )
 
 // Repair is a change that applies between two calls, ahead of the mailbox.
 type Repair struct {
 	Kind RepairKind
-	// Name and Value are those of a state value.
-	Name  string
-	Value protocol.Value
+	// If is checked when the repair arrives, and again when it applies.
+	If Precondition
+	// Name and Value are those of a state value, and Declared is what the function has said of that name.
+	Name     string
+	Value    protocol.Value
+	Declared Declared
 	// Done is called once, when the outcome is durable.
 	Done func(error)
+
+	// first is the id of the message that was first when a repair of that message arrived.
+	first string
+	// insists says that it no longer waits for the call in flight.
+	insists bool
 }
 
-// Repair makes a repair as soon as no call is in flight. No other call starts until then.
+// Repair makes a repair as soon as no call is in flight. No other call starts until then. One that is refused
+// leaves that call alone.
 func (p *Partition) Repair(key rows.AddressKey, repair *Repair) {
 	p.run(func() bool {
 		if !p.mailboxCached(key) {
 			return false
 		}
 		m := p.openMailbox(key)
-		if (repair.Kind == Pause || repair.Kind == Resume) && !p.halted() {
-			p.setPaused(m, repair.Kind == Pause)
+		cached, err := p.checkRepair(m, repair)
+		switch kind := repair.Kind; {
+		case !cached:
+			return false
+		case err != nil:
+			p.finishRepair(repair, err)
+		case kind == Pause || kind == Resume || kind == Retry:
+			p.finishRepair(repair, p.steer(m, kind))
+		default:
+			// Whoever edits a paused address takes its state to be at rest. Unless a precondition guards the edit,
+			// a call that committed first would be overwritten unseen.
+			if (kind == PutValue || kind == DeleteValue) && repair.If.isZero() && m.paused() {
+				repair.insists = true
+			}
+			m.repairs = append(m.repairs, repair)
+			p.runRepairs(m)
 		}
-		m.repairs = append(m.repairs, repair)
-		p.runRepairs(m)
 		return true
 	})
 }
 
-// Insist makes a repair stop waiting for the call in flight, which may hang. That call's result is then void
-// and its messages are sent again, unless the repair does not touch what the call works on.
+// Insist makes a repair stop waiting for the call in flight, which may hang. If the repair then applies, that
+// call's result is void and its messages are sent again.
 func (p *Partition) Insist(key rows.AddressKey, repair *Repair) {
-	m := p.mailboxes[key]
-	if m == nil || m.repairing || !slices.Contains(m.repairs, repair) {
-		return
+	if repair.insists = true; p.mailboxes[key] != nil {
+		p.runRepairs(p.mailboxes[key])
 	}
-	if repair.Kind == Pause || repair.Kind == Resume || repair.Kind == Cancel {
-		m.repairs = slices.DeleteFunc(m.repairs, func(other *Repair) bool { return other == repair })
-		p.run(func() bool {
-			return p.repair(m, repair, func(err error) { p.host.AfterDurable(func() { repair.Done(err) }) })
-		})
-		return
-	}
-	m.void = true
-	p.runRepairs(m)
+}
+
+func (p *Partition) finishRepair(repair *Repair, err error) {
+	p.host.AfterDurable(func() { repair.Done(err) })
 }
 
 func (p *Partition) runRepairs(m *Mailbox) {
-	if len(m.repairs) == 0 || m.repairing || (m.batch != nil && !m.void) {
+	if len(m.repairs) == 0 || m.repairing || (m.calling() && !slices.ContainsFunc(m.repairs, func(r *Repair) bool { return r.insists })) {
 		return
 	}
 	m.repairing = true
 	repair := m.repairs[0]
+	done := func(err error) {
+		m.void = m.void || (err == nil && m.batch != nil)
+		p.finishRepair(repair, err)
+		p.touchMailbox(m)
+		m.repairs, m.repairing = m.repairs[1:], false
+		p.runRepairs(m)
+		p.goOn(m)
+	}
 	p.run(func() bool {
-		return p.repair(m, repair, func(err error) {
-			p.host.AfterDurable(func() { repair.Done(err) })
-			p.touchMailbox(m)
-			m.repairs, m.repairing = m.repairs[1:], false
-			p.runRepairs(m)
-			p.goOn(m)
-		})
+		cached, err := p.checkRepair(m, repair)
+		switch {
+		case !cached:
+			return false
+		case err != nil:
+			done(err)
+			return true
+		}
+		return p.applyRepair(m, repair, done)
 	})
 }
 
-// repair calls done, now or later, unless it misses.
-func (p *Partition) repair(m *Mailbox, repair *Repair, done func(error)) (cached bool) {
+// checkRepair says why a repair cannot be made now. It changes no row.
+func (p *Partition) checkRepair(m *Mailbox, repair *Repair) (cached bool, refusal error) {
+	if p.halted() {
+		return true, errHalted
+	}
+	switch repair.Kind {
+	case PutValue, DeleteValue:
+		return p.checkEdit(m, repair)
+	case Skip, Cancel, Rerun:
+		return p.checkFirst(m, repair)
+	case Purge, Pause, Resume, Retry:
+		return true, nil
+	}
+	return true, fmt.Errorf("%w: the partition's owner does not know this repair. Finish upgrading the workers", ErrUnavailable)
+}
+
+// applyRepair follows checkRepair at once. It calls done, now or later, unless it misses.
+func (p *Partition) applyRepair(m *Mailbox, repair *Repair, done func(error)) (cached bool) {
 	var err error
-	switch kind := repair.Kind; {
-	case p.halted():
-		cached, err = true, errHalted
-	case kind == PutValue || kind == DeleteValue:
-		cached, err = p.editValue(m, repair)
-	case kind == Skip || kind == Cancel:
-		cached, err = p.skip(m, kind)
-	case kind == Purge:
+	switch repair.Kind {
+	case Purge:
+		// It takes many records, between which the call must not commit.
+		m.void = m.batch != nil
 		p.purge(m, done)
 		return true
-	case kind == Pause || kind == Resume:
-		cached = true
+	case PutValue, DeleteValue:
+		cached = p.edit(m, repair)
+	case Rerun:
+		cached, err = p.rerun(m)
 	default:
-		cached, err = true, fmt.Errorf("%w: the partition's owner does not know this repair. Finish upgrading the workers", ErrUnavailable)
+		cached = p.skip(m, repair.Kind)
 	}
 	if cached {
 		done(err)
@@ -110,42 +152,40 @@ func (p *Partition) repair(m *Mailbox, repair *Repair, done func(error)) (cached
 	return cached
 }
 
-func (p *Partition) editValue(m *Mailbox, edit *Repair) (cached bool, err error) {
-	s, cached := p.readState(&m.state)
-	if !cached {
-		return false, nil
+// checkFirst checks a repair of the first message. With no precondition, it is for the one that it finds on arrival.
+func (p *Partition) checkFirst(m *Mailbox, repair *Repair) (cached bool, refusal error) {
+	var id string
+	subject, head := "message", m.queue.head
+	if repair.Kind == Cancel {
+		subject = "run"
 	}
-	declaration := call.Declaration{Name: edit.Name, Type: edit.Value.Type}
-	if declared, found := p.declaration(m.address.Type, edit.Name); found {
-		declaration = declared
-	} else if at := slices.IndexFunc(s.Values, func(value rows.StoredValue) bool { return value.Name == edit.Name }); at >= 0 {
-		declaration.Type, declaration.TTL, declaration.RefreshOnCall = s.Values[at].Type, s.Values[at].TTL, s.Values[at].RefreshOnCall
+	switch {
+	case head.GetRun() != nil:
+		id = runID(head.GetRun())
+	case head.GetCount() > 0 && repair.Kind != Cancel:
+		first, cached := m.queue.peek(1, 1)
+		if !cached {
+			return false, nil
+		}
+		id = messageID(m.key, first[0])
 	}
-	if edit.Kind == PutValue && declaration.Type != edit.Value.Type {
-		return true, fmt.Errorf("%w: the state %.100q is a %.100q, and this value is a %.100q: send one of that type",
-			ErrInvalid, edit.Name, declaration.Type, edit.Value.Type)
+	switch {
+	case !repair.If.holds(id):
+		return true, fmt.Errorf("%w: %.200q is not at the %s that was named, so nothing was changed: look at it again",
+			ErrStale, m.address.String(), subject)
+	case repair.first != "" && repair.first != id:
+		return true, fmt.Errorf("%w: %.200q finished the %s while this waited for its call, so nothing was changed: look at it again",
+			ErrConflict, m.address.String(), subject)
+	case id == "" && repair.Kind == Cancel:
+		return true, errNoRun(m.address)
+	case id == "":
+		return true, fmt.Errorf("%w: no message waits for %.200q: check the address", ErrNotFound, m.address.String())
 	}
-	p.mutate(s, call.Mutation{Declaration: declaration, Data: edit.Value.Data, Delete: edit.Kind == DeleteValue})
-	p.writeState(s, p.host.Declared(m.address.Type))
-	if m.queue.head.GetRun() != nil {
-		m.storedRun().noteChange(edit.Name)
-	}
+	repair.first = id
 	return true, nil
 }
 
-// declaration finds what a function, or any action of an agent, has declared under a name.
-func (p *Partition) declaration(function protocol.TypeName, name string) (call.Declaration, bool) {
-	if agent := p.host.Routes().Agents[function]; agent != nil {
-		for _, action := range agent.Actions {
-			if declared, found := p.host.Declared(action.Function).Find(name); found {
-				return declared, true
-			}
-		}
-	}
-	return p.host.Declared(function).Find(name)
-}
-
-func (p *Partition) skip(m *Mailbox, kind RepairKind) (cached bool, err error) {
+func (p *Partition) skip(m *Mailbox, kind RepairKind) (cached bool) {
 	head, reason := m.queue.head, "skipped by an operator"
 	if kind == Cancel {
 		reason = "the run was cancelled by an operator"
@@ -153,19 +193,14 @@ func (p *Partition) skip(m *Mailbox, kind RepairKind) (cached bool, err error) {
 	if last := head.GetFailure().GetError(); last != "" {
 		reason += ". Its last error was: " + last
 	}
-	switch {
-	case head.GetRun() != nil:
-		return m.storedRun().end(reason), nil
-	case kind == Cancel:
-		return true, errNoRun(m.address)
-	case head.GetCount() == 0:
-		return true, fmt.Errorf("%w: no message waits for %.200q: check the address", ErrNotFound, m.address.String())
+	if head.GetRun() != nil {
+		return m.storedRun().end(reason)
 	}
 	first, cached := m.queue.peek(1, 1)
-	if !cached || !p.callerCached(first[0]) {
-		return false, nil
+	if !cached || !p.letterCached(m, first[0]) {
+		return false
 	}
 	p.giveUp(m, first[0], reason)
 	p.clearFailure(m)
-	return true, nil
+	return true
 }

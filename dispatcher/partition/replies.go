@@ -9,23 +9,19 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
-const (
-	// retention is how long an idempotency key and a missed reply are kept.
-	retention = 24 * time.Hour
-	// RepeatWindow is how long after a forwarded request its repeat is still recognized.
-	RepeatWindow = time.Minute
-)
-
 // Keeping says what becomes of a reply slot once a waiter has its answer.
 type Keeping uint8
 
 const (
-	// KeepSlot is for a slot whose id a client knows, or can reach through an idempotency key.
+	// KeepSlot is for a slot whose id a client knows.
 	KeepSlot Keeping = iota
 	// KeepBriefly is for a waiter on another worker, who may have to ask again.
 	KeepBriefly
 	// DropSlot is for a waiter who cannot miss the answer, and is the only one to know the id.
 	DropSlot
+	// KeepForKey and KeepForBriefKey are for a slot that a client can reach through an idempotency key.
+	KeepForKey
+	KeepForBriefKey
 )
 
 // Waiter is a request that waits for the answer to a call.
@@ -48,7 +44,7 @@ func (w *Waiter) finish(value protocol.Value, err error) {
 }
 
 func (p *Partition) openSlot(id string, target rows.AddressKey, w *Waiter) {
-	key, slot := rows.ReplySlots+id, &rows.ReplySlot{Target: []byte(target), ExpiresAt: p.after(retention.Milliseconds())}
+	key, slot := rows.ReplySlots+id, &rows.ReplySlot{Target: []byte(target), ExpiresAt: p.after(p.replyRetention().Milliseconds())}
 	p.cache.Insert(key, rows.Encode(slot))
 	p.moveExpiry(key, 0, slot.GetExpiresAt())
 	p.attach(id, w)
@@ -80,7 +76,7 @@ func (p *Partition) answer(id string, answered *rows.ReplySlot) {
 	answered.ExpiresAt = pending.GetExpiresAt()
 	if len(p.waiters[id]) == 0 {
 		// Its caller has missed it, and has the whole retention to come back.
-		p.keepSlot(id, answered, retention)
+		p.keepSlot(id, answered, p.replyRetention())
 	} else {
 		p.cache.Put(rows.ReplySlots+id, rows.Encode(answered))
 	}
@@ -107,15 +103,16 @@ func (p *Partition) handOut(id string, slot *rows.ReplySlot, w *Waiter) {
 		_, value := rows.Message(slot.GetMessage()).Read()
 		w.finish(value, nil)
 	}
-	if w.Keeping == KeepSlot {
+	keep := p.slotRetention(w.Keeping)
+	if keep == p.replyRetention() {
 		return
 	}
 	// The slot is read again, since another attempt of the same request may have been here first.
 	key := rows.ReplySlots + id
 	p.run(func() bool {
 		row, cached := p.cache.Get(key)
-		if current := rows.Decode(row.Value, &rows.ReplySlot{}); row.Found && w.Keeping == KeepBriefly {
-			p.keepSlot(id, current, RepeatWindow)
+		if current := rows.Decode(row.Value, &rows.ReplySlot{}); row.Found && keep > 0 {
+			p.keepSlot(id, current, keep)
 		} else if row.Found {
 			p.cache.Delete(key)
 			p.moveExpiry(key, current.GetExpiresAt(), 0)

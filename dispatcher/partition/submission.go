@@ -19,6 +19,8 @@ type Submission struct {
 	Delay time.Duration
 	// IdempotencyKey, if not empty, makes a repeat for the same address have no second effect.
 	IdempotencyKey string
+	// BriefKey says that a client made the key for its own retries, so that it is kept for [BriefRetention] only.
+	BriefKey bool
 	// Traceparent, if not empty, is the W3C trace context that the message continues.
 	Traceparent string
 }
@@ -43,6 +45,17 @@ func (s Submission) Validate(routes *call.Routes) error {
 	return nil
 }
 
+// Keeping returns what becomes of a call's reply slot once its caller has the answer.
+func (s Submission) Keeping() Keeping {
+	switch {
+	case s.IdempotencyKey == "":
+		return DropSlot
+	case s.BriefKey:
+		return KeepForBriefKey
+	}
+	return KeepForKey
+}
+
 // Digest identifies what was asked under an idempotency key.
 func (s Submission) Digest(isCall bool) []byte {
 	hash := sha256.New()
@@ -58,6 +71,7 @@ type Entry struct {
 	// Digest is set along with IdempotencyKey.
 	IdempotencyKey string
 	Digest         []byte
+	BriefKey       bool
 	// ReplyID is empty for a send.
 	ReplyID string
 }
@@ -85,7 +99,7 @@ func newEntry(s Submission, sender rows.Sender, replyID string) Entry {
 		entry.DelayMillis++
 	}
 	if s.IdempotencyKey != "" {
-		entry.Digest = s.Digest(replyID != "")
+		entry.Digest, entry.BriefKey = s.Digest(replyID != ""), s.BriefKey
 	}
 	return entry
 }

@@ -42,6 +42,9 @@ const (
 	Refusal_INVALID          Refusal_Kind = 11
 	Refusal_CONFLICT         Refusal_Kind = 12
 	Refusal_HELD             Refusal_Kind = 13
+	Refusal_STALE            Refusal_Kind = 14
+	// The text is a partition.Pauses, in JSON.
+	Refusal_STILL_PAUSED Refusal_Kind = 15
 )
 
 // Enum value maps for Refusal_Kind.
@@ -61,6 +64,8 @@ var (
 		11: "INVALID",
 		12: "CONFLICT",
 		13: "HELD",
+		14: "STALE",
+		15: "STILL_PAUSED",
 	}
 	Refusal_Kind_value = map[string]int32{
 		"UNCERTAIN":        0,
@@ -77,6 +82,8 @@ var (
 		"INVALID":          11,
 		"CONFLICT":         12,
 		"HELD":             13,
+		"STALE":            14,
+		"STILL_PAUSED":     15,
 	}
 )
 
@@ -104,7 +111,7 @@ func (x Refusal_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Refusal_Kind.Descriptor instead.
 func (Refusal_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{16, 0}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type Request struct {
@@ -129,6 +136,7 @@ type Request struct {
 	//	*Request_ReadMailbox
 	//	*Request_Settle
 	//	*Request_ReleaseHold
+	//	*Request_InFlight
 	Operation     isRequest_Operation `protobuf_oneof:"operation"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -205,7 +213,7 @@ func (x *Request) GetReadState() []byte {
 	return nil
 }
 
-func (x *Request) GetTake() []byte {
+func (x *Request) GetTake() *Take {
 	if x != nil {
 		if x, ok := x.Operation.(*Request_Take); ok {
 			return x.Take
@@ -331,6 +339,15 @@ func (x *Request) GetReleaseHold() *ReleaseHold {
 	return nil
 }
 
+func (x *Request) GetInFlight() *InFlight {
+	if x != nil {
+		if x, ok := x.Operation.(*Request_InFlight); ok {
+			return x.InFlight
+		}
+	}
+	return nil
+}
+
 type isRequest_Operation interface {
 	isRequest_Operation()
 }
@@ -349,8 +366,7 @@ type Request_ReadState struct {
 }
 
 type Request_Take struct {
-	// The address key of an egress queue.
-	Take []byte `protobuf:"bytes,5,opt,name=take,proto3,oneof"`
+	Take *Take `protobuf:"bytes,5,opt,name=take,proto3,oneof"`
 }
 
 type Request_Scan struct {
@@ -407,6 +423,10 @@ type Request_ReleaseHold struct {
 	ReleaseHold *ReleaseHold `protobuf:"bytes,18,opt,name=release_hold,json=releaseHold,proto3,oneof"`
 }
 
+type Request_InFlight struct {
+	InFlight *InFlight `protobuf:"bytes,19,opt,name=in_flight,json=inFlight,proto3,oneof"`
+}
+
 func (*Request_Submit) isRequest_Operation() {}
 
 func (*Request_Await) isRequest_Operation() {}
@@ -441,14 +461,21 @@ func (*Request_Settle) isRequest_Operation() {}
 
 func (*Request_ReleaseHold) isRequest_Operation() {}
 
+func (*Request_InFlight) isRequest_Operation() {}
+
 type Repair struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An address key.
 	Address []byte `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	// A partition.RepairKind.
-	Kind          uint32 `protobuf:"varint,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	Value         *Value `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
+	Kind  uint32 `protobuf:"varint,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name  string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Value *Value `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
+	// A partition.Precondition.
+	Match  []string `protobuf:"bytes,5,rep,name=match,proto3" json:"match,omitempty"`
+	Absent bool     `protobuf:"varint,6,opt,name=absent,proto3" json:"absent,omitempty"`
+	// A partition.Declared, in JSON.
+	Declared      []byte `protobuf:"bytes,7,opt,name=declared,proto3" json:"declared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -511,6 +538,154 @@ func (x *Repair) GetValue() *Value {
 	return nil
 }
 
+func (x *Repair) GetMatch() []string {
+	if x != nil {
+		return x.Match
+	}
+	return nil
+}
+
+func (x *Repair) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
+}
+
+func (x *Repair) GetDeclared() []byte {
+	if x != nil {
+		return x.Declared
+	}
+	return nil
+}
+
+// Counts the calls that can still commit.
+type InFlight struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An address key.
+	Address []byte `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// Count those of every address that a pause of its function type holds.
+	WholeFunction bool `protobuf:"varint,2,opt,name=whole_function,json=wholeFunction,proto3" json:"whole_function,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InFlight) Reset() {
+	*x = InFlight{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InFlight) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InFlight) ProtoMessage() {}
+
+func (x *InFlight) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InFlight.ProtoReflect.Descriptor instead.
+func (*InFlight) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *InFlight) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *InFlight) GetWholeFunction() bool {
+	if x != nil {
+		return x.WholeFunction
+	}
+	return false
+}
+
+// One step of handing an egress queue's first record to a client.
+type Take struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An address key.
+	Queue []byte `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	// A partition.LoanStep.
+	Step     uint32 `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	Borrower string `protobuf:"bytes,3,opt,name=borrower,proto3" json:"borrower,omitempty"`
+	// The record as it was lent.
+	Record        []byte `protobuf:"bytes,4,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Take) Reset() {
+	*x = Take{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Take) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Take) ProtoMessage() {}
+
+func (x *Take) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Take.ProtoReflect.Descriptor instead.
+func (*Take) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Take) GetQueue() []byte {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
+}
+
+func (x *Take) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Take) GetBorrower() string {
+	if x != nil {
+		return x.Borrower
+	}
+	return ""
+}
+
+func (x *Take) GetRecord() []byte {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
 type ReleaseHold struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -521,7 +696,7 @@ type ReleaseHold struct {
 
 func (x *ReleaseHold) Reset() {
 	*x = ReleaseHold{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[2]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +708,7 @@ func (x *ReleaseHold) String() string {
 func (*ReleaseHold) ProtoMessage() {}
 
 func (x *ReleaseHold) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[2]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +721,7 @@ func (x *ReleaseHold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseHold.ProtoReflect.Descriptor instead.
 func (*ReleaseHold) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{2}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReleaseHold) GetId() string {
@@ -574,7 +749,7 @@ type PauseFunction struct {
 
 func (x *PauseFunction) Reset() {
 	*x = PauseFunction{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[3]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +761,7 @@ func (x *PauseFunction) String() string {
 func (*PauseFunction) ProtoMessage() {}
 
 func (x *PauseFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[3]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +774,7 @@ func (x *PauseFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseFunction.ProtoReflect.Descriptor instead.
 func (*PauseFunction) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{3}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PauseFunction) GetNamespace() string {
@@ -636,7 +811,7 @@ type Letters struct {
 
 func (x *Letters) Reset() {
 	*x = Letters{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[4]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +823,7 @@ func (x *Letters) String() string {
 func (*Letters) ProtoMessage() {}
 
 func (x *Letters) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[4]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +836,7 @@ func (x *Letters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letters.ProtoReflect.Descriptor instead.
 func (*Letters) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{4}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Letters) GetKeys() [][]byte {
@@ -696,7 +871,7 @@ type ReadMailbox struct {
 
 func (x *ReadMailbox) Reset() {
 	*x = ReadMailbox{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[5]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +883,7 @@ func (x *ReadMailbox) String() string {
 func (*ReadMailbox) ProtoMessage() {}
 
 func (x *ReadMailbox) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[5]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +896,7 @@ func (x *ReadMailbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadMailbox.ProtoReflect.Descriptor instead.
 func (*ReadMailbox) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{5}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReadMailbox) GetAddress() []byte {
@@ -750,7 +925,7 @@ type ReadRun struct {
 
 func (x *ReadRun) Reset() {
 	*x = ReadRun{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[6]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -762,7 +937,7 @@ func (x *ReadRun) String() string {
 func (*ReadRun) ProtoMessage() {}
 
 func (x *ReadRun) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[6]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -775,7 +950,7 @@ func (x *ReadRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRun.ProtoReflect.Descriptor instead.
 func (*ReadRun) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{6}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReadRun) GetAddress() []byte {
@@ -807,14 +982,16 @@ type Submit struct {
 	// Set once the request has left its first worker, so that it can be repeated.
 	Token string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
 	// Set for a call.
-	Await         *Await `protobuf:"bytes,4,opt,name=await,proto3" json:"await,omitempty"`
+	Await *Await `protobuf:"bytes,4,opt,name=await,proto3" json:"await,omitempty"`
+	// Set for a slice of a bulk send that has a key as a whole. It has no envelope.
+	Whole         *Entry `protobuf:"bytes,5,opt,name=whole,proto3" json:"whole,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[7]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +1003,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[7]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +1016,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{7}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Submit) GetEntries() []*Entry {
@@ -870,6 +1047,13 @@ func (x *Submit) GetAwait() *Await {
 	return nil
 }
 
+func (x *Submit) GetWhole() *Entry {
+	if x != nil {
+		return x.Whole
+	}
+	return nil
+}
+
 type Entry struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Envelope       []byte                 `protobuf:"bytes,1,opt,name=envelope,proto3" json:"envelope,omitempty"`
@@ -877,13 +1061,14 @@ type Entry struct {
 	IdempotencyKey []byte                 `protobuf:"bytes,3,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	Digest         []byte                 `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
 	ReplyId        string                 `protobuf:"bytes,5,opt,name=reply_id,json=replyId,proto3" json:"reply_id,omitempty"`
+	BriefKey       bool                   `protobuf:"varint,6,opt,name=brief_key,json=briefKey,proto3" json:"brief_key,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[8]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +1080,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[8]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1093,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{8}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Entry) GetEnvelope() []byte {
@@ -946,20 +1131,27 @@ func (x *Entry) GetReplyId() string {
 	return ""
 }
 
+func (x *Entry) GetBriefKey() bool {
+	if x != nil {
+		return x.BriefKey
+	}
+	return false
+}
+
 type Await struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty within a Submit.
 	ReplyId      string `protobuf:"bytes,1,opt,name=reply_id,json=replyId,proto3" json:"reply_id,omitempty"`
 	TimeoutNanos int64  `protobuf:"varint,2,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
-	// No client knows the slot's id.
-	Private       bool `protobuf:"varint,3,opt,name=private,proto3" json:"private,omitempty"`
+	// A partition.Keeping.
+	Keeping       uint32 `protobuf:"varint,3,opt,name=keeping,proto3" json:"keeping,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Await) Reset() {
 	*x = Await{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[9]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1163,7 @@ func (x *Await) String() string {
 func (*Await) ProtoMessage() {}
 
 func (x *Await) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[9]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1176,7 @@ func (x *Await) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Await.ProtoReflect.Descriptor instead.
 func (*Await) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{9}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Await) GetReplyId() string {
@@ -1001,11 +1193,11 @@ func (x *Await) GetTimeoutNanos() int64 {
 	return 0
 }
 
-func (x *Await) GetPrivate() bool {
+func (x *Await) GetKeeping() uint32 {
 	if x != nil {
-		return x.Private
+		return x.Keeping
 	}
-	return false
+	return 0
 }
 
 type Scan struct {
@@ -1019,7 +1211,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[10]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1223,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[10]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1236,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{10}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Scan) GetFrom() []byte {
@@ -1079,7 +1271,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[11]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1283,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[11]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1296,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{11}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Delivery) GetSource() uint32 {
@@ -1140,7 +1332,7 @@ type SavepointStep struct {
 
 func (x *SavepointStep) Reset() {
 	*x = SavepointStep{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[12]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1344,7 @@ func (x *SavepointStep) String() string {
 func (*SavepointStep) ProtoMessage() {}
 
 func (x *SavepointStep) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[12]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1357,7 @@ func (x *SavepointStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavepointStep.ProtoReflect.Descriptor instead.
 func (*SavepointStep) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{12}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SavepointStep) GetId() string {
@@ -1202,15 +1394,18 @@ type Response struct {
 	Totals  *Totals                `protobuf:"bytes,8,opt,name=totals,proto3" json:"totals,omitempty"`
 	Mark    uint64                 `protobuf:"varint,9,opt,name=mark,proto3" json:"mark,omitempty"`
 	// How many dead letters were removed, and how many could not be retried.
-	Done          int64 `protobuf:"varint,10,opt,name=done,proto3" json:"done,omitempty"`
-	Refused       int64 `protobuf:"varint,11,opt,name=refused,proto3" json:"refused,omitempty"`
+	Done    int64 `protobuf:"varint,10,opt,name=done,proto3" json:"done,omitempty"`
+	Refused int64 `protobuf:"varint,11,opt,name=refused,proto3" json:"refused,omitempty"`
+	// Another client has an egress queue's first record.
+	Busy          bool  `protobuf:"varint,12,opt,name=busy,proto3" json:"busy,omitempty"`
+	InFlight      int64 `protobuf:"varint,13,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Response) Reset() {
 	*x = Response{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[13]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1417,7 @@ func (x *Response) String() string {
 func (*Response) ProtoMessage() {}
 
 func (x *Response) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[13]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1430,7 @@ func (x *Response) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Response.ProtoReflect.Descriptor instead.
 func (*Response) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{13}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Response) GetRefusal() *Refusal {
@@ -1315,6 +1510,20 @@ func (x *Response) GetRefused() int64 {
 	return 0
 }
 
+func (x *Response) GetBusy() bool {
+	if x != nil {
+		return x.Busy
+	}
+	return false
+}
+
+func (x *Response) GetInFlight() int64 {
+	if x != nil {
+		return x.InFlight
+	}
+	return 0
+}
+
 type Value struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
@@ -1325,7 +1534,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[14]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1546,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[14]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1559,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{14}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Value) GetType() string {
@@ -1386,7 +1595,7 @@ type Totals struct {
 
 func (x *Totals) Reset() {
 	*x = Totals{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1607,7 @@ func (x *Totals) String() string {
 func (*Totals) ProtoMessage() {}
 
 func (x *Totals) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[15]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1620,7 @@ func (x *Totals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Totals.ProtoReflect.Descriptor instead.
 func (*Totals) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{15}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Totals) GetBacklog() int64 {
@@ -1499,7 +1708,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[16]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1720,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[16]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1733,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{16}
+	return file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Refusal) GetKind() Refusal_Kind {
@@ -1559,14 +1768,14 @@ var File_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto protorefle
 
 const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc = "" +
 	"\n" +
-	"<github.com/statefun-go/statefun/dispatcher/peerpb/peer.proto\x12\x12statefungo.peer.v1\"\xe2\x06\n" +
+	"<github.com/statefun-go/statefun/dispatcher/peerpb/peer.proto\x12\x12statefungo.peer.v1\"\xb9\a\n" +
 	"\aRequest\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x124\n" +
 	"\x06submit\x18\x02 \x01(\v2\x1a.statefungo.peer.v1.SubmitH\x00R\x06submit\x121\n" +
 	"\x05await\x18\x03 \x01(\v2\x19.statefungo.peer.v1.AwaitH\x00R\x05await\x12\x1f\n" +
 	"\n" +
-	"read_state\x18\x04 \x01(\fH\x00R\treadState\x12\x14\n" +
-	"\x04take\x18\x05 \x01(\fH\x00R\x04take\x12.\n" +
+	"read_state\x18\x04 \x01(\fH\x00R\treadState\x12.\n" +
+	"\x04take\x18\x05 \x01(\v2\x18.statefungo.peer.v1.TakeH\x00R\x04take\x12.\n" +
 	"\x04scan\x18\x06 \x01(\v2\x18.statefungo.peer.v1.ScanH\x00R\x04scan\x12\x12\n" +
 	"\x03get\x18\a \x01(\fH\x00R\x03get\x12\x18\n" +
 	"\x06totals\x18\b \x01(\bH\x00R\x06totals\x128\n" +
@@ -1580,13 +1789,25 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\x05stats\x18\x0f \x01(\bH\x00R\x05stats\x12D\n" +
 	"\fread_mailbox\x18\x10 \x01(\v2\x1f.statefungo.peer.v1.ReadMailboxH\x00R\vreadMailbox\x12\x18\n" +
 	"\x06settle\x18\x11 \x01(\bH\x00R\x06settle\x12D\n" +
-	"\frelease_hold\x18\x12 \x01(\v2\x1f.statefungo.peer.v1.ReleaseHoldH\x00R\vreleaseHoldB\v\n" +
-	"\toperation\"{\n" +
+	"\frelease_hold\x18\x12 \x01(\v2\x1f.statefungo.peer.v1.ReleaseHoldH\x00R\vreleaseHold\x12;\n" +
+	"\tin_flight\x18\x13 \x01(\v2\x1c.statefungo.peer.v1.InFlightH\x00R\binFlightB\v\n" +
+	"\toperation\"\xc5\x01\n" +
 	"\x06Repair\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\rR\x04kind\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12/\n" +
-	"\x05value\x18\x04 \x01(\v2\x19.statefungo.peer.v1.ValueR\x05value\"5\n" +
+	"\x05value\x18\x04 \x01(\v2\x19.statefungo.peer.v1.ValueR\x05value\x12\x14\n" +
+	"\x05match\x18\x05 \x03(\tR\x05match\x12\x16\n" +
+	"\x06absent\x18\x06 \x01(\bR\x06absent\x12\x1a\n" +
+	"\bdeclared\x18\a \x01(\fR\bdeclared\"K\n" +
+	"\bInFlight\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x12%\n" +
+	"\x0ewhole_function\x18\x02 \x01(\bR\rwholeFunction\"d\n" +
+	"\x04Take\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\fR\x05queue\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\rR\x04step\x12\x1a\n" +
+	"\bborrower\x18\x03 \x01(\tR\bborrower\x12\x16\n" +
+	"\x06record\x18\x04 \x01(\fR\x06record\"5\n" +
 	"\vReleaseHold\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06choice\x18\x02 \x01(\tR\x06choice\"Y\n" +
@@ -1604,22 +1825,24 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\aReadRun\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x03R\x04from\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\x03R\x05limit\"\xa2\x01\n" +
+	"\x05limit\x18\x03 \x01(\x03R\x05limit\"\xd3\x01\n" +
 	"\x06Submit\x123\n" +
 	"\aentries\x18\x01 \x03(\v2\x19.statefungo.peer.v1.EntryR\aentries\x12\x1c\n" +
 	"\tadmission\x18\x02 \x01(\rR\tadmission\x12\x14\n" +
 	"\x05token\x18\x03 \x01(\tR\x05token\x12/\n" +
-	"\x05await\x18\x04 \x01(\v2\x19.statefungo.peer.v1.AwaitR\x05await\"\xa2\x01\n" +
+	"\x05await\x18\x04 \x01(\v2\x19.statefungo.peer.v1.AwaitR\x05await\x12/\n" +
+	"\x05whole\x18\x05 \x01(\v2\x19.statefungo.peer.v1.EntryR\x05whole\"\xbf\x01\n" +
 	"\x05Entry\x12\x1a\n" +
 	"\benvelope\x18\x01 \x01(\fR\benvelope\x12!\n" +
 	"\fdelay_millis\x18\x02 \x01(\x03R\vdelayMillis\x12'\n" +
 	"\x0fidempotency_key\x18\x03 \x01(\fR\x0eidempotencyKey\x12\x16\n" +
 	"\x06digest\x18\x04 \x01(\fR\x06digest\x12\x19\n" +
-	"\breply_id\x18\x05 \x01(\tR\areplyId\"a\n" +
+	"\breply_id\x18\x05 \x01(\tR\areplyId\x12\x1b\n" +
+	"\tbrief_key\x18\x06 \x01(\bR\bbriefKey\"a\n" +
 	"\x05Await\x12\x19\n" +
 	"\breply_id\x18\x01 \x01(\tR\areplyId\x12#\n" +
 	"\rtimeout_nanos\x18\x02 \x01(\x03R\ftimeoutNanos\x12\x18\n" +
-	"\aprivate\x18\x03 \x01(\bR\aprivate\"@\n" +
+	"\akeeping\x18\x03 \x01(\rR\akeeping\"@\n" +
 	"\x04Scan\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\fR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\fR\x02to\x12\x14\n" +
@@ -1631,7 +1854,7 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\rSavepointStep\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\fR\x06cursor\"\xd6\x03\n" +
+	"\x06cursor\x18\x03 \x01(\fR\x06cursor\"\x87\x04\n" +
 	"\bResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\v2\x1b.statefungo.peer.v1.RefusalR\arefusal\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\bR\x05found\x12/\n" +
@@ -1644,7 +1867,9 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\x04mark\x18\t \x01(\x04R\x04mark\x12\x12\n" +
 	"\x04done\x18\n" +
 	" \x01(\x03R\x04done\x12\x18\n" +
-	"\arefused\x18\v \x01(\x03R\arefused\x1aT\n" +
+	"\arefused\x18\v \x01(\x03R\arefused\x12\x12\n" +
+	"\x04busy\x18\f \x01(\bR\x04busy\x12\x1b\n" +
+	"\tin_flight\x18\r \x01(\x03R\binFlight\x1aT\n" +
 	"\vValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
 	"\x05value\x18\x02 \x01(\v2\x19.statefungo.peer.v1.ValueR\x05value:\x028\x01\"/\n" +
@@ -1662,12 +1887,12 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\x10paused_functions\x18\b \x01(\x03R\x0fpausedFunctions\x12%\n" +
 	"\x0eegress_backlog\x18\t \x01(\x03R\regressBacklog\x12\x14\n" +
 	"\x05holds\x18\n" +
-	" \x03(\fR\x05holds\"\xe8\x02\n" +
+	" \x03(\fR\x05holds\"\x85\x03\n" +
 	"\aRefusal\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .statefungo.peer.v1.Refusal.KindR\x04kind\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\fR\x04text\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x19\n" +
-	"\x05index\x18\x04 \x01(\rH\x00R\x05index\x88\x01\x01\"\xdd\x01\n" +
+	"\x05index\x18\x04 \x01(\rH\x00R\x05index\x88\x01\x01\"\xfa\x01\n" +
 	"\x04Kind\x12\r\n" +
 	"\tUNCERTAIN\x10\x00\x12\f\n" +
 	"\bNOT_HERE\x10\x01\x12\x0f\n" +
@@ -1684,7 +1909,9 @@ const file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc 
 	"\x12\v\n" +
 	"\aINVALID\x10\v\x12\f\n" +
 	"\bCONFLICT\x10\f\x12\b\n" +
-	"\x04HELD\x10\rB\b\n" +
+	"\x04HELD\x10\r\x12\t\n" +
+	"\x05STALE\x10\x0e\x12\x10\n" +
+	"\fSTILL_PAUSED\x10\x0fB\b\n" +
 	"\x06_indexB3Z1github.com/statefun-go/statefun/dispatcher/peerpbb\x06proto3"
 
 var (
@@ -1700,54 +1927,59 @@ func file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDescGZ
 }
 
 var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_goTypes = []any{
 	(Refusal_Kind)(0),     // 0: statefungo.peer.v1.Refusal.Kind
 	(*Request)(nil),       // 1: statefungo.peer.v1.Request
 	(*Repair)(nil),        // 2: statefungo.peer.v1.Repair
-	(*ReleaseHold)(nil),   // 3: statefungo.peer.v1.ReleaseHold
-	(*PauseFunction)(nil), // 4: statefungo.peer.v1.PauseFunction
-	(*Letters)(nil),       // 5: statefungo.peer.v1.Letters
-	(*ReadMailbox)(nil),   // 6: statefungo.peer.v1.ReadMailbox
-	(*ReadRun)(nil),       // 7: statefungo.peer.v1.ReadRun
-	(*Submit)(nil),        // 8: statefungo.peer.v1.Submit
-	(*Entry)(nil),         // 9: statefungo.peer.v1.Entry
-	(*Await)(nil),         // 10: statefungo.peer.v1.Await
-	(*Scan)(nil),          // 11: statefungo.peer.v1.Scan
-	(*Delivery)(nil),      // 12: statefungo.peer.v1.Delivery
-	(*SavepointStep)(nil), // 13: statefungo.peer.v1.SavepointStep
-	(*Response)(nil),      // 14: statefungo.peer.v1.Response
-	(*Value)(nil),         // 15: statefungo.peer.v1.Value
-	(*Totals)(nil),        // 16: statefungo.peer.v1.Totals
-	(*Refusal)(nil),       // 17: statefungo.peer.v1.Refusal
-	nil,                   // 18: statefungo.peer.v1.Response.ValuesEntry
+	(*InFlight)(nil),      // 3: statefungo.peer.v1.InFlight
+	(*Take)(nil),          // 4: statefungo.peer.v1.Take
+	(*ReleaseHold)(nil),   // 5: statefungo.peer.v1.ReleaseHold
+	(*PauseFunction)(nil), // 6: statefungo.peer.v1.PauseFunction
+	(*Letters)(nil),       // 7: statefungo.peer.v1.Letters
+	(*ReadMailbox)(nil),   // 8: statefungo.peer.v1.ReadMailbox
+	(*ReadRun)(nil),       // 9: statefungo.peer.v1.ReadRun
+	(*Submit)(nil),        // 10: statefungo.peer.v1.Submit
+	(*Entry)(nil),         // 11: statefungo.peer.v1.Entry
+	(*Await)(nil),         // 12: statefungo.peer.v1.Await
+	(*Scan)(nil),          // 13: statefungo.peer.v1.Scan
+	(*Delivery)(nil),      // 14: statefungo.peer.v1.Delivery
+	(*SavepointStep)(nil), // 15: statefungo.peer.v1.SavepointStep
+	(*Response)(nil),      // 16: statefungo.peer.v1.Response
+	(*Value)(nil),         // 17: statefungo.peer.v1.Value
+	(*Totals)(nil),        // 18: statefungo.peer.v1.Totals
+	(*Refusal)(nil),       // 19: statefungo.peer.v1.Refusal
+	nil,                   // 20: statefungo.peer.v1.Response.ValuesEntry
 }
 var file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_depIdxs = []int32{
-	8,  // 0: statefungo.peer.v1.Request.submit:type_name -> statefungo.peer.v1.Submit
-	10, // 1: statefungo.peer.v1.Request.await:type_name -> statefungo.peer.v1.Await
-	11, // 2: statefungo.peer.v1.Request.scan:type_name -> statefungo.peer.v1.Scan
-	12, // 3: statefungo.peer.v1.Request.deliver:type_name -> statefungo.peer.v1.Delivery
-	13, // 4: statefungo.peer.v1.Request.savepoint:type_name -> statefungo.peer.v1.SavepointStep
-	2,  // 5: statefungo.peer.v1.Request.repair:type_name -> statefungo.peer.v1.Repair
-	4,  // 6: statefungo.peer.v1.Request.pause_function:type_name -> statefungo.peer.v1.PauseFunction
-	5,  // 7: statefungo.peer.v1.Request.letters:type_name -> statefungo.peer.v1.Letters
-	7,  // 8: statefungo.peer.v1.Request.read_run:type_name -> statefungo.peer.v1.ReadRun
-	6,  // 9: statefungo.peer.v1.Request.read_mailbox:type_name -> statefungo.peer.v1.ReadMailbox
-	3,  // 10: statefungo.peer.v1.Request.release_hold:type_name -> statefungo.peer.v1.ReleaseHold
-	15, // 11: statefungo.peer.v1.Repair.value:type_name -> statefungo.peer.v1.Value
-	9,  // 12: statefungo.peer.v1.Submit.entries:type_name -> statefungo.peer.v1.Entry
-	10, // 13: statefungo.peer.v1.Submit.await:type_name -> statefungo.peer.v1.Await
-	17, // 14: statefungo.peer.v1.Response.refusal:type_name -> statefungo.peer.v1.Refusal
-	15, // 15: statefungo.peer.v1.Response.value:type_name -> statefungo.peer.v1.Value
-	18, // 16: statefungo.peer.v1.Response.values:type_name -> statefungo.peer.v1.Response.ValuesEntry
-	16, // 17: statefungo.peer.v1.Response.totals:type_name -> statefungo.peer.v1.Totals
-	0,  // 18: statefungo.peer.v1.Refusal.kind:type_name -> statefungo.peer.v1.Refusal.Kind
-	15, // 19: statefungo.peer.v1.Response.ValuesEntry.value:type_name -> statefungo.peer.v1.Value
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	10, // 0: statefungo.peer.v1.Request.submit:type_name -> statefungo.peer.v1.Submit
+	12, // 1: statefungo.peer.v1.Request.await:type_name -> statefungo.peer.v1.Await
+	4,  // 2: statefungo.peer.v1.Request.take:type_name -> statefungo.peer.v1.Take
+	13, // 3: statefungo.peer.v1.Request.scan:type_name -> statefungo.peer.v1.Scan
+	14, // 4: statefungo.peer.v1.Request.deliver:type_name -> statefungo.peer.v1.Delivery
+	15, // 5: statefungo.peer.v1.Request.savepoint:type_name -> statefungo.peer.v1.SavepointStep
+	2,  // 6: statefungo.peer.v1.Request.repair:type_name -> statefungo.peer.v1.Repair
+	6,  // 7: statefungo.peer.v1.Request.pause_function:type_name -> statefungo.peer.v1.PauseFunction
+	7,  // 8: statefungo.peer.v1.Request.letters:type_name -> statefungo.peer.v1.Letters
+	9,  // 9: statefungo.peer.v1.Request.read_run:type_name -> statefungo.peer.v1.ReadRun
+	8,  // 10: statefungo.peer.v1.Request.read_mailbox:type_name -> statefungo.peer.v1.ReadMailbox
+	5,  // 11: statefungo.peer.v1.Request.release_hold:type_name -> statefungo.peer.v1.ReleaseHold
+	3,  // 12: statefungo.peer.v1.Request.in_flight:type_name -> statefungo.peer.v1.InFlight
+	17, // 13: statefungo.peer.v1.Repair.value:type_name -> statefungo.peer.v1.Value
+	11, // 14: statefungo.peer.v1.Submit.entries:type_name -> statefungo.peer.v1.Entry
+	12, // 15: statefungo.peer.v1.Submit.await:type_name -> statefungo.peer.v1.Await
+	11, // 16: statefungo.peer.v1.Submit.whole:type_name -> statefungo.peer.v1.Entry
+	19, // 17: statefungo.peer.v1.Response.refusal:type_name -> statefungo.peer.v1.Refusal
+	17, // 18: statefungo.peer.v1.Response.value:type_name -> statefungo.peer.v1.Value
+	20, // 19: statefungo.peer.v1.Response.values:type_name -> statefungo.peer.v1.Response.ValuesEntry
+	18, // 20: statefungo.peer.v1.Response.totals:type_name -> statefungo.peer.v1.Totals
+	0,  // 21: statefungo.peer.v1.Refusal.kind:type_name -> statefungo.peer.v1.Refusal.Kind
+	17, // 22: statefungo.peer.v1.Response.ValuesEntry.value:type_name -> statefungo.peer.v1.Value
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_init() }
@@ -1773,15 +2005,16 @@ func file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_init() {
 		(*Request_ReadMailbox)(nil),
 		(*Request_Settle)(nil),
 		(*Request_ReleaseHold)(nil),
+		(*Request_InFlight)(nil),
 	}
-	file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[16].OneofWrappers = []any{}
+	file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc), len(file_github_com_statefun_go_statefun_dispatcher_peerpb_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

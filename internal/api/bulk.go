@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"unique"
 
@@ -18,9 +19,9 @@ func (s *server) sendAll(w http.ResponseWriter, r *http.Request) error {
 	if _, err := readQuery(r); err != nil {
 		return err
 	}
-	if r.Header[keyHeader] != nil {
-		return problem.New(http.StatusBadRequest,
-			`a key belongs to one message, so a bulk send takes no %s header: give each line an "idempotencyKey"`, keyHeader)
+	key, brief, err := readKey(r.Header)
+	if err != nil {
+		return err
 	}
 	body, room, err := s.bulk.Read(w, r)
 	if err != nil {
@@ -35,7 +36,7 @@ func (s *server) sendAll(w http.ResponseWriter, r *http.Request) error {
 	for i := range submissions {
 		submissions[i].Traceparent = traceparent
 	}
-	err = s.Dispatcher.SendAll(r.Context(), submissions)
+	err = s.Dispatcher.SendAllOnce(r.Context(), submissions, key, brief)
 	end(err)
 	if err != nil {
 		return inTermsOfLines(err, lines)
@@ -99,15 +100,15 @@ func layoutHint(line []byte) string {
 
 func refuseLine(number int, cause error) error {
 	p := problem.From(cause)
-	refusal := problem.New(p.Status, "line %d: %s. No line was accepted", number, p.Detail)
-	refusal.Line = number
-	return refusal
+	refusal := *p
+	refusal.Detail, refusal.Line = fmt.Sprintf("line %d: %s. No line was accepted", number, p.Detail), number
+	return &refusal
 }
 
 func inTermsOfLines(err error, lines []int) error {
 	if uncertain, ok := errors.AsType[*dispatcher.UncertainError](err); ok {
-		p := problem.New(http.StatusServiceUnavailable, "%v. Of the %d messages, only the %d in uncertainLines may have been accepted",
-			err, len(lines), len(uncertain.Indexes))
+		p := problem.From(err)
+		p.Detail += fmt.Sprintf(". Of the %d messages, only the %d in uncertainLines may have been accepted", len(lines), len(uncertain.Indexes))
 		for _, index := range uncertain.Indexes {
 			p.UncertainLines = append(p.UncertainLines, lines[index])
 		}

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 
@@ -59,7 +60,7 @@ func onDeadLetter(change func(ctx context.Context, id string) error) route {
 		if err != nil {
 			return err
 		}
-		if _, err := readQuery(r); err != nil {
+		if _, err := readChangeQuery(r); err != nil {
 			return err
 		}
 		return writeDone(w, change(r.Context(), id))
@@ -85,9 +86,15 @@ func (s *server) deleteDeadLetters(w http.ResponseWriter, r *http.Request) error
 func clearDeadLetters(
 	w http.ResponseWriter, r *http.Request, done string, change func(context.Context, protocol.TypeName) (dispatcher.Cleared, error),
 ) (cleared dispatcher.Cleared, err error) {
-	query, err := readQuery(r, "function")
-	if err != nil {
+	query, err := readChangeQuery(r, "function", "all")
+	switch {
+	case err != nil:
 		return cleared, err
+	case query.Has("all") && (query.Get("all") != "true" || query.Has("function")):
+		return cleared, problem.New(http.StatusBadRequest, "say which dead letters: give either ?function=namespace/name or ?all=true")
+	case len(query) == 0 && r.Method == http.MethodDelete:
+		return cleared, problem.New(http.StatusBadRequest,
+			"nothing was deleted, since no dead letter is named: add an id, ?function=namespace/name, or ?all=true for every one")
 	}
 	function, err := readFunction(query)
 	if err != nil {
@@ -96,7 +103,8 @@ func clearDeadLetters(
 	allowWait(w, maxTimeout)
 	if cleared, err = change(r.Context(), function); err != nil && cleared.Done > 0 {
 		p := problem.From(err)
-		err = problem.New(p.Status, "after at least %d dead letters were %s: %s", cleared.Done, done, p.Detail)
+		p.Detail = fmt.Sprintf("after at least %d dead letters were %s: %s", cleared.Done, done, p.Detail)
+		p.Uncertain, err = p.Status == http.StatusServiceUnavailable, p
 	}
 	return cleared, err
 }

@@ -2,16 +2,20 @@ package api
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher"
-	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/internal/api/problem"
 	"github.com/statefun-go/statefun/sdk/client"
 )
 
 func (s *server) state(w http.ResponseWriter, r *http.Request) error {
 	if namesFunction(wildcard(r)) {
 		return s.ids(w, r)
+	}
+	if namesValue(wildcard(r)) {
+		return s.value(w, r)
 	}
 	address, err := parseAddress(wildcard(r))
 	if err != nil {
@@ -24,7 +28,29 @@ func (s *server) state(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, map[string]map[string]protocol.Value{"values": values})
+	tagged := client.TaggedState{Values: values, ETags: map[string]string{}}
+	for name, value := range values {
+		tagged.ETags[name] = etagOf(value)
+	}
+	return writeJSON(w, http.StatusOK, tagged)
+}
+
+func (s *server) value(w http.ResponseWriter, r *http.Request) error {
+	address, name, err := readValuePath(r)
+	if err != nil {
+		return err
+	}
+	values, err := s.Dispatcher.State(r.Context(), address)
+	if err != nil {
+		return err
+	}
+	value, found := values[name]
+	if !found {
+		return problem.New(http.StatusNotFound,
+			"%.200q has no value %.100q: check the address and the name, and write %%2F for a slash in an id", address.String(), name)
+	}
+	w.Header().Set("ETag", etagOf(value))
+	return writeJSON(w, http.StatusOK, value)
 }
 
 func (s *server) ids(w http.ResponseWriter, r *http.Request) error {
@@ -62,11 +88,12 @@ func (s *server) mailbox(w http.ResponseWriter, r *http.Request) error {
 	}
 	messages := make([]client.WaitingMessage, len(m.Messages))
 	for i, waiting := range m.Messages {
-		messages[i] = client.WaitingMessage{Origin: originOf(waiting.Caller), Message: waiting.Value}
+		messages[i] = client.WaitingMessage{ID: waiting.ID, Origin: originOf(waiting.Caller), Message: waiting.Value}
 	}
 	return writeJSON(w, http.StatusOK, client.Mailbox{
-		Backlog: m.Backlog, Since: m.Since, Paused: m.Paused, FunctionPaused: m.FunctionPaused,
-		Error: m.Error, Attempts: m.Attempts, RetryAt: m.RetryAt, Steps: m.Steps, Running: m.Running, Messages: messages,
+		Backlog: m.Backlog, Since: m.Since, Paused: m.Pauses.Address, FunctionPaused: slices.Contains(m.Pauses.Functions, address.Type),
+		PausedBy: showPauses(address, m.Pauses), InFlight: m.InFlight,
+		Error: m.Error, Attempts: m.Attempts, RetryAt: m.RetryAt, Steps: m.Steps, Running: m.Running, Diverged: m.Diverged, Messages: messages,
 	})
 }
 

@@ -14,7 +14,9 @@ import (
 )
 
 // addressRoutes are the words that an address follows in a path.
-var addressRoutes = []string{"send", "call", "state", "mailbox", "timers", "runs", "pause", "resume", "skip", "purge", "cancel"}
+var addressRoutes = []string{
+	"send", "call", "state", "mailbox", "timers", "runs", "pause", "resume", "retry", "skip", "rerun", "purge", "cancel",
+}
 
 // withQueryID moves ?id= into a path whose id is empty. A browser has no other way to name the ids "." and "..",
 // which it resolves even when they are encoded. Anywhere else the parameter stays, for the route to refuse.
@@ -39,6 +41,8 @@ func withQueryID(r *http.Request) *http.Request {
 func wildcard(r *http.Request) string { return chi.URLParam(r, "*") }
 
 func namesFunction(path string) bool { return strings.Count(path, "/") == 1 }
+
+func namesValue(path string) bool { return strings.Count(path, "/") == 3 }
 
 func parseAddress(path string) (protocol.Address, error) {
 	address, err := protocol.ParseAddress(path)

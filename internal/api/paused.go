@@ -41,7 +41,21 @@ func (s *server) paused(w http.ResponseWriter, r *http.Request) error {
 		page.Items = page.Items[:query.limit]
 		page.Next = afterFunction + base64.RawURLEncoding.EncodeToString([]byte(page.Items[query.limit-1].Target))
 	}
-	return writePage(w, page, func(item client.Paused) client.Paused { return item })
+	return writePage(w, page, s.withAgents)
+}
+
+// pausedItem is a pause, and for that of an action the agents that it holds.
+type pausedItem struct {
+	client.Paused
+	Agents []string `json:"agents,omitempty"`
+}
+
+func (s *server) withAgents(paused client.Paused) pausedItem {
+	item := pausedItem{Paused: paused}
+	if function, err := parseFunction(paused.Target); paused.WholeFunction && err == nil {
+		item.Agents = showAll(s.Dispatcher.AgentsOf(function), protocol.TypeName.Path)
+	}
+	return item
 }
 
 func (s *server) pausedFunctions(ctx context.Context, cursor string) ([]client.Paused, error) {
@@ -50,11 +64,23 @@ func (s *server) pausedFunctions(ctx context.Context, cursor string) ([]client.P
 		return nil, problem.New(http.StatusBadRequest, `the cursor is not from this list: pass the value of "next" from its previous page`)
 	}
 	functions, err := s.Dispatcher.PausedFunctions(ctx)
+	slices.SortFunc(functions, func(a, b protocol.TypeName) int { return strings.Compare(a.Path(), b.Path()) })
 	var items []client.Paused
-	for _, path := range slices.Sorted(slices.Values(showAll(functions, protocol.TypeName.Path))) {
-		if path > string(last) {
+	for _, function := range functions {
+		if path := function.Path(); path > string(last) {
 			items = append(items, client.Paused{Target: path, WholeFunction: true})
 		}
 	}
 	return items, err
+}
+
+// showPauses lists the pauses that hold an address, its own first.
+func showPauses(address protocol.Address, pauses dispatcher.Pauses) []client.Paused {
+	shown := showAll(pauses.Functions, func(function protocol.TypeName) client.Paused {
+		return client.Paused{Target: function.Path(), WholeFunction: true}
+	})
+	if pauses.Address {
+		return slices.Insert(shown, 0, client.Paused{Target: address.Path()})
+	}
+	return shown
 }

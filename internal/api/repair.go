@@ -2,16 +2,21 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/internal/api/problem"
 	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/sdk/client"
 )
 
-func onAddress(change func(context.Context, protocol.Address) error) route {
+// onFirst is a repair of an address's first message, or of the run that this has begun.
+func onFirst(change func(context.Context, protocol.Address, ...dispatcher.Precondition) error) route {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		address, err := parseAddress(wildcard(r))
 		if err != nil {
@@ -20,7 +25,24 @@ func onAddress(change func(context.Context, protocol.Address) error) route {
 		if _, err := readQuery(r); err != nil {
 			return err
 		}
-		return writeDone(w, change(r.Context(), address))
+		only, err := readPrecondition(r)
+		if err != nil {
+			return err
+		}
+		return writeDone(w, change(r.Context(), address, only))
+	}
+}
+
+func onAddress(change func(context.Context, protocol.Address) error) route {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		address, err := parseAddress(wildcard(r))
+		if err != nil {
+			return err
+		}
+		if _, err := readChangeQuery(r); err != nil {
+			return err
+		}
+		return writeOutcome(w, address, change(r.Context(), address))
 	}
 }
 
@@ -33,15 +55,38 @@ func onAddressOrFunction(changeAddress func(context.Context, protocol.Address) e
 		if err != nil {
 			return err
 		}
-		if _, err := readQuery(r); err != nil {
+		if _, err := readChangeQuery(r); err != nil {
 			return err
 		}
-		return writeDone(w, change(r.Context(), function))
+		return writeOutcome(w, protocol.Address{Type: function}, change(r.Context(), function))
 	}
+}
+
+// readChangeQuery is [readQuery] for a change that takes no precondition.
+func readChangeQuery(r *http.Request, known ...string) (url.Values, error) {
+	if err := refusePrecondition(r); err != nil {
+		return nil, err
+	}
+	return readQuery(r, known...)
+}
+
+// writeOutcome is [writeDone] for a change that may be made and yet fall short of its aim.
+func writeOutcome(w http.ResponseWriter, subject protocol.Address, err error) error {
+	if calls, ok := errors.AsType[*dispatcher.InFlightError](err); ok {
+		return writeJSON(w, http.StatusAccepted, map[string]int64{"inFlight": calls.Calls})
+	}
+	if paused, ok := errors.AsType[*dispatcher.StillPausedError](err); ok {
+		return writeJSON(w, http.StatusOK, client.StillPausedError{PausedBy: showPauses(subject, paused.Pauses)})
+	}
+	return writeDone(w, err)
 }
 
 func (s *server) putValue(w http.ResponseWriter, r *http.Request) error {
 	address, name, err := readValuePath(r)
+	if err != nil {
+		return err
+	}
+	only, err := readPrecondition(r)
 	if err != nil {
 		return err
 	}
@@ -64,7 +109,7 @@ func (s *server) putValue(w http.ResponseWriter, r *http.Request) error {
 	if _, readable := value.Text(); !readable && strings.HasPrefix(value.Type, builtinPrefix) {
 		return problem.New(http.StatusBadRequest, `the bytes are not a valid %.100q: write a built-in type in "value"`, value.Type)
 	}
-	return writeDone(w, s.Dispatcher.PutValue(r.Context(), address, name, value))
+	return writeDone(w, s.Dispatcher.PutValue(r.Context(), address, name, value, only))
 }
 
 func (s *server) deleteValue(w http.ResponseWriter, r *http.Request) error {
@@ -72,7 +117,11 @@ func (s *server) deleteValue(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeDone(w, s.Dispatcher.DeleteValue(r.Context(), address, name))
+	only, err := readPrecondition(r)
+	if err != nil {
+		return err
+	}
+	return writeDone(w, s.Dispatcher.DeleteValue(r.Context(), address, name, only))
 }
 
 func readValuePath(r *http.Request) (address protocol.Address, name string, err error) {
@@ -80,7 +129,7 @@ func readValuePath(r *http.Request) (address protocol.Address, name string, err 
 		return address, "", err
 	}
 	path := wildcard(r)
-	if strings.Count(path, "/") != 3 {
+	if !namesValue(path) {
 		return address, "", problem.New(http.StatusBadRequest,
 			"%.100q does not name one state value: write namespace/name/id/value, or use /v1/purge to remove a whole address", path)
 	}
@@ -97,7 +146,7 @@ func (s *server) overwrite(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	query, err := readQuery(r, "partition")
+	query, err := readChangeQuery(r, "partition")
 	switch {
 	case err != nil:
 		return err

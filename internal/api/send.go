@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	sendPrefix = "/v1/send/"
-	callPrefix = "/v1/call/"
-	keyHeader  = "Idempotency-Key"
+	sendPrefix      = "/v1/send/"
+	callPrefix      = "/v1/call/"
+	keyHeader       = "Idempotency-Key"
+	retentionHeader = "Statefun-Key-Retention"
 	// handOver is how long a call holds its body's room. By then the message is in a mailbox, under the
 	// dispatcher's budget, and a slow function must not keep other large messages out.
 	handOver = time.Second
@@ -92,8 +93,12 @@ func (s *server) readSubmission(w http.ResponseWriter, r *http.Request, prefix s
 	if err != nil {
 		return none, nil, err
 	}
-	if len(r.Header[keyHeader]) > 1 || len(r.Header[typeHeader]) > 1 {
-		return none, nil, problem.New(http.StatusBadRequest, "the %s or %s header is given twice: remove one", keyHeader, typeHeader)
+	if len(r.Header[typeHeader]) > 1 {
+		return none, nil, problem.New(http.StatusBadRequest, "the %s header is given twice: remove one", typeHeader)
+	}
+	key, brief, err := readKey(r.Header)
+	if err != nil {
+		return none, nil, err
 	}
 	format, err := readBodyFormat(r.Header)
 	if err != nil {
@@ -108,5 +113,17 @@ func (s *server) readSubmission(w http.ResponseWriter, r *http.Request, prefix s
 		room.Release()
 		return none, nil, err
 	}
-	return dispatcher.Submission{Target: target, Value: value, IdempotencyKey: r.Header.Get(keyHeader)}, room, nil
+	return dispatcher.Submission{Target: target, Value: value, IdempotencyKey: key, BriefKey: brief}, room, nil
+}
+
+// readKey returns a request's idempotency key, if any, and whether it need be kept for minutes only.
+func readKey(header http.Header) (key string, brief bool, err error) {
+	key, retention := header.Get(keyHeader), header[retentionHeader]
+	switch {
+	case len(header[keyHeader]) > 1:
+		err = problem.New(http.StatusBadRequest, "the %s header is given twice: remove one", keyHeader)
+	case retention != nil && (key == "" || len(retention) > 1 || retention[0] != "brief"):
+		err = problem.New(http.StatusBadRequest, `%s can only be "brief", and needs an %s: correct or remove it`, retentionHeader, keyHeader)
+	}
+	return key, retention != nil, err
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/internal/worker/workertest"
 	"github.com/statefun-go/statefun/protocol"
 )
@@ -12,7 +13,8 @@ import (
 const long = "Statefun-Type: io.statefun.types/long"
 
 func counted(n int) string {
-	return fmt.Sprintf(`{"values":{"count":{"type":"io.statefun.types/long","value":%d}}}`+"\n", n)
+	etag := `"` + dispatcher.ValueTag(protocol.LongValue(int64(n))) + `"`
+	return fmt.Sprintf(`{"values":{"count":{"type":"io.statefun.types/long","value":%d}},"etags":{"count":%q}}`+"\n", n, etag)
 }
 
 func TestIDsAreOpaque(t *testing.T) {
@@ -79,7 +81,7 @@ func TestRefusalsHaveNoEffect(t *testing.T) {
 		{"POST /v1/send/test/echo/a", "x", "Content-Encoding: gzip", 415, "uncompressed"},
 		{"POST /v1/send/test/echo/a", "", "Content-Length: 16777217", 413, "16 MiB"},
 		{"POST /v1/send", "", "Content-Length: 67108865", 413, "64 MiB"},
-		{"POST /v1/send", "", "Idempotency-Key: k", 400, "idempotencyKey"},
+		{"POST /v1/send", "", "Statefun-Key-Retention: brief", 400, "needs an Idempotency-Key"},
 		{"GET /v1/replies/unknown", "", "", 404, "reply"},
 		{"GET /v1/failing?limit=0", "", "", 400, "1 to 1000"},
 		{"GET /v1/dead-letters?after=%21", "", "", 400, "cursor"},

@@ -1,8 +1,8 @@
 // Package client talks to a statefun worker from outside: it sends messages, calls functions, and reads
 // and repairs their state.
 //
-// A request that the worker refuses returns an [*Error]. The client repeats nothing that could have a second
-// effect. To repeat a send or a call safely, give it [WithIdempotencyKey].
+// A request that the worker refuses returns an [*Error]. The client gives each message an idempotency key, and
+// retries with it. If it still cannot tell whether a request took effect, it returns an [*UncertainError].
 package client
 
 import (
@@ -14,17 +14,20 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 )
 
 // Client is a connection to an application, through any one of its workers. It is safe for concurrent use.
 type Client struct {
-	baseURL string
-	http    *http.Client
-	token   string
+	baseURL   string
+	http      *http.Client
+	token     string
+	noRetries bool
 }
 
 // Option changes how a [Client] connects. The zero Option does nothing.
@@ -46,6 +49,10 @@ func WithToken(token string) Option {
 func WithTLS(config *tls.Config) Option {
 	return WithHTTPClient(newHTTPClient(config))
 }
+
+// WithoutRetries makes one attempt at each send and call, and gives it no idempotency key of the client's own.
+// That spares the worker from storing those keys.
+func WithoutRetries() Option { return Option{func(c *Client) { c.noRetries = true }} }
 
 var defaultHTTPClient = newHTTPClient(nil)
 
@@ -90,12 +97,23 @@ type request struct {
 	query  url.Values
 	header http.Header
 	body   io.Reader
-	// success is the one status that means the request worked.
-	success int
+	// success is the status that means the request worked. partial, if set, is another, whose body says what is left.
+	success, partial int
+	inFlight         func(calls int64)
 }
 
 func newRequest(method, path string, success int) *request {
 	return &request{method: method, path: path, query: url.Values{}, header: http.Header{}, success: success}
+}
+
+// checkHeader refuses what net/http would, with an error that cannot be taken for a broken connection.
+func (r *request) checkHeader() error {
+	for name, values := range r.header {
+		if strings.ContainsFunc(values[0], func(c rune) bool { return (c < ' ' && c != '\t') || c == 0x7f }) {
+			return fmt.Errorf("%.100q has a control character, which the %s header cannot carry: remove or encode it", values[0], name)
+		}
+	}
+	return nil
 }
 
 // open returns a successful response, whose body the caller closes.
@@ -113,15 +131,40 @@ func (c *Client) open(ctx context.Context, r *request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode != r.success {
+	if response.StatusCode != r.success && response.StatusCode != r.partial {
 		defer response.Body.Close()
-		return nil, readError(response)
+		return nil, readError(r.method, response)
 	}
 	return response, nil
 }
 
-// do returns the headers and the body of a successful response.
+// do returns the headers and the body of a successful response. A change that may have been made in spite of
+// an error returns an [*UncertainError].
 func (c *Client) do(ctx context.Context, r *request) (http.Header, []byte, error) {
+	if r.method == http.MethodGet {
+		return c.exchange(ctx, r)
+	}
+	if err := cmp.Or(ctx.Err(), r.checkHeader()); err != nil {
+		return nil, nil, err
+	}
+	var asked, connections atomic.Int32
+	header, body, err := c.exchange(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { asked.Add(1) },
+		GotConn: func(httptrace.GotConnInfo) { connections.Add(1) },
+	}), r)
+	// With no answer, only a transport that got no connection cannot have sent it.
+	uncertain := err != nil && (connections.Load() > 0 || asked.Load() == 0)
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		// A second connection means that net/http has repeated the request by itself.
+		uncertain = refusal.Uncertain || (connections.Load() > 1 && !refusal.accepted())
+	}
+	if uncertain {
+		err = &UncertainError{Cause: err}
+	}
+	return header, body, err
+}
+
+func (c *Client) exchange(ctx context.Context, r *request) (http.Header, []byte, error) {
 	response, err := c.open(ctx, r)
 	if err != nil {
 		return nil, nil, err
@@ -135,8 +178,13 @@ func (c *Client) do(ctx context.Context, r *request) (http.Header, []byte, error
 }
 
 func decode[T any](ctx context.Context, c *Client, r *request) (T, error) {
-	var answer T
 	_, body, err := c.do(ctx, r)
+	return parse[T](body, err)
+}
+
+// parse reads the body of an answer, unless there was an error instead.
+func parse[T any](body []byte, err error) (T, error) {
+	var answer T
 	if err != nil {
 		return answer, err
 	}

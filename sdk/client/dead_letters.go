@@ -58,16 +58,43 @@ func (c *Client) changeLetter(ctx context.Context, method, id, action string) er
 	return c.change(ctx, method, "/v1/dead-letters/"+url.PathEscape(id)+action)
 }
 
-// RetryDeadLetters retries, oldest first, those for one function or egress, or all for the zero TypeName. One
-// that fails again is not retried twice.
+// RetryDeadLetters retries, oldest first, those for one function or egress. One that fails again is not retried twice.
 func (c *Client) RetryDeadLetters(ctx context.Context, target protocol.TypeName) (Retried, error) {
-	return decode[Retried](ctx, c, newRequest(http.MethodPost, "/v1/dead-letters/retry", http.StatusOK).only(target))
+	if target == (protocol.TypeName{}) {
+		return Retried{}, errors.New("no function or egress is named, so nothing was retried: name one, or use RetryAllDeadLetters")
+	}
+	return c.retryLetters(ctx, url.Values{"function": {target.String()}})
 }
 
-// DeleteDeadLetters removes those for one function or egress, or all for the zero TypeName, and counts them.
+// RetryAllDeadLetters is [Client.RetryDeadLetters] for every function and egress.
+func (c *Client) RetryAllDeadLetters(ctx context.Context) (Retried, error) {
+	return c.retryLetters(ctx, url.Values{"all": {"true"}})
+}
+
+func (c *Client) retryLetters(ctx context.Context, which url.Values) (Retried, error) {
+	r := newRequest(http.MethodPost, "/v1/dead-letters/retry", http.StatusOK)
+	r.query = which
+	return decode[Retried](ctx, c, r)
+}
+
+// DeleteDeadLetters removes those for one function or egress, and counts them.
 func (c *Client) DeleteDeadLetters(ctx context.Context, target protocol.TypeName) (int64, error) {
+	if target == (protocol.TypeName{}) {
+		return 0, errors.New("no function or egress is named, so nothing was deleted: name one, or use DeleteAllDeadLetters")
+	}
+	return c.deleteLetters(ctx, url.Values{"function": {target.String()}})
+}
+
+// DeleteAllDeadLetters removes every dead letter, and counts them.
+func (c *Client) DeleteAllDeadLetters(ctx context.Context) (int64, error) {
+	return c.deleteLetters(ctx, url.Values{"all": {"true"}})
+}
+
+func (c *Client) deleteLetters(ctx context.Context, which url.Values) (int64, error) {
+	r := newRequest(http.MethodDelete, "/v1/dead-letters", http.StatusOK)
+	r.query = which
 	answer, err := decode[struct {
 		Deleted int64 `json:"deleted"`
-	}](ctx, c, newRequest(http.MethodDelete, "/v1/dead-letters", http.StatusOK).only(target))
+	}](ctx, c, r)
 	return answer.Deleted, err
 }

@@ -14,8 +14,9 @@ const maxProblemBytes = 16 << 20
 
 // Error is a worker's answer to a request that did not succeed. Find it with [errors.As].
 type Error struct {
-	// Status is the HTTP status. After 429 and 503 the request may be made again. 502 means that the
-	// message became a dead letter, and 504 that it was accepted and has no reply yet.
+	// Status is the HTTP status. After 429 and 503 the request may be made again, unless it is Uncertain. 502
+	// means that the message became a dead letter, 504 that it was accepted and has no reply yet, and 412 that
+	// what a repair named has moved on.
 	Status int `json:"status"`
 	// Detail gives the cause and the remedy.
 	Detail string `json:"detail"`
@@ -26,6 +27,10 @@ type Error struct {
 	// DeadLetterID comes with a 502, unless Purged says that the message was removed and left none.
 	DeadLetterID string `json:"deadLetterId,omitempty"`
 	Purged       bool   `json:"purged,omitempty"`
+	// HoldID names the hold that has stopped what the request needs. A 503 then lasts until that ends.
+	HoldID string `json:"holdId,omitempty"`
+	// Uncertain says that the request may have taken effect all the same. See [UncertainError].
+	Uncertain bool `json:"uncertain,omitempty"`
 	// Line is the line, counted from 1, for which a whole bulk send was refused, or zero.
 	Line int `json:"line,omitempty"`
 	// UncertainLines are the lines of a bulk send that may have been accepted in spite of a 503.
@@ -35,11 +40,33 @@ type Error struct {
 // Error returns the detail and the status.
 func (e *Error) Error() string { return fmt.Sprintf("%s (HTTP %d)", e.Detail, e.Status) }
 
-func readError(response *http.Response) *Error {
+// accepted reports whether the error is the outcome of a message that was accepted.
+func (e *Error) accepted() bool { return e.ReplyID != "" || e.DeadLetterID != "" || e.Purged }
+
+// UncertainError says that a request may or may not have taken effect. To make it again as a new one could apply it twice.
+type UncertainError struct {
+	// IdempotencyKey is that of a send or a call. With [WithIdempotencyKey], a repeat has no second effect. If the
+	// client made the key, that holds for 5 minutes from the first attempt.
+	IdempotencyKey string
+	// Cause is the last attempt's error.
+	Cause error
+}
+
+// Error returns the cause, and says that the outcome is unknown.
+func (e *UncertainError) Error() string {
+	return "the request may have taken effect: " + e.Cause.Error()
+}
+
+// Unwrap returns the cause.
+func (e *UncertainError) Unwrap() error { return e.Cause }
+
+func readError(method string, response *http.Response) *Error {
 	var problem Error
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxProblemBytes))
 	if err != nil || json.Unmarshal(body, &problem) != nil || problem.Detail == "" {
 		problem = Error{Detail: fmt.Sprintf("the answer %.200q is not a worker's: check the URL, and any proxy on the way", body)}
+		// A proxy may have passed the request on before it gave up.
+		problem.Uncertain = response.StatusCode >= http.StatusInternalServerError && method != http.MethodGet
 	}
 	problem.Status = response.StatusCode
 	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32); err == nil {

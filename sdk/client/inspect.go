@@ -32,6 +32,10 @@ type Mailbox struct {
 	// Paused is the address's own pause, and FunctionPaused that of its type.
 	Paused         bool `json:"paused"`
 	FunctionPaused bool `json:"functionPaused"`
+	// PausedBy is every pause that holds it: those two, and for an agent those of its actions.
+	PausedBy []Paused `json:"pausedBy"`
+	// InFlight counts the calls that can still commit.
+	InFlight int64 `json:"inFlight"`
 	// Error is why the last call failed. RetryAt is zero unless the address is backing off.
 	Error    string    `json:"error,omitempty"`
 	Attempts int64     `json:"attempts"`
@@ -39,12 +43,16 @@ type Mailbox struct {
 	// Steps counts those that the first message has taken, and Running says that it has begun an agent's run.
 	Steps   int64 `json:"steps"`
 	Running bool  `json:"running"`
+	// Diverged says that a replay differs from its journal. See [Client.Rerun].
+	Diverged bool `json:"diverged,omitempty"`
 	// Messages is the leading ones.
 	Messages []WaitingMessage `json:"messages"`
 }
 
 // WaitingMessage is a message in a mailbox.
 type WaitingMessage struct {
+	// ID is for [IfMatch]. An agent's run has the id of the message that began it.
+	ID string `json:"id"`
 	// Origin is the sender's address, or "outside".
 	Origin  string         `json:"origin"`
 	Message protocol.Value `json:"message"`
@@ -67,13 +75,30 @@ type Paused struct {
 	WholeFunction bool   `json:"wholeFunction"`
 }
 
+// TaggedState is an address's values by name, and the ETag of each for [IfMatch].
+type TaggedState struct {
+	Values map[string]protocol.Value `json:"values"`
+	ETags  map[string]string         `json:"etags,omitempty"`
+}
+
 // State returns an address's values by name, and none for an unknown id. It refreshes no TTL. A value that
 // is JSON comes without the space between its tokens.
 func (c *Client) State(ctx context.Context, address protocol.Address) (map[string]protocol.Value, error) {
-	answer, err := decode[struct {
-		Values map[string]protocol.Value `json:"values"`
-	}](ctx, c, newRequest(http.MethodGet, "/v1/state/"+address.Path(), http.StatusOK))
-	return answer.Values, err
+	state, err := c.TaggedState(ctx, address)
+	return state.Values, err
+}
+
+// TaggedState is [Client.State] with the values' ETags.
+func (c *Client) TaggedState(ctx context.Context, address protocol.Address) (TaggedState, error) {
+	return decode[TaggedState](ctx, c, newRequest(http.MethodGet, "/v1/state/"+address.Path(), http.StatusOK))
+}
+
+// Value returns one state value, and its ETag for [IfMatch]. If it is not set, the error is an [*Error] with the
+// status 404.
+func (c *Client) Value(ctx context.Context, address protocol.Address, name string) (value protocol.Value, etag string, err error) {
+	header, body, err := c.do(ctx, newRequest(http.MethodGet, valuePath(address, name), http.StatusOK))
+	value, err = parse[protocol.Value](body, err)
+	return value, header.Get("ETag"), err
 }
 
 // IDs lists the ids for which a function has state. Like the other lists, it fetches pages as the loop

@@ -7,13 +7,28 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/statefun-go/statefun/protocol"
 )
 
+// IfMatch makes a repair apply only to what was read: the message or the run with this id, or the state value with
+// this ETag. If that has moved on, nothing changes, and the error is an [*Error] with the status 412.
+func IfMatch(tag string) RequestOption {
+	if tag != "*" && !strings.HasSuffix(tag, `"`) {
+		tag = `"` + tag + `"`
+	}
+	return RequestOption{func(r *request) { r.header.Set("If-Match", tag) }}
+}
+
+// IfAbsent makes [Client.PutValue] set a value only if there is none. Otherwise the status is 412.
+func IfAbsent() RequestOption {
+	return RequestOption{func(r *request) { r.header.Set("If-None-Match", "*") }}
+}
+
 // PutValue sets a state value, which must have the type that the function declares for it. Like the other
 // repairs, it applies between two calls, ahead of the mailbox, and returns once that is durable.
-func (c *Client) PutValue(ctx context.Context, address protocol.Address, name string, value protocol.Value) error {
+func (c *Client) PutValue(ctx context.Context, address protocol.Address, name string, value protocol.Value, options ...RequestOption) error {
 	if len(value.Data) > protocol.MaxMessageBytes {
 		return tooLarge("the value is over the limit of 16 MiB: store a reference to the data instead")
 	}
@@ -22,7 +37,7 @@ func (c *Client) PutValue(ctx context.Context, address protocol.Address, name st
 	if err != nil {
 		return err
 	}
-	r := newRequest(http.MethodPut, valuePath(address, name), http.StatusNoContent)
+	r := newRequest(http.MethodPut, valuePath(address, name), http.StatusNoContent).with(options)
 	r.header.Set("Content-Type", "application/json")
 	r.body = bytes.NewReader(body)
 	_, _, err = c.do(ctx, r)
@@ -30,38 +45,24 @@ func (c *Client) PutValue(ctx context.Context, address protocol.Address, name st
 }
 
 // DeleteValue removes a state value, if it is set.
-func (c *Client) DeleteValue(ctx context.Context, address protocol.Address, name string) error {
-	return c.change(ctx, http.MethodDelete, valuePath(address, name))
+func (c *Client) DeleteValue(ctx context.Context, address protocol.Address, name string, options ...RequestOption) error {
+	return c.change(ctx, http.MethodDelete, valuePath(address, name), options...)
 }
 
 func valuePath(address protocol.Address, name string) string {
 	return "/v1/state/" + address.Path() + "/" + url.PathEscape(name)
 }
 
-// Pause keeps an address's messages waiting, across restarts, until [Client.Resume].
-func (c *Client) Pause(ctx context.Context, address protocol.Address) error {
-	return c.change(ctx, http.MethodPost, "/v1/pause/"+address.Path())
-}
-
-// Resume ends an address's own pause. If it is failing, it is tried again at once.
-func (c *Client) Resume(ctx context.Context, address protocol.Address) error {
-	return c.change(ctx, http.MethodPost, "/v1/resume/"+address.Path())
-}
-
-// PauseFunction pauses every address of a function type, and every agent that has it as an action.
-func (c *Client) PauseFunction(ctx context.Context, function protocol.TypeName) error {
-	return c.change(ctx, http.MethodPost, "/v1/pause/"+function.Path())
-}
-
-// ResumeFunction ends the pause of a function type. Addresses that were paused one by one stay so.
-func (c *Client) ResumeFunction(ctx context.Context, function protocol.TypeName) error {
-	return c.change(ctx, http.MethodPost, "/v1/resume/"+function.Path())
-}
-
 // Skip makes a dead letter of an address's first waiting message. With none, the error is an [*Error] with the
 // status 404.
-func (c *Client) Skip(ctx context.Context, address protocol.Address) error {
-	return c.change(ctx, http.MethodPost, "/v1/skip/"+address.Path())
+func (c *Client) Skip(ctx context.Context, address protocol.Address, options ...RequestOption) error {
+	return c.change(ctx, http.MethodPost, "/v1/skip/"+address.Path(), options...)
+}
+
+// Rerun drops a journal from the step at which its replay differs, so that the address goes on. The steps from
+// there run again, and one with a new name has a new idempotency key. If no replay differs, the status is 409.
+func (c *Client) Rerun(ctx context.Context, address protocol.Address, options ...RequestOption) error {
+	return c.change(ctx, http.MethodPost, "/v1/rerun/"+address.Path(), options...)
 }
 
 // Purge removes for good an address's state, its waiting messages and its timers.
@@ -79,7 +80,7 @@ func (c *Client) OverwriteTable(ctx context.Context, egress protocol.TypeName, p
 }
 
 // change makes a request that has neither a body nor an answer.
-func (c *Client) change(ctx context.Context, method, path string) error {
-	_, _, err := c.do(ctx, newRequest(method, path, http.StatusNoContent))
+func (c *Client) change(ctx context.Context, method, path string, options ...RequestOption) error {
+	_, _, err := c.do(ctx, newRequest(method, path, http.StatusNoContent).with(options))
 	return err
 }

@@ -8,24 +8,24 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/statefun-go/statefun/protocol"
 )
 
 const (
-	typeHeader  = "Statefun-Type"
-	keyHeader   = "Idempotency-Key"
-	octetStream = "application/octet-stream"
+	typeHeader      = "Statefun-Type"
+	keyHeader       = "Idempotency-Key"
+	retentionHeader = "Statefun-Key-Retention"
+	octetStream     = "application/octet-stream"
 )
 
 // RequestOption changes one request. The worker refuses an option that does not apply to it. The zero
 // RequestOption does nothing.
 type RequestOption struct{ apply func(*request) }
 
-// WithIdempotencyKey makes a repeat of a send or a call, to the same address within 24 hours, get the first
-// outcome and have no second effect. The empty key is no key.
+// WithIdempotencyKey makes a repeat of a send or a call, to the same address, get the first outcome and have no
+// second effect. The worker keeps the key for 24 hours by default. With the empty key, the client makes its own.
 func WithIdempotencyKey(key string) RequestOption {
 	if key == "" {
 		return RequestOption{}
@@ -59,7 +59,7 @@ func (c *Client) Send(ctx context.Context, to protocol.Address, value protocol.V
 	if err := r.carry(value); err != nil {
 		return err
 	}
-	_, _, err := c.do(ctx, r)
+	_, _, err := c.deliver(ctx, r, value.Data)
 	return err
 }
 
@@ -69,17 +69,20 @@ func (c *Client) Call(ctx context.Context, to protocol.Address, value protocol.V
 	if err := r.carry(value); err != nil {
 		return protocol.Value{}, err
 	}
-	return c.awaitReply(ctx, r)
+	r.header.Set("Accept", octetStream)
+	return replyIn(c.deliver(ctx, r, value.Data))
 }
 
 // Reply waits for the reply that a call missed, by the ReplyID of its [*Error]. Replies are kept 24 hours.
 func (c *Client) Reply(ctx context.Context, id string, options ...RequestOption) (protocol.Value, error) {
-	return c.awaitReply(ctx, newRequest(http.MethodGet, "/v1/replies/"+url.PathEscape(id), http.StatusOK).with(options))
+	r := newRequest(http.MethodGet, "/v1/replies/"+url.PathEscape(id), http.StatusOK).with(options)
+	r.header.Set("Accept", octetStream)
+	return replyIn(c.do(ctx, r))
 }
 
 // SendAll sends up to 64 MiB of messages, and returns once all are durable. One bad message refuses all.
-// In an [*Error], line n is messages[n-1].
-func (c *Client) SendAll(ctx context.Context, messages []protocol.Message) error {
+// In an [*Error], line n is messages[n-1]. An idempotency key among the options covers all the messages together.
+func (c *Client) SendAll(ctx context.Context, messages []protocol.Message, options ...RequestOption) error {
 	var lines []byte
 	for i, message := range messages {
 		line, err := message.MarshalJSON()
@@ -88,12 +91,12 @@ func (c *Client) SendAll(ctx context.Context, messages []protocol.Message) error
 		}
 		lines = append(append(lines, line...), '\n')
 	}
-	_, err := c.SendLines(ctx, bytes.NewReader(lines))
+	_, err := c.SendLines(ctx, bytes.NewReader(lines), options...)
 	return err
 }
 
 // SendLines is [Client.SendAll] for messages that are JSON Lines already. It returns how many there were.
-func (c *Client) SendLines(ctx context.Context, lines io.Reader) (int, error) {
+func (c *Client) SendLines(ctx context.Context, lines io.Reader, options ...RequestOption) (int, error) {
 	// Reading first keeps a slow source from holding the worker's memory, and tells the worker the size.
 	body, err := io.ReadAll(io.LimitReader(lines, protocol.MaxBulkBytes+1))
 	if err != nil {
@@ -102,12 +105,12 @@ func (c *Client) SendLines(ctx context.Context, lines io.Reader) (int, error) {
 	if len(body) > protocol.MaxBulkBytes {
 		return 0, tooLarge("the messages are over the limit of 64 MiB for one bulk send: send them in parts")
 	}
-	r := newRequest(http.MethodPost, "/v1/send", http.StatusAccepted)
+	r := newRequest(http.MethodPost, "/v1/send", http.StatusAccepted).with(options)
 	r.header.Set("Content-Type", "application/jsonl")
-	r.body = bytes.NewReader(body)
-	answer, err := decode[struct {
+	_, body, err = c.deliver(ctx, r, body)
+	answer, err := parse[struct {
 		Accepted int `json:"accepted"`
-	}](ctx, c, r)
+	}](body, err)
 	return answer.Accepted, err
 }
 
@@ -116,24 +119,20 @@ func tooLarge(detail string) *Error {
 	return &Error{Status: http.StatusRequestEntityTooLarge, Detail: detail}
 }
 
+// carry checks a message, and sets the headers that describe it.
 func (r *request) carry(value protocol.Value) error {
-	switch key := r.header.Get(keyHeader); {
+	switch {
 	case value.Type == "":
 		return errors.New("the value has no typename: set its Type, or make it with a function such as protocol.StringValue")
 	case len(value.Data) > protocol.MaxMessageBytes:
 		return tooLarge("the message is over the limit of 16 MiB: send a reference to the data instead")
-	case strings.Trim(key, " \t\r\n") != key:
-		return errors.New("the idempotency key starts or ends with space, which HTTP would drop: remove or encode it")
 	}
 	r.header.Set(typeHeader, value.Type)
 	r.header.Set("Content-Type", octetStream)
-	r.body = bytes.NewReader(value.Data)
 	return nil
 }
 
-func (c *Client) awaitReply(ctx context.Context, r *request) (protocol.Value, error) {
-	r.header.Set("Accept", octetStream)
-	header, body, err := c.do(ctx, r)
+func replyIn(header http.Header, body []byte, err error) (protocol.Value, error) {
 	if err != nil {
 		return protocol.Value{}, err
 	}

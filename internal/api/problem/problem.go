@@ -23,6 +23,7 @@ type Error struct {
 	DeadLetterID   string `json:"deadLetterId,omitempty"`
 	HoldID         string `json:"holdId,omitempty"`
 	Purged         bool   `json:"purged,omitempty"`
+	Uncertain      bool   `json:"uncertain,omitempty"`
 	Line           int    `json:"line,omitempty"`
 	UncertainLines []int  `json:"uncertainLines,omitempty"`
 }
@@ -47,6 +48,7 @@ var statuses = []struct {
 	{dispatcher.ErrNoReply, http.StatusNotFound},
 	{dispatcher.ErrNotFound, http.StatusNotFound},
 	{dispatcher.ErrConflict, http.StatusConflict},
+	{dispatcher.ErrStale, http.StatusPreconditionFailed},
 	{dispatcher.ErrKeyReused, http.StatusUnprocessableEntity},
 	{dispatcher.ErrBacklogFull, http.StatusTooManyRequests},
 	{dispatcher.ErrUnavailable, http.StatusServiceUnavailable},
@@ -71,13 +73,13 @@ func From(err error) *Error {
 	if held, ok := errors.AsType[*dispatcher.HeldError](err); ok {
 		p.HoldID = held.ID
 	}
+	if _, ok := errors.AsType[*dispatcher.UncertainError](err); ok || errors.Is(err, dispatcher.ErrUncertain) {
+		p.Status, p.Title, p.Uncertain = http.StatusServiceUnavailable, http.StatusText(http.StatusServiceUnavailable), true
+	}
 	return p
 }
 
 func statusOf(err error) int {
-	if _, ok := errors.AsType[*dispatcher.UncertainError](err); ok {
-		return http.StatusServiceUnavailable
-	}
 	for _, known := range statuses {
 		if errors.Is(err, known.cause) {
 			return known.status

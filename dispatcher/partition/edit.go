@@ -1,0 +1,123 @@
+package partition
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+)
+
+// Declared is what a function, or the actions of an agent, said of a state value when asked just before an edit.
+type Declared struct {
+	// Declaration is zero if the value is not declared.
+	call.Declaration
+	// Unanswered is why there was no answer, or empty.
+	Unanswered string
+}
+
+// liveValue returns nil for a value that is not set, or has expired.
+func (p *Partition) liveValue(m *Mailbox, s *keyedState, name string) *rows.StoredValue {
+	at := slices.IndexFunc(s.Values, func(value rows.StoredValue) bool { return value.Name == name })
+	if at < 0 || p.expired(&s.Values[at], p.host.Declared(m.address.Type)) {
+		return nil
+	}
+	return &s.Values[at]
+}
+
+func (p *Partition) checkEdit(m *Mailbox, edit *Repair) (cached bool, refusal error) {
+	s, cached := p.readState(&m.state)
+	if !cached {
+		return false, nil
+	}
+	var tag string
+	present := p.liveValue(m, s, edit.Name)
+	if present != nil && !edit.If.isZero() {
+		data, cached := p.valueData(s, present)
+		if !cached {
+			return false, nil
+		}
+		tag = ValueTag(protocol.Value{Type: present.Type, Data: data})
+	}
+	switch {
+	case edit.If.holds(tag):
+	case edit.If.Absent && present != nil:
+		return true, fmt.Errorf("%w: the state %.100q of %.200q is already set, so nothing was changed: look at it first",
+			ErrStale, edit.Name, m.address.String())
+	default:
+		return true, fmt.Errorf("%w: the state %.100q of %.200q is no longer what was read, so nothing was changed: "+
+			"look at it again, and pause the address first if it is busy", ErrStale, edit.Name, m.address.String())
+	}
+	if edit.Kind == PutValue {
+		_, refusal = p.declarationFor(m, edit, present)
+	}
+	return true, refusal
+}
+
+// declarationFor returns the declaration under which a value is put, or why its type could make every call fail.
+func (p *Partition) declarationFor(m *Mailbox, put *Repair, present *rows.StoredValue) (call.Declaration, error) {
+	declaration := call.Declaration{Name: put.Name, Type: put.Value.Type}
+	if present != nil {
+		declaration.Type, declaration.TTL, declaration.RefreshOnCall = present.Type, present.TTL, present.RefreshOnCall
+	}
+	if put.Declared.Name != "" {
+		declaration = put.Declared.Declaration
+	} else if put.Declared.Unanswered != "" {
+		// A function that is down can still be repaired, with a type that it is known to have used.
+		if last := p.lastDeclaration(m.address.Type, put.Name); last.Type == put.Value.Type {
+			return last, nil
+		}
+		if present == nil || present.Type != put.Value.Type {
+			return declaration, fmt.Errorf("%w: the function could not be asked whether its state %.100q is a %.100q (%s). "+
+				"Check the type, and retry once the function answers", ErrUnavailable, put.Name, put.Value.Type, put.Declared.Unanswered)
+		}
+	}
+	if declaration.Type != put.Value.Type {
+		return declaration, fmt.Errorf("%w: the state %.100q is a %.100q, and this value is a %.100q: send one of that type",
+			ErrInvalid, put.Name, declaration.Type, put.Value.Type)
+	}
+	return declaration, nil
+}
+
+// lastDeclaration finds what this worker has last heard a function, or any action of an agent, declare under a name.
+func (p *Partition) lastDeclaration(function protocol.TypeName, name string) call.Declaration {
+	for _, called := range Called(p.host.Routes(), function) {
+		if declared, found := p.host.Declared(called).Find(name); found {
+			return declared
+		}
+	}
+	return call.Declaration{}
+}
+
+// Called returns the functions that are called for the messages to a function type: an agent's actions, or else itself.
+func Called(routes *call.Routes, function protocol.TypeName) (called []protocol.TypeName) {
+	agent := routes.Agents[function]
+	if agent == nil {
+		return []protocol.TypeName{function}
+	}
+	for _, action := range agent.Actions {
+		if !slices.Contains(called, action.Function) {
+			called = append(called, action.Function)
+		}
+	}
+	return called
+}
+
+// edit makes a change that checkEdit has just passed.
+func (p *Partition) edit(m *Mailbox, edit *Repair) (cached bool) {
+	s, cached := p.readState(&m.state)
+	if !cached {
+		return false
+	}
+	mutation := call.Mutation{Declaration: call.Declaration{Name: edit.Name}, Data: edit.Value.Data, Delete: edit.Kind == DeleteValue}
+	if !mutation.Delete {
+		mutation.Declaration, _ = p.declarationFor(m, edit, p.liveValue(m, s, edit.Name))
+	}
+	p.mutate(s, mutation)
+	p.writeState(s, p.host.Declared(m.address.Type))
+	if m.queue.head.GetRun() != nil {
+		m.storedRun().noteChange(edit.Name)
+	}
+	return true
+}

@@ -1,0 +1,151 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/engine"
+	"github.com/statefun-go/statefun/dispatcher/partition"
+	"github.com/statefun-go/statefun/dispatcher/peerpb"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+)
+
+// maxInFlightPoll is the longest that a pause leaves between two looks at the calls in flight.
+const maxInFlightPoll = 100 * time.Millisecond
+
+// Pauses is every pause that holds an address or a function type.
+type Pauses = partition.Pauses
+
+// InFlightError says that a pause is durable, and that calls which began before it may still commit.
+type InFlightError struct{ Calls int64 }
+
+func (e *InFlightError) Error() string {
+	return fmt.Sprintf("the pause holds, and calls in flight may still commit (%d): pause again to wait for them", e.Calls)
+}
+
+// Pause keeps an address's messages waiting. It returns once no call can still commit, or after some seconds with
+// an [InFlightError].
+func (d *Dispatcher) Pause(ctx context.Context, address protocol.Address) error {
+	if err := d.checkPausable(address.Type); err != nil {
+		return err
+	}
+	if err := d.repair(ctx, address, nil, &peerpb.Repair{Kind: uint32(partition.Pause)}); err != nil {
+		return err
+	}
+	return d.awaitCalls(ctx, []int{int(d.partitionOf(address))}, &peerpb.InFlight{Address: []byte(rows.KeyOf(address))})
+}
+
+// Resume ends an address's own pause, and its backoff. If other pauses hold it, it returns a [StillPausedError].
+func (d *Dispatcher) Resume(ctx context.Context, address protocol.Address) error {
+	return d.repair(ctx, address, nil, &peerpb.Repair{Kind: uint32(partition.Resume)})
+}
+
+// Retry ends an address's backoff, and no pause. If one holds it, it returns a [StillPausedError].
+func (d *Dispatcher) Retry(ctx context.Context, address protocol.Address) error {
+	return d.repair(ctx, address, nil, &peerpb.Repair{Kind: uint32(partition.Retry)})
+}
+
+// PauseFunction is [Dispatcher.Pause] for every address of a function type, and every agent that has it as an action.
+func (d *Dispatcher) PauseFunction(ctx context.Context, function protocol.TypeName) error {
+	if err := d.checkPausable(function); err != nil {
+		return err
+	}
+	if err := d.setFunctionPaused(ctx, function, true); err != nil {
+		return err
+	}
+	return d.awaitCalls(ctx, d.everyPartition(), &peerpb.InFlight{Address: []byte(rows.KeyOf(protocol.Address{Type: function})), WholeFunction: true})
+}
+
+// ResumeFunction ends the pause of a function type. Addresses that were paused one by one stay so. For an agent
+// that its actions still hold, it returns a [StillPausedError].
+func (d *Dispatcher) ResumeFunction(ctx context.Context, function protocol.TypeName) error {
+	return d.setFunctionPaused(ctx, function, false)
+}
+
+// AgentsOf lists, in order, the agents that have a function as an action.
+func (d *Dispatcher) AgentsOf(function protocol.TypeName) (agents []protocol.TypeName) {
+	routes := d.routes.Load()
+	for agent := range routes.Agents {
+		if slices.Contains(partition.Called(routes, agent), function) {
+			agents = append(agents, agent)
+		}
+	}
+	slices.SortFunc(agents, func(a, b protocol.TypeName) int { return strings.Compare(a.String(), b.String()) })
+	return agents
+}
+
+func (d *Dispatcher) checkPausable(function protocol.TypeName) error {
+	if !function.Reserved() && !d.routes.Load().Serves(function) {
+		return fmt.Errorf("%w: %s", ErrNoEndpoint, call.UnservedReason(function))
+	}
+	return nil
+}
+
+func (d *Dispatcher) setFunctionPaused(ctx context.Context, function protocol.TypeName, paused bool) error {
+	if err := checkRepairable(protocol.Address{Type: function}); err != nil {
+		return err
+	}
+	operation := &peerpb.Request_PauseFunction{PauseFunction: &peerpb.PauseFunction{Namespace: function.Namespace, Name: function.Name, Paused: paused}}
+	// A client that hangs up must not leave half of the partitions paused.
+	ctx = context.WithoutCancel(ctx)
+	stillPaused := make([]error, d.Partitions())
+	_, err := askAll(d.everyPartition(), func(number int) (*peerpb.Response, error) {
+		response, err := d.query(ctx, &peerpb.Request{Partition: uint32(number), Operation: operation})
+		if _, ok := errors.AsType[*StillPausedError](err); ok {
+			stillPaused[number], err = err, nil
+		}
+		return response, err
+	})
+	if err != nil {
+		return fmt.Errorf("%w in every partition, so repeat it (%w)", ErrUncertain, err)
+	}
+	return cmp.Or(stillPaused...)
+}
+
+// awaitCalls asks partitions until none has a call that can still commit. One that has moved has none, since its
+// last owner is fenced.
+func (d *Dispatcher) awaitCalls(ctx context.Context, partitions []int, subject *peerpb.InFlight) error {
+	deadline := time.Now().Add(repairPatience)
+	for poll := minOwnerPoll; ; poll = min(2*poll, maxInFlightPoll) {
+		responses, err := askAll(partitions, func(number int) (*peerpb.Response, error) {
+			return d.query(ctx, &peerpb.Request{Partition: uint32(number), Operation: &peerpb.Request_InFlight{InFlight: subject}})
+		})
+		if err != nil {
+			return fmt.Errorf("%w in full: the pause holds, and calls may be in flight, so repeat it (%w)", ErrUncertain, err)
+		}
+		var busy []int
+		var calls int64
+		for i, response := range responses {
+			if response.GetInFlight() > 0 {
+				busy, calls = append(busy, partitions[i]), calls+response.GetInFlight()
+			}
+		}
+		if partitions = busy; calls == 0 {
+			return nil
+		}
+		if left := time.Until(deadline); left <= 0 || !pause(ctx, min(poll, left)) {
+			return &InFlightError{Calls: calls}
+		}
+	}
+}
+
+func (s *service) pauseFunction(t *engine.Tenure, request *peerpb.PauseFunction) {
+	err := t.PauseFunction(protocol.TypeName{Namespace: request.GetNamespace(), Name: request.GetName()}, request.GetPaused())
+	t.AfterDurable(func() { s.outcomes <- outcome{&peerpb.Response{}, err} })
+}
+
+func (s *service) countInFlight(t *engine.Tenure, subject *peerpb.InFlight) {
+	key := rows.AddressKey(subject.GetAddress())
+	calls := t.AddressInFlight(key)
+	if subject.GetWholeFunction() {
+		calls = t.FunctionInFlight(key.Address().Type)
+	}
+	t.AfterDurable(func() { s.answer(&peerpb.Response{InFlight: calls}) })
+}
