@@ -45,13 +45,16 @@ func Load(paths []string, lookupEnv func(string) (string, bool)) (*Module, error
 		return nil, errors.New("no module is given: name a module.yaml, or a folder of them")
 	}
 	l := &loader{lookupEnv: lookupEnv, claims: map[claim]Location{}}
+	l.module.Stamps = map[string]Stamp{}
 	for _, path := range l.findFiles(paths) {
-		if data, err := readFile(path); err != nil {
+		if data, stamp, err := readStamped(path); err != nil {
 			l.fail(Location{File: path}, "%v", err)
 		} else {
+			l.module.Stamps[path] = stamp
 			l.read(path, data)
 		}
 	}
+	l.outline()
 	return l.finish(Location{File: paths[0]})
 }
 
@@ -62,6 +65,12 @@ type loader struct {
 	errors, warnings []Problem
 	claims           map[claim]Location
 	targets, actions []target
+	specs            []placedSpec
+}
+
+type placedSpec struct {
+	*section
+	at Location
 }
 
 // claim is something that only one component may have.
@@ -100,6 +109,7 @@ func (l *loader) read(path string, data []byte) {
 func (l *loader) component(kind string, spec *section, at Location) {
 	if read := kinds[kind]; read != nil && spec.present {
 		spec.isSpec, spec.strict = true, slices.Contains(addedKinds, kind)
+		l.specs = append(l.specs, placedSpec{spec, at})
 		read(l, spec, at)
 	} else {
 		spec.skipRest()

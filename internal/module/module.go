@@ -23,6 +23,10 @@ type Module struct {
 	Warnings          []Problem
 	// SecretVariables names the environment variables from which the files take credentials, in order.
 	SecretVariables []string
+	// Stamps has one for each file, by its path, and Outlines lists what each component sets. With them a reload can
+	// tell what an edit has taken away.
+	Stamps   map[string]Stamp
+	Outlines map[Location][]string
 }
 
 // Endpoint says where a group of functions is served.

@@ -27,6 +27,7 @@ func TestTokensGuardEveryPortAndStayWithTheWorker(t *testing.T) {
 	w.Do(t, "POST /v1/call/test/echo/a", "hi", bearer("api")).WantBody("hi")
 	w.Do(t, "GET /metrics", "", bearer("api")).Want(403)
 	w.Do(t, "GET /metrics", "", bearer("read")).Want(200, "statefun_ready 1")
+	w.Do(t, "GET /metrics", "", bearer("metrics")).Want(200, "statefun_ready 1")
 	w.Do(t, "GET /v1/state/test/echo/a", "", bearer("metrics")).Want(403)
 	w.Do(t, "POST /v1/pause/test/echo/a", "", bearer("admin")).Want(204)
 	for url, line := range map[string]string{w.IngressURL: "PUT /test/count/a", w.EgressURL: "GET /news"} {

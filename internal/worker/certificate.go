@@ -14,7 +14,7 @@ import (
 // certificate is the one in --tls-cert and --tls-key. The nil certificate is that of a worker without TLS.
 type certificate struct {
 	config  *Config
-	files   watched
+	files   polled
 	current atomic.Pointer[tls.Certificate]
 }
 

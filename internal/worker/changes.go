@@ -16,23 +16,33 @@ type endpointSettings struct {
 	noBundles bool
 }
 
-// components has the settings of each, without its place in the files, under the name that the log gives it.
-func components(mod *module.Module) map[string]any {
-	all := map[string]any{}
+type component struct {
+	// settings leave out its place in the files.
+	settings any
+	at       module.Location
+	outline  []string
+}
+
+// components has each under the name that the log gives it.
+func components(mod *module.Module) map[string]component {
+	all := map[string]component{}
+	add := func(name string, settings any, at module.Location) {
+		all[name] = component{settings, at, mod.Outlines[at]}
+	}
 	for _, endpoint := range mod.Endpoints {
-		all["endpoint "+endpoint.Functions.String()] = endpointSettings{endpoint.Transport, endpoint.Limits, endpoint.NoBundles}
+		add("endpoint "+endpoint.Functions.String(), endpointSettings{endpoint.Transport, endpoint.Limits, endpoint.NoBundles}, endpoint.Location)
 	}
 	for _, agent := range mod.Agents {
-		all["agent "+agent.Function.String()] = agent.Settings
+		add("agent "+agent.Function.String(), agent.Settings, agent.Location)
 	}
 	if ingress := mod.PlaygroundIngress; ingress != nil {
-		all[playgroundIngress] = ingress.Port
+		add(playgroundIngress, ingress.Port, ingress.Location)
 	}
 	if egress := mod.PlaygroundEgress; egress != nil {
-		all[playgroundEgress] = module.PlaygroundEgress{Port: egress.Port, Topics: egress.Topics}
+		add(playgroundEgress, module.PlaygroundEgress{Port: egress.Port, Topics: egress.Topics}, egress.Location)
 	}
 	for _, declared := range declarations(mod) {
-		all[declared.name] = declared.spec
+		add(declared.name, declared.spec, declared.at)
 	}
 	return all
 }
@@ -49,14 +59,14 @@ func sameSettings(a, b any) bool {
 func changes(earlier, later *module.Module) (found []string) {
 	before, after := components(earlier), components(later)
 	for _, name := range slices.Sorted(maps.Keys(after)) {
-		if before[name] == nil {
+		if before[name].settings == nil {
 			found = append(found, "added "+name)
-		} else if !sameSettings(before[name], after[name]) {
+		} else if !sameSettings(before[name].settings, after[name].settings) {
 			found = append(found, "changed "+name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(before)) {
-		if after[name] == nil {
+		if after[name].settings == nil {
 			found = append(found, "removed "+name)
 		}
 	}

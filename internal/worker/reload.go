@@ -17,11 +17,16 @@ func (w *worker) reload(ctx context.Context, digest string, asked bool) {
 		return
 	}
 	mod, err := module.Load(w.Modules, w.lookupEnv)
+	w.followFiles()
+	doubts := w.moduleFiles.origins.doubts()
 	if module.Digest(w.Modules) != digest {
 		return // It may have read half of an edit. The watch comes back when that is done.
 	}
 	edited := digest != w.moduleFiles.taken
-	w.moduleFiles.taken = digest
+	w.moduleFiles.taken, w.moduleFiles.doubted = digest, nil
+	if err == nil {
+		err = w.trustFiles(mod, doubts, asked)
+	}
 	var changed []string
 	if err == nil {
 		if changed = changes(w.routes.Load().module, mod); changed != nil {
@@ -35,6 +40,7 @@ func (w *worker) reload(ctx context.Context, digest string, asked bool) {
 		w.refuse(err, asked)
 		return
 	}
+	w.moduleFiles.origins.trust(mod.Stamps)
 	wasRefused := w.refusal.Swap(nil) != nil
 	if edited || asked {
 		w.warnOf(mod)
@@ -44,6 +50,20 @@ func (w *worker) reload(ctx context.Context, digest string, asked bool) {
 	} else if edited || asked || wasRefused {
 		w.Logger.Info("the module's settings are unchanged")
 	}
+}
+
+// trustFiles takes the files as whole if it is asked to, or if nothing would be lost by a mistake in that.
+func (w *worker) trustFiles(mod *module.Module, doubts map[string]doubt, asked bool) error {
+	if asked {
+		// The request still counts if the module can be applied only later, as when a port is in use.
+		w.moduleFiles.origins.trust(mod.Stamps)
+		return nil
+	}
+	err := checkWhole(w.routes.Load().module, mod, doubts)
+	if err != nil {
+		w.moduleFiles.doubted = doubts
+	}
+	return err
 }
 
 func (w *worker) refuse(cause error, asked bool) {

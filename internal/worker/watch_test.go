@@ -77,7 +77,7 @@ func TestAFileThatIsBeingWrittenIsNotLoaded(t *testing.T) {
 	t.Parallel()
 	path := writeModule(t, filepath.Join(t.TempDir(), "module.yaml"), twoEndpoints)
 	u := startUnwatched(t, path)
-	edited := strings.Replace(twoEndpoints, "b/*", "c/*", 1)
+	edited := twoEndpoints + "---\n" + strings.NewReplacer("a/*", "c/*", "b/*", "d/*").Replace(twoEndpoints)
 	// The third is a valid module.
 	for _, length := range []int{0, 10, strings.Index(edited, "---"), len(edited)} {
 		writeModule(t, path, edited[:length])
@@ -85,7 +85,7 @@ func TestAFileThatIsBeingWrittenIsNotLoaded(t *testing.T) {
 	}
 	u.wantLines("module", 0)
 	u.looks(1, false)
-	u.wantLines(`changes="added endpoint c/*, removed endpoint b/*"`, 1)
+	u.wantLines(`changes="added endpoint c/*, added endpoint d/*"`, 1)
 }
 
 func TestARefusalIsLoggedOnceAndEndsWithItsCause(t *testing.T) {
@@ -210,4 +210,11 @@ func TestAChangedConnectorEndsBeforeItsSuccessorAndOthersRunOn(t *testing.T) {
 		}
 	}
 	u.wantLines(`changes="changed table a/edited"`, 1)
+}
+
+// awaitInForce looks more than once, since a process that another test is starting may hold a file open a little longer.
+func (u *unwatched) awaitInForce() {
+	for deadline := time.Now().Add(time.Minute); u.Module().ReloadError != "" && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		u.looks(1, false)
+	}
 }
