@@ -28,8 +28,8 @@ type Post struct {
 	unchecked int64
 }
 
-// Lead runs work whenever this worker owns a queue's partition, and returns when ctx ends or the dispatcher
-// stops. The context of work ends when it should return. If that is for a hand-over, the post still works
+// Lead runs work whenever this worker owns a queue's partition and no hold stops it, and returns when ctx ends or
+// the dispatcher stops. The context of work ends when it should return. If that is for a hand-over, the post still works
 // until it has, so it can finish and commit what it has in hand. Work that returns by itself is over until
 // the partition's next ownership. A queue must have one Lead at a time on each worker.
 func (d *Dispatcher) Lead(ctx context.Context, queue protocol.Address, work func(ctx context.Context, post *Post)) {
@@ -64,13 +64,19 @@ func (d *Dispatcher) man(ctx context.Context, post *Post, work func(context.Cont
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(owned.serving, cancel)()
-	if d.waitUntil(ctx, func(*engine.Engine) bool { return owned.tenure.Open() }) == nil {
+	if d.waitUntil(ctx, func(*engine.Engine) bool { return owned.tenure.Open() && owned.tenure.Live() }) == nil {
 		work(ctx, post)
 	}
 }
 
 // Lost is closed when the post stops working, after which another worker may have it.
 func (p *Post) Lost() <-chan struct{} { return p.owned.Done() }
+
+// Draining reports whether a savepoint waits for the queue to empty, so that a sink should not wait for more records.
+func (p *Post) Draining() (draining bool) {
+	p.dispatcher.step(func(*engine.Engine) { draining = p.owned.tenure.Open() && p.owned.tenure.Draining() })
+	return draining
+}
 
 // ask runs an operation on the post's partition, and waits for its one answer.
 func ask[Answer any](ctx context.Context, p *Post, operation func(*engine.Tenure, func(Answer))) (answer Answer, err error) {

@@ -38,7 +38,7 @@ type Update struct {
 	Rejections []Rejection
 }
 
-// Arrival is a message that a connector has read. If no function could take it, it becomes a dead letter.
+// Arrival is a message that a connector has read. If no module has ever had its function, it becomes a dead letter.
 type Arrival struct {
 	Target   protocol.Address
 	Argument *pb.TypedValue
@@ -66,9 +66,12 @@ func (p *Post) Commit(ctx context.Context, update Update) error {
 	}
 	routes := p.dispatcher.routes.Load()
 	var targets []protocol.Address
+	var unserved []protocol.TypeName
 	for _, arrival := range update.Arrivals {
 		if envelope, rejected := arrival.check(routes); rejected != nil {
-			plain.Rejected = append(plain.Rejected, *rejected)
+			if plain.Rejected = append(plain.Rejected, *rejected); !rejected.Final && !slices.Contains(unserved, arrival.Target.Type) {
+				unserved = append(unserved, arrival.Target.Type)
+			}
 		} else {
 			plain.Sends, targets = append(plain.Sends, call.Send{Hash: rows.Hash(arrival.Target), Envelope: envelope}), append(targets, arrival.Target)
 		}
@@ -79,7 +82,7 @@ func (p *Post) Commit(ctx context.Context, update Update) error {
 		plain.Rejected = append(plain.Rejected, call.Rejected{Envelope: envelope, Egress: true, Reason: r.Reason})
 	}
 	if len(update.Arrivals) > 0 {
-		if err := p.awaitRoom(ctx, targets, routes); err != nil {
+		if err := p.awaitRoom(ctx, targets, unserved, routes); err != nil {
 			return err
 		}
 	}
@@ -110,7 +113,7 @@ func (a Arrival) check(routes *call.Routes) (rows.Envelope, *call.Rejected) {
 
 // awaitRoom is a connector's backpressure. It asks as a bulk send does, but only now and then, so a backlog
 // may pass its limit by a hundredth or by one update.
-func (p *Post) awaitRoom(ctx context.Context, targets []protocol.Address, routes *call.Routes) error {
+func (p *Post) awaitRoom(ctx context.Context, targets []protocol.Address, unserved []protocol.TypeName, routes *call.Routes) error {
 	const share = 100
 	d, due := p.dispatcher, int64(checkEvery)
 	for _, target := range targets {
@@ -122,7 +125,7 @@ func (p *Post) awaitRoom(ctx context.Context, targets []protocol.Address, routes
 		p.unchecked = 0
 	}
 	for {
-		err := errors.Join(d.config.Room(), p.owned.waitForRoom(ctx), d.checkRoom(ctx, targets))
+		err := errors.Join(d.config.Room(), p.owned.waitForRoom(ctx), d.checkRoom(ctx, targets), p.checkUnserved(unserved))
 		if err == nil {
 			return nil
 		}
@@ -133,6 +136,18 @@ func (p *Post) awaitRoom(ctx context.Context, targets []protocol.Address, routes
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// checkUnserved bounds what is read for functions that the module has dropped, whose messages wait.
+func (p *Post) checkUnserved(functions []protocol.TypeName) (err error) {
+	for _, function := range functions {
+		p.dispatcher.step(func(*engine.Engine) {
+			if t := p.owned.tenure; t.Open() && err == nil {
+				err = t.RoomWhileUnserved(function)
+			}
+		})
+	}
+	return err
 }
 
 func (d *Dispatcher) checkRoom(ctx context.Context, targets []protocol.Address) error {

@@ -19,15 +19,15 @@ const abandonWait = 2 * time.Second
 // changes in the layout of [state.Record.Data]. Applied in order to an empty store, they give every row as
 // of the cut.
 //
-// With stop, the application stays halted at the cut, and resumes after 30 seconds unless
-// [Dispatcher.ConfirmStop] comes first.
+// With stop, the application halts, and the cut is made once its sinks have taken every egress record. It
+// resumes after 30 seconds unless [Dispatcher.ConfirmStop] comes first.
 func (d *Dispatcher) Savepoint(ctx context.Context, stop bool, emit func(partition int, changes []byte) error) (id string, err error) {
-	s := savepoint{dispatcher: d, id: rand.Text(), emit: emit}
-	if err := s.take(ctx, stop); err != nil {
-		s.abandon(ctx)
-		return "", err
-	}
-	return s.id, nil
+	return savepoint{dispatcher: d, id: rand.Text(), emit: emit, halts: stop, drains: stop}.takeOrAbandon(ctx)
+}
+
+// SavepointKeepingEgress is [Dispatcher.Savepoint] with stop, but the egress records that wait stay in it.
+func (d *Dispatcher) SavepointKeepingEgress(ctx context.Context, emit func(partition int, changes []byte) error) (id string, err error) {
+	return savepoint{dispatcher: d, id: rand.Text(), emit: emit, halts: true}.takeOrAbandon(ctx)
 }
 
 // ConfirmStop ends the application at the savepoint where it is halted.
@@ -43,20 +43,34 @@ func (d *Dispatcher) ConfirmStop(ctx context.Context, id string) error {
 }
 
 type savepoint struct {
-	dispatcher *Dispatcher
-	id         string
-	emit       func(partition int, changes []byte) error
+	dispatcher    *Dispatcher
+	id            string
+	emit          func(partition int, changes []byte) error
+	halts, drains bool
 }
 
-func (s savepoint) take(ctx context.Context, stop bool) error {
+func (s savepoint) takeOrAbandon(ctx context.Context) (id string, err error) {
+	if err := s.take(ctx); err != nil {
+		s.abandon(ctx)
+		return "", err
+	}
+	return s.id, nil
+}
+
+func (s savepoint) take(ctx context.Context) error {
 	if _, err := s.stepAll(ctx, partition.Pin); err != nil {
 		return err
 	}
 	if err := s.copyRows(ctx); err != nil {
 		return err
 	}
+	if s.drains {
+		if err := s.drain(ctx); err != nil {
+			return err
+		}
+	}
 	raise := partition.Raise
-	if stop {
+	if s.halts {
 		raise = partition.RaiseAndHalt
 	}
 	// Nothing is emitted while the barrier is up, so a slow reader cannot keep it there.

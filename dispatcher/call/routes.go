@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 )
 
@@ -17,7 +18,8 @@ type Caller interface {
 // AnyName as a function's name stands for every function of the namespace.
 const AnyName = "*"
 
-const defaultMaxBacklog = 1_000_000
+// DefaultMaxBacklog is that of an [Endpoint] or an [Agent].
+const DefaultMaxBacklog = 1_000_000
 
 // Endpoint is how, and how hard, a group of functions is called.
 type Endpoint struct {
@@ -45,7 +47,7 @@ func NewEndpoint(caller Caller) *Endpoint {
 		Caller:         caller,
 		MaxBatch:       1000,
 		MaxConcurrency: 1024,
-		MaxBacklog:     defaultMaxBacklog,
+		MaxBacklog:     DefaultMaxBacklog,
 		InitialBackoff: 10 * time.Millisecond,
 		MaxBackoff:     30 * time.Second,
 	}
@@ -72,7 +74,7 @@ type Agent struct {
 
 // NewAgent returns an agent with the default limits.
 func NewAgent(actions ...Action) *Agent {
-	return &Agent{MaxInFlight: 100, MaxTasks: 100_000, MaxBacklog: defaultMaxBacklog, Actions: actions}
+	return &Agent{MaxInFlight: 100, MaxTasks: 100_000, MaxBacklog: DefaultMaxBacklog, Actions: actions}
 }
 
 // Action is a function that is called with an agent's events.
@@ -105,6 +107,15 @@ func (r *Routes) MaxBacklog(function protocol.TypeName) int64 {
 		return endpoint.MaxBacklog
 	}
 	return 0
+}
+
+// RouteStored is [Routes.RouteRecord] for a record that was stored as it was sent. Its new occurrence derives
+// from the old one.
+func (r *Routes) RouteStored(id protocol.TypeName, message rows.Message) (Send, error) {
+	caller, record := message.Read()
+	parts := message.Split()
+	sender := rows.Sender{Caller: caller, Origin: rows.OriginOf(parts.Occurrence), Traceparent: string(parts.Traceparent)}
+	return r.RouteRecord(&sender, id, record)
 }
 
 // Endpoint returns the endpoint that serves a function type, or nil.

@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -70,6 +69,10 @@ func (p *Partition) route(b *backlog) {
 
 // Rerouted takes up a change in what is served or paused.
 func (p *Partition) Rerouted() {
+	if p.started && p.stoppedAt == 0 {
+		p.rememberRoutes()
+		p.startForwarding()
+	}
 	byKey := func(a, b protocol.TypeName) int { return strings.Compare(rows.TypeKey(a), rows.TypeKey(b)) }
 	for _, function := range slices.SortedFunc(maps.Keys(p.backlogs), byKey) {
 		b := p.backlogs[function]
@@ -104,7 +107,7 @@ type Waiting struct {
 // EachWaiting visits the function types that have messages.
 func (p *Partition) EachWaiting(visit func(protocol.TypeName, Waiting)) {
 	for function, b := range p.backlogs {
-		if b.messages == 0 || function == rows.QueueType {
+		if b.messages == 0 || rows.HoldsRecords(function) {
 			continue
 		}
 		since := p.host.Now().Unix()
@@ -147,12 +150,9 @@ func (p *Partition) restoreBacklog(function protocol.TypeName, messages int64) {
 	case b.served:
 		b.passDue, b.restarted = true, true
 		p.onStart = append(p.onStart, func() { p.recall(b) })
-	case function != rows.QueueType:
+	case function != rows.QueueType && !p.egressIsBack(function):
 		// They were accepted, so they keep their order and wait for a module that serves them again.
-		p.host.Notify(Notice{
-			Event: "stored messages cannot be applied", Subject: function.String(), Trouble: true,
-			Detail: fmt.Sprintf("%d wait in partition %d, but %s", messages, p.id, call.UnservedReason(function)),
-		})
+		p.reportUnserved(b)
 	}
 }
 

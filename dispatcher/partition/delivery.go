@@ -108,6 +108,8 @@ func (p *Partition) receive(envelopes []rows.Envelope) {
 			p.answer(address.ID, &rows.ReplySlot{Outcome: &rows.ReplySlot_Message{Message: message}})
 		case address.Type == rows.QueueType || p.host.Routes().Serves(address.Type):
 			p.enqueue(p.openMailbox(key), message)
+		case p.everServed(address.Type):
+			p.enqueueUnserved(key, message)
 		default:
 			p.bury(address, call.Rejected{Envelope: envelope, Reason: call.UnservedReason(address.Type)})
 		}

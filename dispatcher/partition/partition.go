@@ -97,6 +97,13 @@ type Partition struct {
 	// onStart is work that was found while starting, and needs all of it done.
 	onStart []func()
 	parked  []operation
+	// gated counts the parked operations that wait for [Partition.retryParked], and not for rows.
+	gated int
+
+	// served holds the keys of the rows that name what a module has had.
+	served map[string]bool
+	// forwarding says that egress records which waited for their egress are moving to its queues.
+	forwarding bool
 
 	savepoints []*savepoint
 	// held waits for a savepoint's barrier to come down.
@@ -136,6 +143,7 @@ type operation func() (done bool)
 func New(id int, config Config, host Host, cache *state.Cache) *Partition {
 	p := &Partition{
 		id: id, config: config, host: host, cache: cache, openedAt: host.Now().UnixMilli(),
+		served:    map[string]bool{},
 		paused:    map[protocol.TypeName]bool{},
 		counters:  &rows.Counters{},
 		mailboxes: map[rows.AddressKey]*Mailbox{},
@@ -193,6 +201,8 @@ func (p *Partition) restoreMeta(key string, value []byte) {
 		p.restoreBacklog(rows.TypeIn(key), int64(rows.DecodeNumber(value)))
 	case strings.HasPrefix(key, rows.Holds):
 		p.holds = append(p.holds, rows.DecodeHold(value))
+	case strings.HasPrefix(key, rows.ServedTypes), strings.HasPrefix(key, rows.ServedEgresses):
+		p.served[key] = true
 	case strings.HasPrefix(key, rows.PausedTypes):
 		p.paused[rows.TypeIn(key)] = true
 	case strings.HasPrefix(key, rows.Outboxes):
@@ -203,13 +213,13 @@ func (p *Partition) restoreMeta(key string, value []byte) {
 }
 
 func (p *Partition) start() {
-	// The rows of an older format are valid as they are. The new version keeps older workers from those to come.
-	if p.version < rows.FormatVersion {
-		p.cache.Put(rows.VersionKey, rows.EncodeNumber(rows.FormatVersion))
-	}
 	if p.stoppedAt != 0 && p.stoppedAt < p.config.ResumeBefore.UnixMilli() {
 		p.cache.Delete(rows.StoppedKey)
 		p.stoppedAt = 0
+	}
+	// The rows of an older format are valid as they are. The new version keeps older workers from those to come.
+	if p.version < rows.FormatVersion && p.stoppedAt == 0 {
+		p.cache.Put(rows.VersionKey, rows.EncodeNumber(rows.FormatVersion))
 	}
 	p.started = true
 	p.Rerouted()
@@ -222,12 +232,23 @@ func (p *Partition) start() {
 
 // Loaded takes the answer to the cache's query, and runs the parked operations again in their order.
 func (p *Partition) Loaded(result state.Result) {
-	parked := p.parked
-	p.parked = nil
+	parked := p.takeParked()
 	p.cache.Loaded(result)
 	for _, op := range parked {
 		p.run(op)
 	}
+}
+
+// retryParked runs the parked operations again, when what has gated some of them is over.
+func (p *Partition) retryParked() {
+	for _, op := range p.takeParked() {
+		p.run(op)
+	}
+}
+
+func (p *Partition) takeParked() (parked []operation) {
+	parked, p.parked, p.gated = p.parked, nil, 0
+	return parked
 }
 
 // Tick does a page of what is due, and asks for the next tick.
@@ -274,7 +295,7 @@ type Totals struct {
 // AddTotals adds the partition's counts to totals.
 func (p *Partition) AddTotals(totals *Totals) {
 	for function, b := range p.backlogs {
-		if function != rows.QueueType {
+		if !rows.HoldsRecords(function) {
 			totals.Backlog += b.messages
 		} else {
 			totals.EgressBacklog += b.messages
@@ -321,8 +342,9 @@ func (p *Partition) Close() {
 	}
 }
 
-// Idle reports whether no operation is waiting for rows.
-func (p *Partition) Idle() bool { return len(p.parked) == 0 }
+// Idle reports whether no operation is waiting for rows. A gated reply is not applied by a partition that closes,
+// so the next owner makes its call again.
+func (p *Partition) Idle() bool { return len(p.parked) <= p.gated }
 
 func (p *Partition) run(op operation) {
 	if !op() {

@@ -18,7 +18,7 @@ func (p *Partition) Take(key rows.AddressKey, deliver func(record protocol.Value
 		if !p.mailboxCached(key) {
 			return false
 		}
-		if p.mailboxHead(key).GetCount() == 0 || p.halted() || p.heldWhole() != nil {
+		if p.mailboxHead(key).GetCount() == 0 || p.recordsStay() {
 			p.host.AfterDurable(func() { deliver(protocol.Value{}, false) })
 			return true
 		}
@@ -33,6 +33,16 @@ func (p *Partition) Take(key rows.AddressKey, deliver func(record protocol.Value
 		return true
 	})
 }
+
+// recordsStay reports whether no egress record may leave, because a savepoint has it or the application is held.
+func (p *Partition) recordsStay() bool { return (p.halted() && p.barrierUp()) || p.heldWhole() != nil }
+
+// Live reports whether connectors may work. Even their first steps could disturb the application that this one
+// was restored from, as by fencing its Kafka producers.
+func (p *Partition) Live() bool { return p.heldWhole() == nil }
+
+// Draining reports whether a savepoint waits for the egress queues to empty.
+func (p *Partition) Draining() bool { return p.halting() }
 
 // Peek delivers a queue's leading records once they are durable, and leaves them there. If it has none,
 // Peek delivers none as soon as it is worth asking again. During a stop at a savepoint it waits.
@@ -99,7 +109,11 @@ func (p *Partition) Apply(key rows.AddressKey, update Update, done func(error)) 
 			p.send(send)
 		}
 		for _, rejected := range update.Rejected {
-			p.bury(key.Address(), rejected)
+			if !rejected.Egress && !rejected.Final && p.everServed(rejected.Envelope.Target().Type) {
+				p.send(call.SendOf(rejected.Envelope))
+			} else {
+				p.bury(key.Address(), rejected)
+			}
 		}
 		p.host.AfterDurable(func() { done(nil) })
 		return true

@@ -33,6 +33,9 @@ const (
 	// Copy returns the records since the last step, and then a page of rows. It is repeated until the
 	// cursor, which starts at [FirstCursor], comes back empty. After that it returns only records.
 	Copy
+	// Drain halts calls and ingress, and applies no more replies with egress records, while the sinks go on.
+	// It is repeated until they have taken every record, and is left out unless the application is to stop.
+	Drain
 	// Raise holds back deliveries and ingress, so that no message crosses the cut backwards.
 	Raise
 	// RaiseAndHalt also holds back calls and egress, so that nothing after the cut is seen outside.
@@ -86,6 +89,9 @@ func (p *Partition) Savepoint(id string, step SavepointStep, cursor string, done
 		p.extend(s, pinTimeout)
 		p.copyPage(s, cursor, done)
 		return
+	case step == Drain:
+		s.halts = true
+		p.extend(s, haltTimeout)
 	case step == Raise || step == RaiseAndHalt:
 		s.barrier, s.halts = true, step == RaiseAndHalt
 		p.extend(s, barrierTimeout)
@@ -143,6 +149,9 @@ func (p *Partition) dropSavepoints(drop func(*savepoint) bool) {
 	})
 	p.cache.Watched = len(p.savepoints) > 0
 	p.retryHeld()
+	if p.gated > 0 {
+		p.retryParked()
+	}
 }
 
 // retryHeld runs what has waited for a barrier or a hold. What must wait for another comes back to the list.
@@ -235,8 +244,10 @@ func (p *Partition) barrierUp() bool {
 	return p.stoppedAt != 0 || slices.ContainsFunc(p.savepoints, func(s *savepoint) bool { return s.barrier })
 }
 
-func (p *Partition) halted() bool {
-	return p.stoppedAt != 0 || slices.ContainsFunc(p.savepoints, func(s *savepoint) bool { return s.halts })
+func (p *Partition) halted() bool { return p.stoppedAt != 0 || p.halting() }
+
+func (p *Partition) halting() bool {
+	return slices.ContainsFunc(p.savepoints, func(s *savepoint) bool { return s.halts })
 }
 
 // StoppedAt returns when the application was stopped at a savepoint, if it was.

@@ -91,6 +91,11 @@ func audit(t rapid.TB, store state.Store, partition, partitions int, sequence ui
 		}
 	}
 	want := map[string]string{rows.VersionKey: string(rows.EncodeNumber(rows.FormatVersion)), rows.CountersKey: string(rows.Encode(counters))}
+	for key := range dump(t, store, 0) {
+		if strings.HasPrefix(key, rows.ServedTypes) {
+			want[key] = ""
+		}
+	}
 	for function, messages := range backlogs {
 		want[rows.BacklogKey(function)] = string(rows.EncodeNumber(messages))
 	}

@@ -120,9 +120,9 @@ func CountRemainder(ctx context.Context, store state.Store, partitions int) (r R
 
 func (r *Remainder) addMessages(ctx context.Context, s source, partitions int) error {
 	add := func(target protocol.TypeName, count int64) {
-		switch target {
-		case rows.ReplyType:
-		case rows.QueueType:
+		switch {
+		case target == rows.ReplyType:
+		case rows.HoldsRecords(target):
 			r.EgressRecords += count
 		default:
 			r.Messages += count

@@ -48,6 +48,8 @@ type target struct {
 	totals []totals // by partition
 	// sequence is the highest of any old partition.
 	sequence uint64
+	// everywhere holds the rows that every partition gets, if any old one had them.
+	everywhere map[string][]byte
 }
 
 type totals struct {
@@ -56,7 +58,7 @@ type totals struct {
 }
 
 func newTarget(store state.Store, partitions int) *target {
-	t := &target{Writer: NewWriter(store, partitions), totals: make([]totals, partitions)}
+	t := &target{Writer: NewWriter(store, partitions), totals: make([]totals, partitions), everywhere: map[string][]byte{}}
 	for partition := range t.totals {
 		t.totals[partition].backlogs = map[protocol.TypeName]int64{}
 	}
@@ -115,9 +117,9 @@ func (t *target) copyMeta(_ context.Context, _ source, key string, value []byte)
 	if key == rows.CountersKey {
 		t.sequence = max(t.sequence, rows.Decode(value, &rows.Counters{}).GetSequence())
 	}
-	if strings.HasPrefix(key, rows.PausedTypes) {
-		for partition := range t.totals {
-			t.put(partition, key, nil)
+	for _, group := range []string{rows.PausedTypes, rows.ServedTypes, rows.ServedEgresses, rows.Holds} {
+		if strings.HasPrefix(key, group) {
+			t.everywhere[key] = value
 		}
 	}
 	return nil
@@ -230,6 +232,9 @@ func (t *target) finish(ctx context.Context) error {
 		t.put(partition, rows.CountersKey, rows.Encode(&rows.Counters{
 			Sequence: t.sequence, Timers: sum.timers, DeadLetters: sum.deadLetters, Failing: sum.failing, Paused: sum.paused,
 		}))
+		for key, value := range t.everywhere {
+			t.put(partition, key, value)
+		}
 		for function, messages := range sum.backlogs {
 			t.put(partition, rows.BacklogKey(function), rows.EncodeNumber(uint64(messages)))
 		}

@@ -61,6 +61,9 @@ func TypeKey(function protocol.TypeName) string {
 	return escape(function.Namespace) + terminator + escape(function.Name) + terminator
 }
 
+// NamespaceKey returns what the keys of a namespace's addresses start with.
+func NamespaceKey(namespace string) string { return escape(namespace) + terminator }
+
 // Address decodes the key.
 func (k AddressKey) Address() protocol.Address {
 	function, rest := cutType(string(k))

@@ -7,6 +7,8 @@
 //	#                            the format version, uvarint. It sorts first, so it is read first
 //	# c                          Counters
 //	# b  type                    messages in the function type's mailboxes, uvarint
+//	# e  type                    a module has had that egress
+//	# f  type                    a module has had that function type, or with the name "*" its whole namespace
 //	# h  id                      a Hold
 //	# o  partition               Queue: the outbox to that partition
 //	# p  type                    the function type is paused
@@ -50,15 +52,17 @@ const FormatVersion = 2
 
 // Tables, and the groups of rows that a partition loads when it starts.
 const (
-	Meta        = "#"
-	VersionKey  = Meta
-	CountersKey = Meta + "c"
-	Backlogs    = Meta + "b"
-	Holds       = Meta + "h"
-	Outboxes    = Meta + "o"
-	PausedTypes = Meta + "p"
-	SourceMarks = Meta + "s"
-	StoppedKey  = Meta + "x"
+	Meta           = "#"
+	VersionKey     = Meta
+	CountersKey    = Meta + "c"
+	Backlogs       = Meta + "b"
+	ServedEgresses = Meta + "e"
+	ServedTypes    = Meta + "f"
+	Holds          = Meta + "h"
+	Outboxes       = Meta + "o"
+	PausedTypes    = Meta + "p"
+	SourceMarks    = Meta + "s"
+	StoppedKey     = Meta + "x"
 
 	outboxChunks  = "o"
 	Mailboxes     = "m"

@@ -23,7 +23,7 @@ const (
 )
 
 func (s *server) savepoint(w http.ResponseWriter, r *http.Request) error {
-	stop, err := readStop(r)
+	stop, keepEgress, err := readStop(r)
 	if err != nil {
 		return err
 	}
@@ -34,21 +34,30 @@ func (s *server) savepoint(w http.ResponseWriter, r *http.Request) error {
 	allowWait(w, maxTimeout)
 	header := savepoint.Header{App: s.App, Partitions: s.Dispatcher.Partitions(), Time: time.Now().UTC(), RowFormat: rows.FormatVersion}
 	return streamSavepoint(r.Context(), w, header, stallTimeout, func(ctx context.Context, emit emitFunc) (string, error) {
+		if keepEgress {
+			return s.Dispatcher.SavepointKeepingEgress(ctx, emit)
+		}
 		return s.Dispatcher.Savepoint(ctx, stop, emit)
 	})
 }
 
-func readStop(r *http.Request) (bool, error) {
-	query, err := readQuery(r, "stop")
-	switch stop := query.Get("stop"); {
-	case err != nil || !query.Has("stop") || stop == "false":
-		return false, err
-	case stop != "true":
-		return false, problem.New(http.StatusBadRequest, "stop is %.100q: write true or false", stop)
-	case r.Method != http.MethodPost:
-		return false, problem.New(http.StatusBadRequest, "a GET does not stop the application: use POST")
+func readStop(r *http.Request) (stop, keepEgress bool, err error) {
+	query, err := readQuery(r, "stop", "keepEgress")
+	if err != nil {
+		return false, false, err
 	}
-	return true, nil
+	for _, name := range []string{"stop", "keepEgress"} {
+		if text := query.Get(name); query.Has(name) && text != "true" && text != "false" {
+			return false, false, problem.New(http.StatusBadRequest, "%s is %.100q: write true or false", name, text)
+		}
+	}
+	switch stop, keepEgress = query.Get("stop") == "true", query.Get("keepEgress") == "true"; {
+	case stop && r.Method != http.MethodPost:
+		err = problem.New(http.StatusBadRequest, "a GET does not stop the application: use POST")
+	case keepEgress && !stop:
+		err = problem.New(http.StatusBadRequest, "keepEgress says how to stop: add stop=true, or leave it out")
+	}
+	return stop, keepEgress, err
 }
 
 type emitFunc = func(partition int, changes []byte) error

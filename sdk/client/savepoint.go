@@ -24,11 +24,21 @@ func (c *Client) Savepoint(ctx context.Context) (*Savepoint, error) {
 	return c.openSavepoint(ctx, newRequest(http.MethodGet, "/v1/savepoint", http.StatusOK))
 }
 
-// SavepointAndHalt is like [Client.Savepoint], but the application halts at the cut. Store the file safely,
+// HaltOption changes how [Client.SavepointAndHalt] halts.
+type HaltOption struct{ parameter string }
+
+// KeepEgress leaves the egress records that wait in the savepoint, from which only a restore can deliver them.
+func KeepEgress() HaltOption { return HaltOption{"keepEgress"} }
+
+// SavepointAndHalt is like [Client.Savepoint], but the application halts at the cut, once its egresses have
+// taken every record. If one makes no progress for 10 seconds, the savepoint fails. Store the file safely,
 // and then call [Client.ConfirmStop]. Without that the application goes on after 30 seconds.
-func (c *Client) SavepointAndHalt(ctx context.Context) (*Savepoint, error) {
+func (c *Client) SavepointAndHalt(ctx context.Context, options ...HaltOption) (*Savepoint, error) {
 	r := newRequest(http.MethodPost, "/v1/savepoint", http.StatusOK)
 	r.query.Set("stop", "true")
+	for _, option := range options {
+		r.query.Set(option.parameter, "true")
+	}
 	return c.openSavepoint(ctx, r)
 }
 

@@ -1,0 +1,33 @@
+package rows
+
+import (
+	"strings"
+
+	"github.com/statefun-go/statefun/protocol"
+)
+
+const unroutedPrefix = "egress "
+
+// UnroutedType returns the type of the mailboxes in which records wait while the module lacks their egress. Only
+// the egress can name their queues. Each sender's id has one, so its records keep their order through a restore.
+func UnroutedType(egress protocol.TypeName) protocol.TypeName {
+	return protocol.TypeName{Namespace: protocol.RuntimeNamespace, Name: unroutedPrefix + egress.String()}
+}
+
+// HoldsRecords reports whether the mailboxes of a type hold egress records, and not messages for a function.
+func HoldsRecords(mailboxType protocol.TypeName) bool {
+	return mailboxType == QueueType || (mailboxType.Reserved() && strings.HasPrefix(mailboxType.Name, unroutedPrefix))
+}
+
+// EgressName says, for people, what the records in a mailbox wait for. Queues that differ only in their place
+// have the same name.
+func EgressName(mailbox protocol.Address) string {
+	switch id := mailbox.ID; {
+	case mailbox.Type != QueueType:
+		return mailbox.Type.Name + ", which the module no longer has"
+	case len(id) > hashDigits && id[hashDigits] == placeMark:
+		return id[hashDigits+1:]
+	default:
+		return id
+	}
+}
