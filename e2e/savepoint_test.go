@@ -80,6 +80,7 @@ func (f *fleet) fallBack(workers, partitions int, store ...string) {
 			m.Kill()
 		}
 		f.restore(file, workers, partitions, store...)
+		goLive(f.t, f.anyMember().Worker)
 		// Some of these are in the savepoint, and so are their idempotency keys.
 		for _, request := range f.acceptedSoFar()[before:] {
 			f.anyMember().Expect(http.StatusAccepted, request)
@@ -165,7 +166,7 @@ func TestAStopAtASavepointRepeatsNoEgress(t *testing.T) {
 		old, egress := startMembers(t, 1, module, s.backend.Start(t)...)[0], harness.NewClient(t, "http://"+harness.Loopback(port))
 		perform(old.Worker, "ada", publish("greetings", "one"), publish("greetings", "two"))
 		equal(t, "the first record", awaitGreeting(t, egress), "one")
-		file := takeSavepoint(t, old, "--stop")
+		file := takeSavepoint(t, old, "--stop", "--keep-egress")
 		equal(t, "the exit code", old.Wait(), 0)
 		mentions(t, old.Refusal(), "stopped at a savepoint", "--resume")
 
@@ -308,7 +309,7 @@ func TestBadRestoresChangeNothing(t *testing.T) {
 	mentions(t, fails(t, "restore", file, "--data-dir", source.DataDir), source.DataDir, "not empty")
 	equal(t, "the data directory", contentOf(t, source.DataDir), files)
 
-	succeeds(t, "restore", file, "--data-dir", target.DataDir, "--redis", redis.URL())
+	succeeds(t, "restore", file, "--data-dir", target.DataDir, "--redis", redis.URL(), "--live")
 	target.Start()
 	countTo(t, target, 2)
 	mentions(t, fails(t, "restore", file, "--data-dir", t.TempDir(), "--redis", redis.URL()), "already holds", "empty store")

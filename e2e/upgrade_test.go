@@ -96,7 +96,12 @@ func (u upgrade) open(archive fs.FS, redisRestarts bool) *harness.Worker {
 	if file, err := fs.ReadFile(archive, "savepoint"); err == nil {
 		path := filepath.Join(t.TempDir(), "savepoint")
 		writeFile(t, path, file)
-		return u.restored(path, "--partitions", "3")
+		worker := harness.NewWorker(t, u.module)
+		// Not even a savepoint that 9eb78c1 took with --stop shows that the stop was confirmed.
+		mentions(t, succeeds(t, "restore", path, "--data-dir", worker.DataDir, "--partitions", "3"), "held")
+		worker.Start()
+		goLive(t, worker)
+		return worker
 	}
 	var flags []string
 	if commands, err := fs.ReadFile(archive, "redis.json"); err == nil {

@@ -67,8 +67,19 @@ func (p process) readInput(ctx context.Context, path, unit string, use func(io.R
 // writeOutput lends out a file or standard output, and returns once what was written is durable. A file
 // takes its name only then, so a failure leaves an older one as it was.
 func (p process) writeOutput(path string, write func(io.Writer) error) error {
+	return p.writeOutputThen(path, write, func(io.Writer) error { return nil })
+}
+
+// writeOutputThen lends the output out once more, when the first part is durable under its name.
+func (p process) writeOutputThen(path string, write, then func(io.Writer) error) error {
+	writeBoth := func(out io.Writer) error {
+		if err := writeSynced(out, write); err != nil {
+			return err
+		}
+		return writeSynced(out, then)
+	}
 	if path == standardStream {
-		return writeSynced(p.stdout, write)
+		return writeBoth(p.stdout)
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		// A rename would replace the device or pipe itself.
@@ -76,7 +87,7 @@ func (p process) writeOutput(path string, write func(io.Writer) error) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(write(file), file.Close())
+		return errors.Join(writeBoth(file), file.Close())
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -85,13 +96,20 @@ func (p process) writeOutput(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("%w: name a file in a folder that this user can write", err)
 	}
-	if err = errors.Join(writeSynced(file, write), file.Close()); err == nil {
+	if err = writeSynced(file, write); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
+		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
-	folder, err := os.Open(filepath.Dir(path))
+	if err = syncFolder(filepath.Dir(path)); err == nil {
+		err = writeSynced(file, then)
+	}
+	return errors.Join(err, file.Close())
+}
+
+func syncFolder(path string) error {
+	folder, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/statefun-go/statefun/internal/backup"
+	"github.com/statefun-go/statefun/internal/storage"
 )
 
 func importCommand(p process) *cobra.Command {
@@ -20,7 +23,11 @@ func importCommand(p process) *cobra.Command {
 The store must be empty. One bad line refuses all. - is standard input. docs/backup.md lists every field.`,
 		Example: `  statefun import state.jsonl --data-dir statefun-data`,
 	}
-	return fillCommand(p, command, "16", backup.Import, func(summary backup.Summary) string { return "Imported " + describeLines(summary) })
+	fillCommand(p, command, "16", func(ctx context.Context, lines io.Reader, target storage.Config, options backup.Options) (string, error) {
+		summary, err := backup.Import(ctx, lines, target, options)
+		return fmt.Sprintf("Imported %s %s.\n", describeLines(summary), describeStore(target, summary)), err
+	})
+	return command
 }
 
 func describeLines(summary backup.Summary) string {

@@ -22,20 +22,42 @@ func restoreCommand(p process) *cobra.Command {
 		Short: "Make a new store from a savepoint",
 		Long: `Make a new store from a savepoint, on either back end and with any number of partitions.
 
-The store must be empty. All of FILE is checked before anything is written. - is standard input.`,
+The store must be empty. All of FILE is checked before anything is written. - is standard input.
+
+Unless the savepoint was taken with --stop, its application may still be running, so the copy starts held: it
+can be read and repaired, and does nothing until 'statefun release'.`,
 		Example: `  statefun restore shop.savepoint --data-dir statefun-data
   statefun restore shop.savepoint --data-dir worker-1 --redis redis://127.0.0.1:6379 --app shop --partitions 64`,
 	}
-	return fillCommand(p, command, "the savepoint's", backup.Restore, func(summary backup.Summary) string {
-		return fmt.Sprintf("Restored the savepoint of app %q from %s", summary.Savepoint.App, summary.Savepoint.Time.Format(time.RFC3339))
+	var live bool
+	fillCommand(p, command, "the savepoint's", func(ctx context.Context, file io.Reader, target storage.Config, options backup.Options) (string, error) {
+		options.Live = live
+		summary, err := backup.Restore(ctx, file, target, options)
+		report := fmt.Sprintf("Restored the savepoint of app %q from %s %s.\n",
+			summary.Savepoint.App, summary.Savepoint.Time.Format(time.RFC3339), describeStore(target, summary))
+		if summary.Hold != nil {
+			report += printableLines(fmt.Sprintf("It starts held, since the original may still be running. Once that has stopped, "+
+				"start a worker and run:\n  statefun release %s %s\n", summary.Hold.ID, backup.GoLive))
+		}
+		return report, err
 	})
+	command.Flags().BoolVar(&live, "live", false, "start without a hold, because the original has stopped or is lost")
+	return command
+}
+
+func describeStore(target storage.Config, summary backup.Summary) string {
+	place := fmt.Sprintf("%q", target.DataDir)
+	if target.RedisURL != "" {
+		place = "Redis"
+	}
+	return fmt.Sprintf("into %s, as app %q with %s", place, target.App, counted(int64(summary.Partitions), "partition"))
 }
 
 // fillCommand completes a command that makes a new store from a file.
 func fillCommand(
 	p process, command *cobra.Command, defaultPartitions string,
-	fill func(context.Context, io.Reader, storage.Config, backup.Options) (backup.Summary, error), describe func(backup.Summary) string,
-) *cobra.Command {
+	fill func(context.Context, io.Reader, storage.Config, backup.Options) (report string, err error),
+) {
 	defaults := worker.DefaultConfig()
 	target := storage.Config{
 		MemoryBudget: defaults.MemoryBudget,
@@ -55,24 +77,19 @@ func fillCommand(
 		if err := cmp.Or(refuseZeroPartitions(flags, target.Partitions), target.Validate()); err != nil {
 			return usageError{err}
 		}
-		var summary backup.Summary
+		var report string
 		err := interruptible(command.Context(), func(ctx context.Context) error {
 			return p.readInput(ctx, args[0], "row", func(input io.Reader, shown *progress) (err error) {
-				summary, err = fill(ctx, input, target, backup.Options{TempDir: *tempDir, Progress: shown.wrote})
+				report, err = fill(ctx, input, target, backup.Options{TempDir: *tempDir, Progress: shown.wrote})
 				return err
 			})
 		})
 		if err != nil {
 			return err
 		}
-		place := fmt.Sprintf("%q", target.DataDir)
-		if target.RedisURL != "" {
-			place = "Redis"
-		}
-		_, err = fmt.Fprintf(p.stdout, "%s into %s, as app %q with %s.\n", describe(summary), place, target.App, counted(int64(summary.Partitions), "partition"))
+		_, err = io.WriteString(p.stdout, report)
 		return err
 	}
-	return command
 }
 
 func tempDirFlag(flags *pflag.FlagSet, fallback string) *string {

@@ -11,11 +11,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/statefun-go/statefun/sdk/client"
 	"github.com/statefun-go/statefun/state/savepoint"
 )
 
 func savepointCommand(p process) *cobra.Command {
-	var stop bool
+	var flags savepointFlags
 	command := &cobra.Command{
 		Use:   "savepoint FILE",
 		Short: "Back up a running application",
@@ -26,15 +27,18 @@ FILE appears only when all of it is checked and on disk. - is standard output.`,
   statefun savepoint shop.savepoint --url http://127.0.0.1:9000 --stop`,
 		Args: takes(1, 1),
 	}
-	command.Flags().BoolVar(&stop, "stop", false, "end the application at the savepoint, so that a restore repeats nothing")
+	command.Flags().BoolVar(&flags.stop, "stop", false, "drain egress and end the application at the savepoint, so that a restore repeats nothing")
+	command.Flags().BoolVar(&flags.keepEgress, "keep-egress", false, "with --stop, leave waiting egress records in the savepoint, for a restore to deliver")
 	remoteCommand(p, command, func(ctx context.Context, r remote, args []string) error {
 		switch {
+		case flags.keepEgress && !flags.stop:
+			return usageError{errors.New("--keep-egress says how to stop: add --stop, or leave it out")}
 		case args[0] == standardStream && isTerminal(r.stdout):
 			return usageError{errors.New("a savepoint is binary, and standard output is a terminal: name a FILE, or redirect the output")}
 		case args[0] == standardStream && r.json:
 			return usageError{errors.New("--json and the savepoint would both go to standard output: name a FILE")}
 		}
-		return interruptible(ctx, func(ctx context.Context) error { return r.savepoint(ctx, args[0], stop) })
+		return interruptible(ctx, func(ctx context.Context) error { return r.savepoint(ctx, args[0], flags) })
 	})
 	command.ValidArgsFunction = nil
 	return command
@@ -42,6 +46,7 @@ FILE appears only when all of it is checked and on disk. - is standard output.`,
 
 type savedPoint struct {
 	id         string
+	stopMark   []byte
 	App        string    `json:"app"`
 	Partitions int       `json:"partitions"`
 	Time       time.Time `json:"time"`
@@ -49,20 +54,34 @@ type savedPoint struct {
 	Stopped    bool      `json:"stopped"`
 }
 
-func (r remote) savepoint(ctx context.Context, path string, stop bool) error {
+// savepointFlags say what becomes of the application.
+type savepointFlags struct{ stop, keepEgress bool }
+
+func (r remote) savepoint(ctx context.Context, path string, flags savepointFlags) error {
 	var saved savedPoint
-	err := r.writeOutput(path, func(file io.Writer) (err error) {
-		saved, err = r.download(ctx, file, stop)
-		return err
-	})
-	if err != nil {
+	download := func(file io.Writer) (err error) {
+		saved, err = r.download(ctx, file, flags)
 		return err
 	}
-	fmt.Fprintf(r.stderr, "Saved app %q: %s, %s.\n", saved.App, counted(int64(saved.Partitions), "partition"), humanize.IBytes(uint64(saved.Bytes)))
-	if saved.Stopped = stop; stop {
+	err := r.writeOutputThen(path, download, func(file io.Writer) error {
+		fmt.Fprintf(r.stderr, "Saved app %q: %s, %s.\n", saved.App, counted(int64(saved.Partitions), "partition"), humanize.IBytes(uint64(saved.Bytes)))
+		if !flags.stop {
+			return nil
+		}
 		if err := r.worker.ConfirmStop(ctx, saved.id); err != nil {
 			return fmt.Errorf("the savepoint is whole, but the stop was not confirmed, so check whether the application still runs: %w", err)
 		}
+		// Only now may the file say so. Until it does, a restore takes the application for one that went on.
+		written, err := file.Write(saved.stopMark)
+		saved.Stopped, saved.Bytes = true, saved.Bytes+int64(written)
+		return err
+	})
+	switch {
+	case err != nil && saved.Stopped:
+		return fmt.Errorf("the application has stopped and the savepoint is whole, but it may not say so: restore it with --live: %w", err)
+	case err != nil:
+		return err
+	case saved.Stopped:
 		fmt.Fprintln(r.stderr, "The application has stopped at this savepoint.")
 	}
 	if r.json {
@@ -71,15 +90,21 @@ func (r remote) savepoint(ctx context.Context, path string, stop bool) error {
 	return nil
 }
 
+func (r remote) beginSavepoint(ctx context.Context, flags savepointFlags) (*client.Savepoint, error) {
+	switch {
+	case flags.keepEgress:
+		return r.worker.SavepointAndHalt(ctx, client.KeepEgress())
+	case flags.stop:
+		return r.worker.SavepointAndHalt(ctx)
+	}
+	return r.worker.Savepoint(ctx)
+}
+
 // download checks a savepoint while it copies it.
-func (r remote) download(ctx context.Context, file io.Writer, stop bool) (savedPoint, error) {
+func (r remote) download(ctx context.Context, file io.Writer, flags savepointFlags) (savedPoint, error) {
 	shown := r.showProgress(0, "")
 	defer shown.stop()
-	take := r.worker.Savepoint
-	if stop {
-		take = r.worker.SavepointAndHalt
-	}
-	stream, err := take(ctx)
+	stream, err := r.beginSavepoint(ctx, flags)
 	if err != nil {
 		return savedPoint{}, err
 	}
@@ -105,7 +130,10 @@ func (r remote) download(ctx context.Context, file io.Writer, stop bool) (savedP
 		return savedPoint{}, err
 	}
 	header := reader.Header()
-	return savedPoint{id: trailer.ID, App: header.App, Partitions: header.Partitions, Time: header.Time, Bytes: shown.read.Load()}, nil
+	return savedPoint{
+		id: trailer.ID, stopMark: reader.StopMark(),
+		App: header.App, Partitions: header.Partitions, Time: header.Time, Bytes: shown.read.Load(),
+	}, nil
 }
 
 // copyingReader is an [io.TeeReader] whose two sides fail apart.

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/restore"
+	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/internal/storage"
 	"github.com/statefun-go/statefun/state"
-	"github.com/statefun-go/statefun/state/savepoint"
 )
 
 // Options may be zero.
@@ -24,6 +24,8 @@ type Options struct {
 	TempDir string
 	// Progress is told how many more rows or lines have been written.
 	Progress func(written int)
+	// Live lets a restored application start without a hold, although its original may have gone on.
+	Live bool
 }
 
 func (o Options) report(written int) {
@@ -35,7 +37,9 @@ func (o Options) report(written int) {
 // Summary says what was done.
 type Summary struct {
 	// Savepoint is zero for an import.
-	Savepoint savepoint.Header
+	Savepoint Source
+	// Hold is what a restored application starts with, or nil.
+	Hold *rows.Hold
 	// Partitions is the count of the new store.
 	Partitions int
 	// Values and Timers count the lines of an export or an import.
@@ -46,9 +50,12 @@ type Summary struct {
 
 // Restore makes a new store from a savepoint. With no count in target, it keeps the savepoint's partitions.
 func Restore(ctx context.Context, file io.Reader, target storage.Config, options Options) (summary Summary, err error) {
-	err = withSavepoint(ctx, file, options.TempDir, target.DataDir, func(header savepoint.Header, staged state.Store) (err error) {
-		summary.Savepoint, target.Partitions = header, cmp.Or(target.Partitions, header.Partitions)
-		summary.Partitions, err = fill(ctx, staged, header.Partitions, target, options)
+	err = withSavepoint(ctx, file, options.TempDir, target.DataDir, func(s staged) (err error) {
+		summary.Savepoint, target.Partitions = s.Source, cmp.Or(target.Partitions, s.Partitions)
+		if summary.Hold, err = decideHold(ctx, s, options.Live); err != nil {
+			return err
+		}
+		summary.Partitions, err = fill(ctx, s.store, s.Partitions, target, options)
 		return err
 	})
 	return summary, err
@@ -72,14 +79,14 @@ func Import(ctx context.Context, lines io.Reader, target storage.Config, options
 
 // Export writes a savepoint's state and timers as JSON Lines. No write to lines ends within a line.
 func Export(ctx context.Context, file io.Reader, lines io.Writer, options Options) (summary Summary, err error) {
-	err = withSavepoint(ctx, file, options.TempDir, "", func(header savepoint.Header, staged state.Store) (err error) {
-		summary.Savepoint = header
-		if summary.LeftOut, err = restore.CountRemainder(ctx, staged, header.Partitions); err != nil {
+	err = withSavepoint(ctx, file, options.TempDir, "", func(s staged) (err error) {
+		summary.Savepoint = s.Source
+		if summary.LeftOut, err = restore.CountRemainder(ctx, s.store, s.Partitions); err != nil {
 			return err
 		}
 		const bufferBytes = 64 << 10
 		out := bufio.NewWriterSize(lines, bufferBytes)
-		if err := restore.Visit(ctx, staged, header.Partitions, counter{lineWriter{out, options}, &summary}); err != nil {
+		if err := restore.Visit(ctx, s.store, s.Partitions, counter{lineWriter{out, options}, &summary}); err != nil {
 			return err
 		}
 		return out.Flush()

@@ -63,8 +63,22 @@ func nearestExisting(path string) string {
 	return path
 }
 
+// Source says where a savepoint came from.
+type Source struct {
+	savepoint.Header
+	// Stopped says that the application is known to have ended at the savepoint.
+	Stopped bool
+}
+
+// staged is a savepoint in a temporary store.
+type staged struct {
+	Source
+	id    string
+	store state.Store
+}
+
 // withSavepoint lends out the rows of a savepoint, once all of it has proved whole.
-func withSavepoint(ctx context.Context, file io.Reader, tempDir, dataDir string, use func(savepoint.Header, state.Store) error) error {
+func withSavepoint(ctx context.Context, file io.Reader, tempDir, dataDir string, use func(staged) error) error {
 	reader, err := savepoint.NewReader(file)
 	if err != nil {
 		return cmp.Or(ctx.Err(), err)
@@ -73,15 +87,15 @@ func withSavepoint(ctx context.Context, file io.Reader, tempDir, dataDir string,
 	if err := restore.CheckFormat(header.RowFormat); err != nil {
 		return err
 	}
-	return withStaging(tempDir, dataDir, header.Partitions, func(staged state.Store) error {
-		writer := restore.NewWriter(staged, header.Partitions)
-		_, err := reader.ReadAll(func(partition int, changes []byte) error { return writer.Apply(ctx, partition, changes) })
+	return withStaging(tempDir, dataDir, header.Partitions, func(store state.Store) error {
+		writer := restore.NewWriter(store, header.Partitions)
+		trailer, err := reader.ReadAll(func(partition int, changes []byte) error { return writer.Apply(ctx, partition, changes) })
 		if err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		if err := writer.Flush(ctx); err != nil {
 			return err
 		}
-		return use(header, staged)
+		return use(staged{Source{header, reader.Stopped()}, trailer.ID, store})
 	})
 }

@@ -2,13 +2,14 @@
 //
 // Numbers are big-endian, and sizes are in bytes:
 //
-//	file     preamble, header frame, any number of changes frames, trailer frame
+//	file     preamble, header frame, any number of changes frames, trailer frame, perhaps a stop frame
 //	preamble "statefun savepoint\n" 19 | version 4 | check 8
 //	frame    kind 1 | partition 4 | length 4 | check 8 | payload (length) | check 8
 //
 //	kind "H"  a Header, as JSON
 //	kind "C"  whole changes of one partition, laid out as in state.Record.Data, as one Snappy block
-//	kind "T"  a Trailer, as JSON. Nothing follows it
+//	kind "T"  a Trailer, as JSON
+//	kind "S"  empty. Whoever stores the file adds it, once the application has confirmed that it ended there
 //	kind "F"  in place of the trailer, why the savepoint failed, as a JSON string
 //
 // A check is the XXH64 of every byte of the file before it. So no length is used before it is checked, no
@@ -30,6 +31,7 @@ const (
 	headerFrame  = 'H'
 	changesFrame = 'C'
 	trailerFrame = 'T'
+	stopFrame    = 'S'
 	failureFrame = 'F'
 
 	// frameBytes is how much a writer gathers before it compresses. One large change makes a larger frame.

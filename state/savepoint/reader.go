@@ -29,11 +29,12 @@ const maxExpansion = 32
 
 // Reader reads a savepoint, and holds one frame of it at a time.
 type Reader struct {
-	in     *bufio.Reader
-	digest *xxhash.Digest
-	offset int64
-	header Header
-	buffer bytes.Buffer
+	in      *bufio.Reader
+	digest  *xxhash.Digest
+	offset  int64
+	header  Header
+	buffer  bytes.Buffer
+	stopped bool
 }
 
 type frame struct {
@@ -177,14 +178,30 @@ func (r *Reader) readTrailer(f frame) (Trailer, error) {
 	if json.Unmarshal(f.payload, &trailer) != nil {
 		return Trailer{}, damaged(f.offset, "its trailer is not valid")
 	}
-	switch _, err := r.in.ReadByte(); {
-	case err == nil:
-		return Trailer{}, damaged(r.offset, "something follows its end")
-	case !errors.Is(err, io.EOF):
+	mark := r.StopMark()
+	rest, err := io.ReadAll(io.LimitReader(r.in, int64(len(mark))+1))
+	switch {
+	case err != nil:
 		return Trailer{}, r.readError(err)
+	case !bytes.HasPrefix(mark, rest):
+		return Trailer{}, damaged(r.offset, "something follows its end")
 	}
+	// A mark that a crash cut short says nothing, and takes nothing from the savepoint.
+	r.stopped = len(rest) == len(mark)
 	return trailer, nil
 }
+
+// StopMark returns the bytes to append to the file once its application has confirmed its stop. It is valid
+// after [Reader.ReadAll].
+func (r *Reader) StopMark() []byte {
+	var mark bytes.Buffer
+	digest := *r.digest
+	(&Writer{out: &mark, digest: &digest}).frame(stopFrame, 0, nil)
+	return mark.Bytes()
+}
+
+// Stopped reports whether the file has that mark. It is valid after [Reader.ReadAll].
+func (r *Reader) Stopped() bool { return r.stopped }
 
 func (r *Reader) readError(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {

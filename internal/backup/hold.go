@@ -1,0 +1,37 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/statefun-go/statefun/dispatcher/restore"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+)
+
+// GoLive is the choice that ends the hold of a restored application.
+const GoLive = "go-live"
+
+// decideHold gives a staged savepoint the hold that its copy starts with, and returns it, or nil for none.
+func decideHold(ctx context.Context, s staged, live bool) (*rows.Hold, error) {
+	var hold *rows.Hold
+	switch {
+	case live:
+	case s.Stopped:
+		// If the stopped application was itself a held copy, its own original may still be running.
+		return restore.RestoredHold(ctx, s.store, s.Partitions)
+	default:
+		taken := s.Time.Format(time.RFC3339)
+		hold = &rows.Hold{
+			ID:   fmt.Sprintf("%s-%08x", rows.RestoredHold, uint32(xxhash.Sum64String(s.id+taken))),
+			Kind: rows.RestoredHold, Subject: "the restored application", Since: time.Now().UTC(),
+			Reason: fmt.Sprintf("It is a copy of app %.100q as of %s, and the savepoint does not show that the original stopped there. "+
+				"Running both would repeat calls and output.", s.App, taken),
+			Choices: []rows.Choice{{Name: GoLive, Effect: "Calls, timers and connectors start, and do again whatever the original did " +
+				"after the savepoint. First stop the original, or give this copy its own inputs and outputs."}},
+		}
+	}
+	return hold, restore.SetRestoredHold(ctx, s.store, s.Partitions, hold)
+}
