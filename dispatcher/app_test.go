@@ -265,11 +265,19 @@ func (a *app) deadLetters() []dispatcher.DeadLetter {
 	return page.Items
 }
 
+func (a *app) take(ctx context.Context) (record protocol.Value, found bool, err error) {
+	found, err = a.Take(ctx, outQueue, func(written protocol.Value) error {
+		record = written
+		return nil
+	})
+	return record, found, err
+}
+
 // takeAll empties the egress queue.
 func (a *app) takeAll() (records []string) {
 	a.t.Helper()
 	for {
-		record, found, err := a.Take(a.t.Context(), outQueue)
+		record, found, err := a.take(a.t.Context())
 		if a.must(err); !found {
 			return records
 		}

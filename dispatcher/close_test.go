@@ -132,7 +132,7 @@ func TestEveryRequestIsRefusedAfterClose(t *testing.T) {
 		a.close()
 		_, reply := a.Reply(t.Context(), "id", time.Second)
 		_, values := a.State(t.Context(), cart("1"))
-		_, _, take := a.Take(t.Context(), outQueue)
+		_, _, take := a.take(t.Context())
 		_, list := a.Failing(t.Context(), "", 10)
 		_, status := a.Status(t.Context())
 		for _, err := range []error{a.Send(t.Context(), message(cart("1"), "a")), reply, values, take, list, status} {

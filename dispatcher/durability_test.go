@@ -36,7 +36,7 @@ func TestNothingLeavesUntilEveryLogHasIt(t *testing.T) {
 				{"state", func() error { _, err := a.State(ctx, cart(id)); return err }},
 				{"ids", func() error { _, err := a.IDs(ctx, cartType, "", 10); return err }},
 				{"status", func() error { _, err := a.Status(ctx); return err }},
-				{"take", func() error { _, _, err := a.Take(ctx, outQueue); return err }},
+				{"take", func() error { _, _, err := a.take(ctx); return err }},
 			} {
 				waiting[request.name] = inBackground(request.do)
 			}
@@ -98,7 +98,7 @@ func TestATakeThatFailsLosesNoRecord(t *testing.T) {
 		}
 		var taken []string
 		take := func(ctx context.Context) error {
-			record, found, err := a.Take(ctx, outQueue)
+			record, found, err := a.take(ctx)
 			if found {
 				taken = append(taken, string(record.Data))
 			}
@@ -110,11 +110,9 @@ func TestATakeThatFailsLosesNoRecord(t *testing.T) {
 
 		a.flush()
 		a.logs[0].appends.hold()
-		first := inBackground(func() error { return take(t.Context()) })
 		wantIs(t, take(t.Context()), dispatcher.ErrUnavailable)
-		pass(time.Minute)
 		a.logs[0].appends.release()
-		a.must(<-first)
+		a.must(take(t.Context()))
 		a.crash()
 		a.open()
 		wantList(t, "records", append(taken, a.takeAll()...), "a", "b", "c")

@@ -3,7 +3,6 @@ package dispatcher
 import (
 	"context"
 
-	"github.com/statefun-go/statefun/dispatcher/engine"
 	"github.com/statefun-go/statefun/dispatcher/partition"
 	"github.com/statefun-go/statefun/dispatcher/peerpb"
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -20,21 +19,6 @@ func (d *Dispatcher) Enqueue(ctx context.Context, queue protocol.Address, record
 	return err
 }
 
-// Take removes and returns the first record of an egress queue, if it has one. Nobody else will get that
-// record, so Take first sees that storage answers, and after removing it waits for as long as it can.
-func (d *Dispatcher) Take(ctx context.Context, queue string) (protocol.Value, bool, error) {
-	address := rows.QueueAddress(queue)
-	if _, err := d.totals(ctx, int(d.partitionOf(address))); err != nil {
-		return protocol.Value{}, false, err
-	}
-	if ctx.Err() != nil {
-		return protocol.Value{}, false, unavailable(context.Cause(ctx))
-	}
-	operation := &peerpb.Request_Take{Take: &peerpb.Take{Queue: []byte(rows.KeyOf(address))}}
-	response, err := d.query(ctx, &peerpb.Request{Partition: d.partitionOf(address), Operation: operation})
-	return valueOf(response.GetValue()), response.GetFound(), err
-}
-
 // Note returns a queue's note from any worker, or nil.
 func (d *Dispatcher) Note(ctx context.Context, queue protocol.Address, name string) ([]byte, error) {
 	operation := &peerpb.Request_Get{Get: []byte(rows.NoteKey(rows.KeyOf(queue), name))}
@@ -49,10 +33,4 @@ func (d *Dispatcher) Settle(ctx context.Context) error {
 		return d.query(ctx, &peerpb.Request{Partition: uint32(number), Operation: &peerpb.Request_Settle{Settle: true}})
 	})
 	return err
-}
-
-func (s *service) take(t *engine.Tenure, take *peerpb.Take) {
-	t.Take(rows.AddressKey(take.GetQueue()), func(record protocol.Value, found bool) {
-		s.answer(&peerpb.Response{Value: peerValue(record), Found: found})
-	})
 }

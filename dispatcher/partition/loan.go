@@ -1,7 +1,115 @@
 package partition
 
-// loan gives one client the first turn at an egress queue. It is kept only in memory.
+import (
+	"bytes"
+	"time"
+
+	"github.com/statefun-go/statefun/dispatcher/rows"
+)
+
+// loanTime is how long a borrower that has gone silent keeps others from a queue.
+const loanTime = 5 * time.Second
+
+// LoanStep is one step of handing an egress queue's first record to a client.
+type LoanStep uint8
+
+const (
+	// Borrow returns the first record and leaves it there. Others must wait until the loan has ended.
+	Borrow LoanStep = iota
+	// Remove takes the record out of the queue, if it is still the first and nobody else has borrowed it.
+	Remove
+	// PutBack makes a removed record the first again, and ends the loan.
+	PutBack
+	// EndLoan lets the next borrower in.
+	EndLoan
+)
+
+// loan gives one client the first turn at an egress queue. It is kept only in memory, since it only spares clients
+// from colliding: of two that hold one record, just one can remove it.
 type loan struct {
 	borrower  string
 	expiresAt int64
+}
+
+// LoanResult is the outcome of a step.
+type LoanResult struct {
+	// Record is the one that was borrowed, removed or put back. It is nil if there was none.
+	Record rows.Message
+	// Busy says that somebody else has the loan.
+	Busy bool
+	Err  error
+}
+
+// Loan takes one step for a borrower, who names the record in every step after the first. During a stop at a
+// savepoint there is no record to have, since the savepoint holds it.
+func (p *Partition) Loan(key rows.AddressKey, step LoanStep, borrower string, record rows.Message, done func(LoanResult)) {
+	p.run(func() bool {
+		current := p.loans[key]
+		if step == EndLoan {
+			p.endLoan(key, borrower)
+			done(LoanResult{})
+			return true
+		}
+		if step != PutBack && current.borrower != borrower && current.expiresAt > p.now() {
+			done(LoanResult{Busy: true})
+			return true
+		}
+		first, cached := p.firstRecord(key)
+		if !cached {
+			return false
+		}
+		var result LoanResult
+		switch {
+		case step == PutBack:
+			// A removal whose outcome is unknown is followed by this step too.
+			if result.Record = record; !bytes.Equal(first, record) {
+				p.putBack(p.openMailbox(key), record)
+			}
+			p.endLoan(key, borrower)
+		case p.heldWhole() != nil:
+			result.Err = p.heldWhole()
+		case first == nil || p.halted():
+		case step == Borrow:
+			result.Record = first
+			p.lend(key, borrower)
+		case bytes.Equal(first, record):
+			result.Record = first
+			p.lend(key, borrower)
+			p.consume(p.openMailbox(key), []rows.Message{first})
+		}
+		p.host.AfterDurable(func() { done(result) })
+		return true
+	})
+}
+
+func (p *Partition) firstRecord(key rows.AddressKey) (first rows.Message, cached bool) {
+	if cached = p.mailboxCached(key); !cached || p.mailboxHead(key).GetCount() == 0 {
+		return nil, cached
+	}
+	records, cached := p.openMailbox(key).queue.peek(1, 1)
+	if !cached {
+		return nil, false
+	}
+	return records[0], true
+}
+
+func (p *Partition) lend(key rows.AddressKey, borrower string) {
+	if p.loans == nil {
+		p.loans = map[rows.AddressKey]loan{}
+	}
+	p.loans[key] = loan{borrower, p.after(loanTime.Milliseconds())}
+}
+
+func (p *Partition) endLoan(key rows.AddressKey, borrower string) {
+	if p.loans[key].borrower == borrower {
+		delete(p.loans, key)
+	}
+}
+
+func (p *Partition) putBack(m *Mailbox, record rows.Message) {
+	if m.queue.head.GetCount() == 0 {
+		m.queue.head.Since = p.now()
+	}
+	m.queue.pushFront(record)
+	m.backlog.messages++
 }

@@ -55,6 +55,24 @@ func (q *queue[Item]) push(item Item) {
 	q.cache.Reserve(len(item) + itemOverhead)
 }
 
+// pushFront adds an item before all others. The first of those must have been peeked in the same operation.
+func (q *queue[Item]) pushFront(item Item) {
+	q.push(item)
+	last := len(q.tail) - 1
+	if q.head.FirstChunk == q.head.NextChunk {
+		copy(q.tail[1:], q.tail[:last])
+		q.tail[0] = item
+	} else {
+		q.tail = slices.Delete(q.tail, last, last+1)
+		first := &q.leading[0]
+		row, _ := q.cache.GetAt(&first.Ref)
+		items := slices.Collect(rows.Chunk(row.Value).Items())[q.head.Skip:]
+		q.cache.PutAt(&first.Ref, rows.NewChunk(slices.Insert(items, 0, []byte(item))))
+		first.length, q.head.Skip = int64(len(items))+1, 0
+	}
+	q.peeked++
+}
+
 // peek returns leading items, until it has maxCount or they reach maxBytes. It is a read, and may miss.
 func (q *queue[Item]) peek(maxCount, maxBytes int64) (items []Item, cached bool) {
 	maxCount = min(maxCount, q.head.Count)

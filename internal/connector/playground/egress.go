@@ -13,6 +13,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/internal/api/problem"
+	"github.com/statefun-go/statefun/internal/rawjson"
 	"github.com/statefun-go/statefun/protocol"
 )
 
@@ -50,6 +51,9 @@ func parseRecord(data []byte) (topic, payload string, err error) {
 	var fields map[string]json.RawMessage
 	if !utf8.Valid(data) || json.Unmarshal(data, &fields) != nil {
 		return "", "", errors.New("the record is not a JSON object in UTF-8")
+	}
+	if rawjson.HasLoneSurrogate(data) {
+		return "", "", errors.New("the record has half of a surrogate pair, which UTF-8 cannot hold")
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if name != "topic" && name != "payload" {
@@ -94,17 +98,32 @@ func (e Egress) Handler(d *dispatcher.Dispatcher) http.Handler {
 			setStatusHeader(w, http.StatusMethodNotAllowed)
 			return
 		}
-		switch record, found, err := d.Take(r.Context(), queuePrefix+topic); {
+		begun := false
+		found, err := d.Take(r.Context(), queuePrefix+topic, func(record protocol.Value) error {
+			begun = true
+			return writeRecord(w, record)
+		})
+		switch {
+		case err != nil && begun:
+			// The record is still in its queue, or another client's. So this answer must not look complete.
+			panic(http.ErrAbortHandler)
 		case err != nil:
 			refuse(w, err)
 		case !found:
 			setStatusHeader(w, http.StatusNotFound)
-		default:
-			// StateFun sends no content type. Neither net/http nor a browser may then guess one.
-			w.Header()["Content-Type"] = nil
-			w.Header().Set("X-Content-Type-Options", "nosniff")
-			setStatusHeader(w, http.StatusOK)
-			_, _ = w.Write(record.Data) // It fails only if the client has gone.
 		}
 	})
+}
+
+// writeRecord sends all of an answer but its end, which net/http adds when the handler returns. So a client that
+// has a complete answer knows that the record's removal is durable.
+func writeRecord(w http.ResponseWriter, record protocol.Value) error {
+	// StateFun sends no content type. Neither net/http nor a browser may then guess one.
+	w.Header()["Content-Type"] = nil
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	setStatusHeader(w, http.StatusOK)
+	if _, err := w.Write(record.Data); err != nil {
+		return err
+	}
+	return http.NewResponseController(w).Flush()
 }

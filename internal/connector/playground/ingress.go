@@ -15,6 +15,8 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
+const keyHeader = "Idempotency-Key"
+
 // NewIngress returns the handler of the ingress port. It takes any method. trace may be nil.
 func NewIngress(d *dispatcher.Dispatcher, trace intake.Trace) http.Handler {
 	return &ingress{dispatcher: d, trace: trace, bodies: intake.Messages()}
@@ -39,6 +41,9 @@ func (i *ingress) send(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if len(r.Header.Values(keyHeader)) > 1 {
+		return problem.New(http.StatusBadRequest, "the %s header is given twice: remove one", keyHeader)
+	}
 	contentType := r.Header.Get("Content-Type")
 	if contentType == "" {
 		return problem.New(http.StatusBadRequest,
@@ -56,7 +61,7 @@ func (i *ingress) send(w http.ResponseWriter, r *http.Request) error {
 	// StateFun does not encode even a string here, and the functions written for it expect that.
 	value := protocol.Value{Type: typename, Data: body}
 	traceparent, end := i.trace.Begin(r, "playground")
-	err = i.dispatcher.Send(r.Context(), dispatcher.Submission{Target: target, Value: value, Traceparent: traceparent})
+	err = i.dispatcher.Send(r.Context(), dispatcher.Submission{Target: target, Value: value, IdempotencyKey: r.Header.Get(keyHeader), Traceparent: traceparent})
 	end(err)
 	return err
 }

@@ -67,6 +67,7 @@ func TestEgressRejectsBadRecords(t *testing.T) {
 		`{"topic":"news","payload":null}`:      `no "payload"`,
 		`{"topic":"news","payload": {}}`:       "not a string",
 		`{"topic":"news","payload":"","at":1}`: `"at"`,
+		`{"topic":"news","payload":"\ud800"}`:  "surrogate",
 		`{"topic":"sport","payload":""}`:       `no topic "sport"`,
 	} {
 		_, _, err := egress.Accept(protocol.Address{}, protocol.Value{Type: recordType, Data: []byte(record)})

@@ -1,0 +1,122 @@
+package dispatcher
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/statefun-go/statefun/dispatcher/engine"
+	"github.com/statefun-go/statefun/dispatcher/partition"
+	"github.com/statefun-go/statefun/dispatcher/peerpb"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+)
+
+const (
+	minLoanPoll, maxLoanPoll = time.Millisecond, 20 * time.Millisecond
+	putBackWait, putBackPoll = time.Minute, 100 * time.Millisecond
+)
+
+var (
+	errQueueBusy  = fmt.Errorf("%w: other clients have kept the queue busy. Retry later", ErrUnavailable)
+	errRecordLeft = fmt.Errorf("%w: the record has gone to another client, or to a savepoint", ErrUnavailable)
+)
+
+// Take gives the first record of an egress queue to write, if it has one, and then removes it. ctx must end when
+// the client hangs up. One client has a queue at a time, on whichever worker.
+//
+// After an error the record is not the client's, even if it has been written, and the caller must let it know.
+func (d *Dispatcher) Take(ctx context.Context, queue string, write func(protocol.Value) error) (found bool, err error) {
+	b := borrower{dispatcher: d, queue: rows.QueueAddress(queue), name: rand.Text()}
+	record, err := b.borrow(ctx)
+	if record == nil {
+		return false, err
+	}
+	// The client's last bytes must not wait for this.
+	defer func() { go b.endLoan(context.WithoutCancel(ctx)) }()
+	if ctx.Err() == nil {
+		_, value := record.Read()
+		err = write(value)
+	}
+	if err = errors.Join(err, context.Cause(ctx)); err != nil {
+		return false, unavailable(err)
+	}
+	removal, err := b.step(context.WithoutCancel(ctx), partition.Remove, record)
+	switch {
+	case err != nil && !isUncertain(err):
+		return false, err
+	case err == nil && !removal.GetFound():
+		return false, errRecordLeft
+	case ctx.Err() != nil:
+		// The client gave up while the removal was made durable, and so before its answer was complete.
+		b.putBack(context.WithoutCancel(ctx), record)
+		return false, unavailable(context.Cause(ctx))
+	}
+	// If the removal is uncertain, the record may come again. Refusing it here could lose it.
+	return true, nil
+}
+
+// borrower is one client's turn at a queue.
+type borrower struct {
+	dispatcher *Dispatcher
+	queue      protocol.Address
+	name       string
+}
+
+func (b borrower) step(ctx context.Context, step partition.LoanStep, record rows.Message) (*peerpb.Response, error) {
+	take := &peerpb.Take{Queue: []byte(rows.KeyOf(b.queue)), Step: uint32(step), Borrower: b.name, Record: record}
+	return b.dispatcher.route(ctx, &peerpb.Request{Partition: b.dispatcher.partitionOf(b.queue), Operation: &peerpb.Request_Take{Take: take}})
+}
+
+// borrow waits for its turn. It hears out each request that it has made, so that no loan is left behind.
+func (b borrower) borrow(ctx context.Context) (rows.Message, error) {
+	asking, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), storageWait, errStorageSlow)
+	defer cancel()
+	for poll := minLoanPoll; ; poll = min(2*poll, maxLoanPoll) {
+		response, err := b.step(asking, partition.Borrow, nil)
+		switch {
+		case isUncertain(err):
+			return nil, fmt.Errorf("%w: %s. Retry later", ErrUnavailable, err.Error())
+		case err != nil || !response.GetBusy():
+			return response.GetData(), err
+		case !pause(asking, poll) || ctx.Err() != nil:
+			return nil, errQueueBusy
+		}
+	}
+}
+
+func (b borrower) endLoan(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, storageWait)
+	defer cancel()
+	_, _ = b.step(ctx, partition.EndLoan, nil) // Otherwise the loan expires.
+}
+
+// putBack keeps trying, since this worker has the only copy of the record.
+func (b borrower) putBack(ctx context.Context, record rows.Message) {
+	ctx, cancel := context.WithTimeout(ctx, putBackWait)
+	defer cancel()
+	defer context.AfterFunc(b.dispatcher.storage, cancel)()
+	for {
+		_, err := b.step(ctx, partition.PutBack, record)
+		if err == nil {
+			return
+		}
+		if !pause(ctx, putBackPoll) {
+			b.dispatcher.Notify(Notice{Event: "cannot put back a record whose client hung up", Subject: b.queue.ID, Detail: err.Error(), Trouble: true})
+			return
+		}
+	}
+}
+
+func (s *service) take(t *engine.Tenure, take *peerpb.Take) {
+	step := partition.LoanStep(take.GetStep())
+	t.Loan(rows.AddressKey(take.GetQueue()), step, take.GetBorrower(), take.GetRecord(), func(result partition.LoanResult) {
+		response := &peerpb.Response{Found: result.Record != nil, Busy: result.Busy}
+		if step == partition.Borrow {
+			response.Data = result.Record
+		}
+		s.outcomes <- outcome{response, result.Err}
+	})
+}
