@@ -367,5 +367,6 @@ func TestAFailingSiblingHangsNothing(t *testing.T) {
 	worker.AwaitCounts(harness.Status{DeadLetters: 1})
 	succeeds(t, "dead-letters", "retry", "--all", "--url", worker.URL)
 	awaitNotes(t, worker, "cancelled", "done")
-	equal(t, "visits once the whole run is retried", o.visitCounts("cancelled", "bank", "ruin", "shop"), []int{2, 3, 3})
+	equal(t, "visits once the run has gone on", o.visitCounts("cancelled", "bank", "ruin", "shop"), []int{1, 2, 2})
+	equal(t, "its total", string(worker.State(team, "cancelled")["total"].Value), "1")
 }

@@ -103,3 +103,21 @@ func TestAFunctionCompensatesForAStepThatOutlastsTheEndpointsAttempts(t *testing
 		equal(t, "executions for "+id, o.visitCounts(id, "bank", "undo"), []int{3, 1})
 	}
 }
+
+func TestRerunTakesTheRenamedStep(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t, harness.Go, quickRetry)
+	worker := harness.StartWorker(t, o.module)
+	errand := o.errand("shop", "bank", "home")
+	errand.Upgraded = []string{"shop", "new", "home"}
+	pending := o.beginErrand(worker, functions.Runner, "ada", errand)
+	o.deploy("upgraded")
+	awaitDifference(t, worker, functions.Runner, "ada", `"bank"`)
+	mentions(t, succeeds(t, "failing", "--url", worker.URL), "roll it back", "statefun rerun")
+
+	operate(worker, "rerun/"+functions.Runner+"/ada")
+	pending.places = errand.Upgraded
+	pending.finish(worker)
+	equal(t, "executions", o.visitCounts("ada", "shop", "bank", "new", "home"), []int{1, 1, 1, 2})
+	equal(t, "keys of the step that kept its name", o.distinctKeys("ada", "home"), 1)
+}

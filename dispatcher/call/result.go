@@ -28,9 +28,9 @@ func (r *Reply) Stored() []byte {
 func StoredReply(row []byte) *Reply {
 	result, reply := rows.Decode(row, &rows.Result{}), &Reply{}
 	for _, m := range result.GetMutations() {
-		v := m.GetValue()
-		declaration := Declaration{Name: v.GetName(), Type: v.GetType(), TTL: v.GetTtl(), RefreshOnCall: v.GetRefreshOnCall()}
-		reply.Mutations = append(reply.Mutations, Mutation{Declaration: declaration, Data: v.GetData(), Delete: m.GetDelete()})
+		mutation := MutationOf(m.GetValue())
+		mutation.Delete = m.GetDelete()
+		reply.Mutations = append(reply.Mutations, mutation)
 	}
 	for _, envelope := range result.GetEnvelopes() {
 		reply.Sends = append(reply.Sends, SendOf(envelope))
@@ -45,6 +45,11 @@ func StoredReply(row []byte) *Reply {
 		})
 	}
 	return reply
+}
+
+// MutationOf returns the mutation that sets a value.
+func MutationOf(v *rows.Value) Mutation {
+	return Mutation{Declaration: Declaration{Name: v.GetName(), Type: v.GetType(), TTL: v.GetTtl(), RefreshOnCall: v.GetRefreshOnCall()}, Data: v.GetData()}
 }
 
 // SendOf places an envelope.

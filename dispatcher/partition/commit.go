@@ -26,7 +26,7 @@ func (p *Partition) tryCommit(m *Mailbox, reply *call.Reply, endpoint *call.Endp
 	p.applyEffects(m, s, reply)
 	p.advance(m, m.batch[:reply.Applied])
 	if head, suspension := m.queue.head, reply.Suspension; suspension != nil {
-		head.Journal = p.extendJournal(m.key, head.GetJournal(), suspension)
+		head.Journal = p.recordSteps(m.key, unfinished[0], head.GetJournal(), reply)
 		if reply.Failure == nil && len(suspension.Steps) > 0 && head.GetFailure().GetSuspects() <= 1 {
 			p.clearFailure(m)
 		}

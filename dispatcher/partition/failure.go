@@ -122,8 +122,16 @@ func (p *Partition) letterCached(m *Mailbox, first rows.Message) bool {
 
 // giveUp makes a dead letter of the first message, after [Partition.letterCached].
 func (p *Partition) giveUp(m *Mailbox, first rows.Message, reason string) {
-	id := p.bury(m.address, call.Rejected{Envelope: rows.Readdress(m.key, first), Reason: reason})
-	p.disappoint(first, id, reason)
+	kept, cached := p.withOutline(m.key, first, m.queue.head.GetJournal())
+	if !cached {
+		panic(fmt.Sprintf("partition %d gave up a message before it had read its journal", p.id))
+	}
+	p.buryFirst(m, first, call.Rejected{Envelope: rows.Readdress(m.key, kept), Reason: reason})
+}
+
+// buryFirst replaces the first message, whose caller must be cached, by its dead letter.
+func (p *Partition) buryFirst(m *Mailbox, first rows.Message, letter call.Rejected) {
+	p.disappoint(first, p.bury(m.address, letter), letter.Reason)
 	p.advance(m, []rows.Message{first})
 }
 

@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 )
@@ -44,13 +46,25 @@ func (p *Partition) extendJournal(owner rows.AddressKey, journal *rows.Journal, 
 	return journal
 }
 
-// restoreJournal stores the steps that a dead letter has kept. It returns nil if there are none.
-func (p *Partition) restoreJournal(owner rows.AddressKey, identity []byte, steps [][]byte) *rows.Journal {
-	s := &call.Suspension{Identity: identity, Steps: steps}
-	for _, step := range steps {
-		s.Bytes += len(step)
+// recordSteps is extendJournal for a reply to a message. If that has been a dead letter, its first step brings
+// back the outline of its old journal, which the function must then follow.
+func (p *Partition) recordSteps(owner rows.AddressKey, message rows.Message, journal *rows.Journal, reply *call.Reply) *rows.Journal {
+	s := reply.Suspension
+	if journal == nil && s.UnderWay && reply.Failure == nil {
+		if _, progress := message.CutProgress(); len(progress.GetSteps()) > 0 {
+			s = &call.Suspension{Identity: s.Identity, Steps: progress.GetSteps(), Bytes: proto.Size(progress)}
+		}
 	}
-	return p.extendJournal(owner, nil, s)
+	return p.extendJournal(owner, journal, s)
+}
+
+// withOutline returns a message as its dead letter keeps it.
+func (p *Partition) withOutline(owner rows.AddressKey, message rows.Message, journal *rows.Journal) (kept rows.Message, cached bool) {
+	steps, cached := p.readJournal(owner, journal)
+	if journal == nil || !cached {
+		return message, cached
+	}
+	return message.WithProgress(&rows.Progress{Steps: call.Outline(steps)}), true
 }
 
 // cutJournal deletes all steps but the leading ones.

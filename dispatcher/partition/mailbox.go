@@ -74,6 +74,9 @@ func (m *Mailbox) runnable() bool {
 	return m.backlog.served && m.queue.head.GetCount() > 0 && m.queue.head.GetFailure().GetRetryAt() == 0 && !m.held()
 }
 
+// replays reports whether the first message has taken steps. No value expires for it, or its replays could differ.
+func (m *Mailbox) replays() bool { return m.queue.head.GetJournal().GetSteps() > 0 }
+
 // held reports whether an operator keeps calls from starting.
 func (m *Mailbox) held() bool {
 	return m.backlog.paused || m.queue.head.GetPaused() || len(m.repairs) > 0

@@ -15,7 +15,7 @@ func (p *Partition) beginRequest(m *Mailbox, plan Plan, journal *rows.Journal, m
 		return nil, false, nil
 	}
 	bytes := messageBytes + journal.GetBytes()
-	for at, value := range p.listed(s, plan.Declared) {
+	for at, value := range p.listed(m, s, plan.Declared) {
 		if d := plan.Declared[at]; d.Type != value.Type {
 			return nil, true, &call.TypeMismatchError{Name: d.Name, Declared: d.Type, Actual: value.Type, Stored: true}
 		}
@@ -26,7 +26,7 @@ func (p *Partition) beginRequest(m *Mailbox, plan Plan, journal *rows.Journal, m
 	}
 	request = call.NewRequest(plan.Declared)
 	request.Steps, cached = p.readJournal(m.key, journal)
-	for at, value := range p.listed(s, plan.Declared) {
+	for at, value := range p.listed(m, s, plan.Declared) {
 		data, loaded := p.valueData(s, value)
 		request.Values[at], cached = data, cached && loaded
 	}
@@ -34,11 +34,11 @@ func (p *Partition) beginRequest(m *Mailbox, plan Plan, journal *rows.Journal, m
 }
 
 // listed yields the values that a request carries, each with the place of its declaration.
-func (p *Partition) listed(s *keyedState, declared call.Declarations) iter.Seq2[int, *rows.StoredValue] {
+func (p *Partition) listed(m *Mailbox, s *keyedState, declared call.Declarations) iter.Seq2[int, *rows.StoredValue] {
 	return func(yield func(int, *rows.StoredValue) bool) {
 		for i := range s.Values {
 			value := &s.Values[i]
-			if at, found := declared.Index(value.Name); found && !p.expired(value, declared) && !yield(at, value) {
+			if at, found := declared.Index(value.Name); found && (m.replays() || !p.expired(value, declared)) && !yield(at, value) {
 				return
 			}
 		}

@@ -25,7 +25,7 @@ func (p *Partition) rerun(m *Mailbox) (cached bool, err error) {
 	case head.GetJournal().GetDiffersAt() != 0:
 		head.Journal = p.dropDifference(m.key, head.GetJournal())
 	default:
-		return true, fmt.Errorf("%w: no replay of %.200q differs from its journal, so nothing was dropped. To try a failing message now, resume the address",
+		return true, fmt.Errorf("%w: no replay of %.200q differs from its journal, so nothing was dropped. To try a failing message now, use `statefun retry`",
 			ErrConflict, m.address.String())
 	}
 	p.touchMailbox(m)

@@ -71,14 +71,24 @@ func (p *Partition) beginRun(m *Mailbox, agent *call.Agent) (cached bool) {
 	if !cached || !p.callerCached(first[0]) {
 		return false
 	}
-	input := newEvent(agent, first[0])
-	if len(input.listeners) == 0 {
+	sent, remains := first[0].CutProgress()
+	input, resumes := newEvent(agent, sent), remains.GetRun()
+	var s *keyedState
+	if resumes {
+		if s, cached = p.readState(&m.state); !cached {
+			return false
+		}
+	} else if len(input.listeners) == 0 {
 		p.giveUp(m, first[0], input.unheard())
 		return true
 	}
 	p.touchMailbox(m)
-	m.queue.head.Run = &rows.Run{Identity: first[0].Identity([]byte(m.key)), Caller: first[0].Split().Caller, StartedAt: p.now()}
-	m.storedRun().raise(input)
+	m.queue.head.Run = &rows.Run{Identity: sent.Identity([]byte(m.key)), Caller: sent.Split().Caller, StartedAt: p.now()}
+	if resumes {
+		m.storedRun().resume(s, remains)
+	} else {
+		m.storedRun().raise(input)
+	}
 	return true
 }
 
@@ -108,33 +118,42 @@ func (e event) unheard() string {
 func (r *run) raise(e event) {
 	key, message := r.mailbox.key, rows.Message(slices.Concat(r.GetCaller(), e.message.Split().Rest))
 	for _, action := range e.listeners {
-		r.partition.cache.Insert(rows.EventKey(key, r.GetTasks()), message)
-		r.partition.cache.Insert(rows.TaskKey(key, r.GetTasks()), rows.Encode(&rows.Task{
+		r.add(&rows.Task{
 			ActionNamespace: action.Function.Namespace, ActionName: action.Function.Name, Serial: action.Serial,
 			EventType: e.typename, EventBytes: int64(len(message)),
 			Identity: message.Identity([]byte(key), r.GetIdentity(), []byte(rows.TypeKey(action.Function))),
-		}))
-		r.Tasks++
+		}, message)
 	}
+}
+
+func (r *run) add(row *rows.Task, event rows.Message) {
+	r.partition.cache.Insert(rows.EventKey(r.mailbox.key, r.GetTasks()), event)
+	r.partition.cache.Insert(rows.TaskKey(r.mailbox.key, r.GetTasks()), rows.Encode(row))
+	r.Tasks++
 }
 
 // loadWindow takes in the tasks that have loaded, and reports whether that was all of them.
 func (r *run) loadWindow() (complete bool) {
-	p := r.partition
+	tasks, complete := r.loadTasks(r.GetCommitted()+int64(len(r.window)), min(r.GetTasks(), r.GetCommitted()+int64(windowPages*r.partition.config.PageSize)))
+	r.window = append(r.window, tasks...)
+	return complete
+}
+
+// loadTasks asks for a range of tasks, and returns those before the first that has yet to load.
+func (r *run) loadTasks(from, to int64) (tasks []*task, complete bool) {
 	complete = true
-	end := min(r.GetTasks(), r.GetCommitted()+int64(windowPages*p.config.PageSize))
-	for number := r.GetCommitted() + int64(len(r.window)); number < end; number++ {
+	for number := from; number < to; number++ {
 		key := rows.TaskKey(r.mailbox.key, number)
-		row, cached := p.cache.Get(key)
+		row, cached := r.partition.cache.Get(key)
 		if complete = complete && cached; !complete {
 			continue
 		}
 		if !row.Found {
 			rows.Missing(key)
 		}
-		r.window = append(r.window, &task{row: rows.Decode(row.Value, &rows.Task{}), run: r, number: number})
+		tasks = append(tasks, &task{row: rows.Decode(row.Value, &rows.Task{}), run: r, number: number})
 	}
-	return complete
+	return tasks, complete
 }
 
 // progress commits the tasks whose turn has come, and then starts those that may.
@@ -217,19 +236,29 @@ func (r *run) end(reason string) (cached bool) {
 	if !r.loadWindow() || !cached || (reason != "" && !p.callerCached(first[0])) {
 		return false
 	}
-	if agent := p.host.Routes().Agents[m.address.Type]; agent != nil && len(agent.RunState) > 0 {
+	var runState []string
+	if agent := p.host.Routes().Agents[m.address.Type]; agent != nil {
+		runState = agent.RunState
+	}
+	var letter call.Rejected
+	if reason != "" {
+		if letter, cached = r.letter(first[0], reason, runState); !cached {
+			return false
+		}
+	}
+	if len(runState) > 0 {
 		s, cached := p.readState(&m.state)
 		if !cached {
 			return false
 		}
-		if p.removeValues(s, func(value rows.StoredValue) bool { return slices.Contains(agent.RunState, value.Name) }) {
+		if p.removeValues(s, func(value rows.StoredValue) bool { return slices.Contains(runState, value.Name) }) {
 			p.writeState(s, nil)
 		}
 	}
 	if reason == "" {
 		p.advance(m, first)
 	} else {
-		p.giveUp(m, first[0], reason)
+		p.buryFirst(m, first[0], letter)
 	}
 	r.discard()
 	return true

@@ -27,6 +27,8 @@ type task struct {
 	version int64
 	listed  call.Declarations
 	first   bool
+	// event is that of the call in flight.
+	event rows.Message
 }
 
 func (t *task) action() protocol.TypeName {
@@ -75,7 +77,7 @@ func (t *task) startIfDue() (retryAt int64) {
 // settle takes the task back from the host. change, if any, applies unless the call no longer counts.
 func (t *task) settle(change func()) {
 	r, void := t.run, t.void
-	t.active, t.calling, t.resending, t.void = false, false, false, false
+	t.active, t.calling, t.resending, t.void, t.event = false, false, false, false, nil
 	if r.active--; r.ended {
 		return
 	}
@@ -112,8 +114,8 @@ func (t *task) buildRequest(plan Plan) (request *call.Request, cached bool, err 
 	if !cached || !eventCached {
 		return nil, false, nil
 	}
-	p.noteCall(plan.Declared)
-	if t.calling = true; t.row.GetStartedAt() == 0 {
+	p.noteCall(m, plan.Declared)
+	if t.calling, t.event = true, message; t.row.GetStartedAt() == 0 {
 		t.row.StartedAt = p.now()
 		t.store()
 		t.report(taskStarted)
@@ -134,6 +136,7 @@ func (t *task) load(key string) (value []byte, cached bool) {
 
 // Commit stores the result at once, so that no crash repeats it while it waits for its turn.
 func (t *task) Commit(reply *call.Reply, endpoint *call.Endpoint) {
+	event := t.event
 	t.settle(func() {
 		p, m, s := t.run.partition, t.run.mailbox, reply.Suspension
 		if s != nil {
@@ -143,7 +146,7 @@ func (t *task) Commit(reply *call.Reply, endpoint *call.Endpoint) {
 			if t.row.GetJournal().GetSteps() == 0 {
 				t.row.JournalVersion = t.version
 			}
-			t.row.Journal = p.extendJournal(m.key, t.row.GetJournal(), s)
+			t.row.Journal = p.recordSteps(m.key, event, t.row.GetJournal(), reply)
 		}
 		switch {
 		case reply.Failure != nil:

@@ -62,6 +62,10 @@ func (p *Partition) buildRequest(m *Mailbox, plan Plan) (request *call.Request, 
 	case request == nil:
 		return nil, cached, err
 	}
+	if m.replays() && slices.ContainsFunc(p.scratch.Values, func(value rows.StoredValue) bool { return p.expired(&value, plan.Declared) }) {
+		// Only the first message may see what has expired.
+		limit = 1
+	}
 	batch, batchCached := m.queue.peek(limit, maxBatchBytes)
 	if !cached || !batchCached {
 		return nil, false, nil
@@ -70,7 +74,7 @@ func (p *Partition) buildRequest(m *Mailbox, plan Plan) (request *call.Request, 
 		batch = untangled(batch)
 	}
 	m.batch, m.void, m.called = batch, false, true
-	p.noteCall(plan.Declared)
+	p.noteCall(m, plan.Declared)
 	request.Target, request.Messages = m.address, batch
 	return request, true, nil
 }

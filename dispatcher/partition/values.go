@@ -78,18 +78,26 @@ func (p *Partition) removeValues(s *keyedState, matches func(rows.StoredValue) b
 	return len(s.Values) < before
 }
 
-func (p *Partition) removeExpired(s *keyedState, declared call.Declarations) bool {
-	return p.removeValues(s, func(value rows.StoredValue) bool { return p.expired(&value, declared) })
+// removeExpired reports whether it removed any. A run of the address's mailbox, which may be nil, hears of each.
+func (p *Partition) removeExpired(m *Mailbox, s *keyedState, declared call.Declarations) bool {
+	return p.removeValues(s, func(value rows.StoredValue) bool {
+		expired := p.expired(&value, declared)
+		if expired && m != nil && m.queue.head.GetRun() != nil {
+			p.touchMailbox(m)
+			m.storedRun().noteChange(value.Name)
+		}
+		return expired
+	})
 }
 
 // noteCall does to the state in hand what building a request does: expired values go for good, the rest take
 // their declared expiry, and those that expire after a call are refreshed.
-func (p *Partition) noteCall(declared call.Declarations) {
+func (p *Partition) noteCall(m *Mailbox, declared call.Declarations) {
 	if len(declared) == 0 {
 		return
 	}
 	s := &p.scratch
-	changed := p.removeExpired(s, declared)
+	changed := !m.replays() && p.removeExpired(m, s, declared)
 	for i := range s.Values {
 		value := &s.Values[i]
 		d, found := declared.Find(value.Name)

@@ -463,7 +463,9 @@ func (x *Journal) GetLostAttempts() uint32 {
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The journal, each an encoded Step with no arguments and no outcome.
-	Steps [][]byte               `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	Steps [][]byte `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	// The message had begun a run, which goes on with these tasks.
+	Run   bool                   `protobuf:"varint,4,opt,name=run,proto3" json:"run,omitempty"`
 	Tasks []*Progress_Unfinished `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// The values that were cleared when the run ended.
 	RunState      []*Value `protobuf:"bytes,3,rep,name=run_state,json=runState,proto3" json:"run_state,omitempty"`
@@ -506,6 +508,13 @@ func (x *Progress) GetSteps() [][]byte {
 		return x.Steps
 	}
 	return nil
+}
+
+func (x *Progress) GetRun() bool {
+	if x != nil {
+		return x.Run
+	}
+	return false
 }
 
 func (x *Progress) GetTasks() []*Progress_Unfinished {
@@ -1611,9 +1620,10 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\n" +
 	"differs_at\x18\x05 \x01(\x03R\tdiffersAt\x12\x1b\n" +
 	"\tunder_way\x18\x06 \x01(\x03R\bunderWay\x12#\n" +
-	"\rlost_attempts\x18\a \x01(\rR\flostAttemptsJ\x04\b\x04\x10\x05\"\xe9\x01\n" +
+	"\rlost_attempts\x18\a \x01(\rR\flostAttemptsJ\x04\b\x04\x10\x05\"\xfb\x01\n" +
 	"\bProgress\x12\x14\n" +
-	"\x05steps\x18\x01 \x03(\fR\x05steps\x12=\n" +
+	"\x05steps\x18\x01 \x03(\fR\x05steps\x12\x10\n" +
+	"\x03run\x18\x04 \x01(\bR\x03run\x12=\n" +
 	"\x05tasks\x18\x02 \x03(\v2'.statefungo.rows.v1.Progress.UnfinishedR\x05tasks\x126\n" +
 	"\trun_state\x18\x03 \x03(\v2\x19.statefungo.rows.v1.ValueR\brunState\x1aP\n" +
 	"\n" +

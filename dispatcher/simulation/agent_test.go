@@ -20,13 +20,15 @@ import (
 	"github.com/statefun-go/statefun/protocol/pb"
 )
 
-// The agent under test. What a task does follows from its action and its event alone. One that runs in
-// parallel reports only values that it also writes, which is what snapshot isolation promises to keep exact.
+// The agent under test. What a task does follows from its action, its event and the values that it declares. It
+// decides on values that it does not write, so any isolation short of a serial order shows in the outcome.
 
 var (
 	agentType   = protocol.TypeName{Namespace: "sim", Name: "agent"}
-	agentValues = []string{historyState, "other", "scratch"}
-	listeners   = map[string][]string{
+	agentValues = map[string][]string{
+		"left": {historyState, "other"}, "right": {"other", "scratch"}, "join": {historyState, "other", "scratch"}, "recover": {historyState},
+	}
+	listeners = map[string][]string{
 		textType: {"left", "right"}, "sim/one": {"left"}, "sim/all": {"join"}, protocol.TaskFailedType: {"recover"},
 	}
 )
@@ -48,7 +50,9 @@ func (w *world) agent() *call.Agent {
 
 // deed is what one task does.
 type deed struct {
-	steps  int
+	steps int
+	// args is that of its steps, whose results its record has too.
+	args   string
 	fails  bool
 	writes map[string]string
 	events []protocol.Value
@@ -61,14 +65,22 @@ func act(action string, event protocol.Value, values map[string]string) deed {
 		name = string(parseMessage(string(event.Data)).job)
 	}
 	random := rand.New(rand.NewPCG(xxhash.Sum64String(action+name), 0))
-	d := deed{steps: random.IntN(5) - 2, fails: action != "recover" && random.IntN(12) == 0, writes: map[string]string{}, record: action + " " + name}
-	for _, value := range agentValues {
-		writes := random.IntN(4) == 0
-		if writes {
+	d := deed{steps: random.IntN(5) - 2, writes: map[string]string{}}
+	read := ""
+	for _, value := range agentValues[action] {
+		read += fmt.Sprintf(" %x", xxhash.Sum64String(values[value]))
+	}
+	if d.steps > 0 && random.IntN(2) == 0 {
+		d.args = read
+	}
+	if random.IntN(2) == 0 {
+		// Whether it fails, what it writes and what it raises then depend on the state.
+		random = rand.New(rand.NewPCG(xxhash.Sum64String(action+name+read), 0))
+	}
+	d.fails, d.record = action != "recover" && random.IntN(12) == 0, action+" "+name+read
+	for _, value := range agentValues[action] {
+		if random.IntN(4) == 0 {
 			d.writes[value] = values[value] + action + name + "\n"
-		}
-		if writes || action == "join" {
-			d.record += fmt.Sprintf(" %x", xxhash.Sum64String(values[value]))
 		}
 	}
 	const generations = 2
@@ -96,7 +108,7 @@ func (o *agentOutcome) expect(input protocol.Value) {
 				continue
 			}
 			maps.Copy(o.values, d.writes)
-			events, o.records = append(events, d.events...), append(o.records, d.record)
+			events, o.records = append(events, d.events...), append(o.records, d.record+strings.Repeat(d.args, max(d.steps, 0)))
 		}
 	}
 	delete(o.values, "scratch")
@@ -105,11 +117,11 @@ func (o *agentOutcome) expect(input protocol.Value) {
 // actions is the agent's functions, behind the real wire format.
 type actions struct{ *world }
 
-func (f actions) Call(_ context.Context, _ protocol.TypeName, body []byte) ([]byte, error) {
+func (f actions) Call(_ context.Context, action protocol.TypeName, body []byte) ([]byte, error) {
 	batch := rows.Decode(body, &pb.ToFunction{}).GetInvocation()
 	if len(batch.GetState()) == 0 {
 		incomplete := &pb.FromFunction_IncompleteInvocationContext{}
-		for _, name := range agentValues {
+		for _, name := range agentValues[action.Name] {
 			incomplete.MissingValues = append(incomplete.MissingValues, &pb.FromFunction_PersistedValueSpec{StateName: name, TypeTypename: textType})
 		}
 		return proto.Marshal(&pb.FromFunction{Response: &pb.FromFunction_IncompleteInvocationContext_{IncompleteInvocationContext: incomplete}})
@@ -120,8 +132,12 @@ func (f actions) Call(_ context.Context, _ protocol.TypeName, body []byte) ([]by
 	}
 	run := invocations{function: function(f), self: rows.PlainAddress(batch.GetTarget()), result: &pb.FromFunction_InvocationResponse{}}
 	d := act(run.self.Type.Name, rows.PlainValue(batch.GetInvocations()[0].GetArgument()), values)
-	if suspension := f.takeSteps(batch, 0, d.steps); suspension != nil {
+	if suspension := f.takeStepsWith(batch, 0, d.steps, d.args); suspension != nil {
 		return proto.Marshal(&pb.FromFunction{Suspension: suspension})
+	}
+	for _, step := range batch.GetSteps() {
+		args, _, _ := strings.Cut(string(step.GetResult()), "#")
+		d.record += args
 	}
 	if d.fails {
 		return proto.Marshal(&pb.FromFunction{Failure: &pb.FromFunction_InvocationFailure{Terminal: true, Message: "poison"}})
@@ -135,35 +151,6 @@ func (f actions) Call(_ context.Context, _ protocol.TypeName, body []byte) ([]by
 	record := protocol.Value{Type: textType, Data: []byte(message{job: job(run.self.ID + "\n" + d.record)}.line())}
 	run.result.OutgoingEgresses = []*pb.FromFunction_EgressMessage{{EgressNamespace: egressID.Namespace, EgressType: egressID.Name, Argument: rows.WireValue(record)}}
 	return proto.Marshal(&pb.FromFunction{Response: &pb.FromFunction_InvocationResult{InvocationResult: run.result}})
-}
-
-// takeSteps returns nil once an invocation has a number of steps in its journal. Each run of a step has its
-// own result, and one that a durable request has shown must never change.
-func (w *world) takeSteps(batch *pb.ToFunction_InvocationBatchRequest, index, steps int) *pb.FromFunction_Suspension {
-	var journal []*pb.Step
-	if index == 0 {
-		journal = batch.GetSteps()
-	}
-	invocation := fmt.Sprintf("%q %x", rows.PlainAddress(batch.GetTarget()), batch.GetInvocations()[index].GetOccurrence())
-	for i, step := range journal {
-		key := invocation + " " + strconv.Itoa(i)
-		if earlier, shown := w.stepResults[key]; step.GetName() != key || (shown && batch.GetDurable() && earlier != string(step.GetResult())) {
-			w.failf("step %s was run again, or has the result of %s", key, step.GetName())
-		}
-		if batch.GetDurable() {
-			w.stepResults[key] = string(step.GetResult())
-		}
-	}
-	if len(journal) >= steps {
-		return nil
-	}
-	suspension := &pb.FromFunction_Suspension{Index: uint32(index), Kept: uint32(len(journal))}
-	if batch.GetDurable() {
-		w.tally["steps"]++
-		result := &pb.Step_Result{Result: []byte(strconv.FormatUint(w.random.Uint64(), 36))}
-		suspension.Steps = []*pb.Step{{Name: invocation + " " + strconv.Itoa(len(journal)), Outcome: result}}
-	}
-	return suspension
 }
 
 // addAgentClient is the only sender to its address, so the order of the runs is known.
@@ -245,5 +232,5 @@ func TestParallelAndSerialRunsOfOnePlanEndTheSame(t *testing.T) {
 		}
 	}
 	t.Logf("%d seeds: %v", *seedCount/3, tally)
-	wantFaults(t, tally, "crashes", "handovers", "savepoints", "steps", "task reused", "task failed")
+	wantFaults(t, tally, "crashes", "handovers", "savepoints", "steps", "divergences", "revised steps", "task reused", "task failed")
 }

@@ -124,3 +124,22 @@ func TestTheOutlineOfADeadLetterHoldsItsRetryToTheSameNames(t *testing.T) {
 		retry.wantRan(t, retry.ran)
 	}
 }
+
+// Journals were once written only after a step had run. They must replay, and the step under way keeps its key.
+func TestAJournalWithoutBeginningsReplays(t *testing.T) {
+	t.Parallel()
+	finished := &pb.Step{Name: "reserve", Arguments: noArgs, Outcome: &pb.Step_Result{Result: []byte("1")}, FirstAttemptAt: 1}
+	for _, journal := range [][]*pb.Step{{finished}, {finished, {Name: "charge", Arguments: noArgs, FailedAttempts: 2, FirstAttemptAt: 2}}} {
+		var keys []string
+		s := newStepper(t, func(ctx statefun.Context, _ statefun.Message) error {
+			for _, name := range []string{"reserve", "charge"} {
+				_, _ = statefun.Step(ctx, name, nil, func(_ context.Context, key string) (int, error) { keys = append(keys, key); return 0, nil })
+			}
+			return nil
+		})
+		s.batch.Steps = journal
+		if wantResponse(t, s.finish(), `invocation_result {}`); !slices.Equal(keys, []string{firstChargeKey}) {
+			t.Errorf("steps ran with the keys %q", keys)
+		}
+	}
+}

@@ -218,6 +218,9 @@ func TestStepReturnsWhatWasRecorded(t *testing.T) {
 	}
 }
 
+// printf '\4test\1f\1a\1o\30io.statefun.types/string\3\n\1m\6charge\1\0' | sha256sum
+const firstChargeKey = "16753da411f3c1005e4a154c6ad8d493"
+
 func TestIdempotencyKey(t *testing.T) {
 	t.Parallel()
 	keysOf := func(name string, args any, change func(*pb.ToFunction_InvocationBatchRequest)) (keys []string) {
@@ -238,8 +241,7 @@ func TestIdempotencyKey(t *testing.T) {
 		s.finish()
 		return keys
 	}
-	// printf '\4test\1f\1a\1o\30io.statefun.types/string\3\n\1m\6charge\1\0' | sha256sum
-	const first = "16753da411f3c1005e4a154c6ad8d493"
+	const first = firstChargeKey
 	keys := keysOf("charge", 1, nil)
 	if len(keys) != 3 || keys[0] != first || keys[1] != first || keys[2] == first || !regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(keys[2]) {
 		t.Errorf("keys = %q, want %s for both attempts and another for the second use", keys, first)
