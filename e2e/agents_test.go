@@ -315,7 +315,7 @@ func TestFinishedWorkSurvivesAFailover(t *testing.T) {
 func (o office) restored(file string, flags ...string) *harness.Worker {
 	o.t.Helper()
 	worker := harness.NewWorker(o.t, o.module, flags...)
-	succeeds(o.t, append([]string{"restore", file, "--data-dir", worker.DataDir}, flags...)...)
+	succeeds(o.t, append([]string{"restore", file, "--data-dir", worker.DataDir, "--live"}, flags...)...)
 	worker.Start()
 	return worker
 }

@@ -198,10 +198,13 @@ func (r *replyReader) readTimer(delayed *pb.FromFunction_DelayedInvocation) (err
 		return fmt.Errorf("the function used a cancellation token of %d bytes, over the limit of 4 KiB: shorten it", len(timer.Token))
 	}
 	if !delayed.GetIsCancellationRequest() {
-		timer.Envelope, err = r.address(r.target(delayed.GetTarget()), delayed.GetArgument())
+		// A rejected message must not pass for a cancellation.
+		if timer.Envelope, err = r.address(r.target(delayed.GetTarget()), delayed.GetArgument()); timer.Envelope == nil {
+			return err
+		}
 	}
 	r.Timers = append(r.Timers, timer)
-	return err
+	return nil
 }
 
 // target takes an action's own address to mean its agent's.

@@ -40,7 +40,7 @@ func (p *Partition) tryCommit(m *Mailbox, reply *call.Reply, endpoint *call.Endp
 
 // effectsCached reads what applying a reply needs. The state that it returns is nil if none changes.
 func (p *Partition) effectsCached(m *Mailbox, reply *call.Reply) (s *keyedState, cached bool) {
-	cached = p.tokensCached(m, reply.Timers)
+	cached = p.sendsReady(m, reply)
 	if len(reply.Mutations) == 0 {
 		return nil, cached
 	}
