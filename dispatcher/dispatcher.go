@@ -104,7 +104,7 @@ func Open(ctx context.Context, config Config) (*Dispatcher, error) {
 	settings := engine.Config{
 		Routes: config.Routes, Partitions: d.Partitions(), Atomic: config.Storage.Atomic(),
 		MemoryBudget: config.MemoryBudget, MaterializeInterval: config.MaterializeInterval, FlushDelay: flushDelay,
-		Tracing: config.Tracer != nil,
+		Tracing: config.Tracer != nil, IdempotencyRetention: config.IdempotencyRetention,
 	}
 	if config.Resume {
 		settings.ResumeBefore = d.openedAt

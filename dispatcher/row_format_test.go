@@ -157,11 +157,11 @@ func readEveryTable(t *testing.T, a *app) {
 			want(t, "the format once opened", rows.DecodeNumber(row.value), rows.FormatVersion)
 		}
 	}
-	time.Sleep(day)
 	a.open()
+	pass(day)
 	want(t, "expired value", a.value(cart("1"), "brief"), "")
 	a.close()
-	for table := range strings.FieldsSeq("#b o m q t k i a f d r e") {
+	for table := range strings.FieldsSeq("#b o m q t k i a f d r e y") {
 		want(t, "rows left in table "+table, len(a.stored(table)), 0)
 	}
 }

@@ -32,17 +32,19 @@ type Config struct {
 	MaterializeInterval time.Duration
 	// FlushDelay is how long changes may stay unwritten while nothing waits for them to be durable.
 	FlushDelay time.Duration
-	// PageSize, ResumeBefore and Tracing are those of [partition.Config]. A PageSize of zero means the default.
-	PageSize     int
-	ResumeBefore time.Time
-	Tracing      bool
+	// The rest are those of [partition.Config]. A PageSize of zero means the default.
+	PageSize             int
+	ResumeBefore         time.Time
+	Tracing              bool
+	IdempotencyRetention time.Duration
 }
 
 // Engine is not safe for concurrent use.
 type Engine struct {
-	config Config
-	budget budget
-	now    time.Time
+	config         Config
+	budget         budget
+	now, startedAt time.Time
+	uptime         time.Duration
 	// tickAt is when a partition next has something due, and gateAt when a held call may start.
 	tickAt, gateAt int64
 
@@ -106,7 +108,7 @@ type Read struct {
 // New returns an engine with no partition attached.
 func New(config Config, now time.Time) *Engine {
 	return &Engine{
-		config: config, budget: splitBudget(config.MemoryBudget), now: now, tickAt: never,
+		config: config, budget: splitBudget(config.MemoryBudget), now: now, startedAt: now, tickAt: never,
 		materializeAt:  now.Add(config.MaterializeInterval),
 		materializedAt: now,
 		counts:         map[protocol.TypeName]*FunctionStats{},
@@ -116,8 +118,11 @@ func New(config Config, now time.Time) *Engine {
 	}
 }
 
-// SetTime sets the time of the events that follow.
-func (e *Engine) SetTime(now time.Time) { e.now = now }
+// SetTime sets the time of the events that follow. If it has a monotonic reading, the uptime goes by that.
+func (e *Engine) SetTime(now time.Time) { e.SetClocks(now, now.Sub(e.startedAt)) }
+
+// SetClocks is [Engine.SetTime] with an uptime of its own, which no jump of the wall clock changes.
+func (e *Engine) SetClocks(now time.Time, uptime time.Duration) { e.now, e.uptime = now, uptime }
 
 // Tick does a share of what is due: timers, retries and sweeps.
 func (e *Engine) Tick() {

@@ -20,8 +20,9 @@ func (h host) WhenDurable(release func()) {
 	}
 }
 
-func (h host) Now() time.Time      { return h.engine.now }
-func (h host) WakeAt(millis int64) { h.engine.tickAt = min(h.engine.tickAt, millis) }
+func (h host) Now() time.Time        { return h.engine.now }
+func (h host) Uptime() time.Duration { return h.engine.uptime }
+func (h host) WakeAt(millis int64)   { h.engine.tickAt = min(h.engine.tickAt, millis) }
 
 func (h host) Routes() *call.Routes { return h.engine.config.Routes }
 

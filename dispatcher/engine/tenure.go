@@ -50,7 +50,8 @@ func (e *Engine) Attach(number int, recovered state.Recovered) *Tenure {
 	pageSize := cmp.Or(e.config.PageSize, defaultPageSize)
 	t.Partition = partition.New(number, partition.Config{
 		Partitions: e.config.Partitions, Atomic: e.config.Atomic, PageSize: pageSize, ResumeBefore: e.config.ResumeBefore,
-		Tracing: e.config.Tracing, MaxReady: max(e.budget.readyAddresses/e.config.Partitions, pageSize),
+		Tracing: e.config.Tracing, IdempotencyRetention: e.config.IdempotencyRetention,
+		MaxReady: max(e.budget.readyAddresses/e.config.Partitions, pageSize),
 	}, host{t}, t.cache)
 	e.byNumber[number], e.tenures = t, append(e.tenures, t)
 	return t

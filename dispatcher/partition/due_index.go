@@ -15,6 +15,8 @@ type dueIndex struct {
 	// window holds, in order, every key of the table below span.From.
 	window []string
 	busy   bool
+	// now reads the clock that the keys' times are on.
+	now func() int64
 
 	// cached reads what fire needs for a key. The key is out of the index when fire is called.
 	cached func(key string) bool
@@ -22,7 +24,7 @@ type dueIndex struct {
 }
 
 func newDueIndex(p *Partition, table string, cached func(string) bool, fire func(string)) dueIndex {
-	return dueIndex{partition: p, table: table, span: rows.Prefixed(table, p.config.PageSize), cached: cached, fire: fire}
+	return dueIndex{partition: p, table: table, now: p.now, span: rows.Prefixed(table, p.config.PageSize), cached: cached, fire: fire}
 }
 
 // add takes a key that is not in the index.
@@ -36,8 +38,12 @@ func (d *dueIndex) add(key string) {
 			d.window = slices.Delete(d.window, keep, len(d.window))
 		}
 	}
+	d.wakeFor(key)
+}
+
+func (d *dueIndex) wakeFor(key string) {
 	due, _ := rows.IndexEntry(key)
-	d.partition.host.WakeAt(due)
+	d.partition.host.WakeAt(saturatingAdd(d.partition.now(), max(due-d.now(), 0)))
 }
 
 func (d *dueIndex) remove(key string) {
@@ -74,7 +80,7 @@ func (d *dueIndex) readPage() {
 }
 
 func (d *dueIndex) fireDue() bool {
-	count, _ := slices.BinarySearch(d.window, rows.IndexKey(d.table, d.partition.now()+1, ""))
+	count, _ := slices.BinarySearch(d.window, rows.IndexKey(d.table, d.now()+1, ""))
 	count = min(count, d.span.Limit)
 	if !all(d.window[:count], d.cached) {
 		// What has loaded goes ahead, since a whole page of large rows may not fit in memory.
@@ -96,8 +102,7 @@ func (d *dueIndex) fireDue() bool {
 func (d *dueIndex) rest() {
 	d.busy = false
 	if len(d.window) > 0 {
-		due, _ := rows.IndexEntry(d.window[0])
-		d.partition.host.WakeAt(due)
+		d.wakeFor(d.window[0])
 	} else if d.span.From < d.span.To {
 		d.partition.host.WakeAt(d.partition.now())
 	}

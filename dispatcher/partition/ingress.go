@@ -130,7 +130,7 @@ func (p *Partition) receipt(key string) (receipt *rows.Receipt, live bool) {
 		return nil, false
 	}
 	receipt = rows.Decode(p.mustGet(key).Value, &rows.Receipt{})
-	return receipt, receipt.GetExpiresAt() > p.now()
+	return receipt, receipt.GetExpiresAt() > p.steadyNow()
 }
 
 func (p *Partition) putReceipt(key string, receipt *rows.Receipt, keep time.Duration) {
@@ -138,9 +138,8 @@ func (p *Partition) putReceipt(key string, receipt *rows.Receipt, keep time.Dura
 		return
 	}
 	expired, _ := p.receipt(key)
-	receipt.ExpiresAt = p.after(keep.Milliseconds())
+	receipt.ExpiresAt = p.retain(key, expired.GetExpiresAt(), keep)
 	p.cache.Put(key, rows.Encode(receipt))
-	p.moveExpiry(key, expired.GetExpiresAt(), receipt.GetExpiresAt())
 }
 
 // noteKey stores an arrival's idempotency key, if it has one.

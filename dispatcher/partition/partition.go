@@ -26,6 +26,8 @@ import (
 // Host is a partition's view of the worker around it.
 type Host interface {
 	Now() time.Time
+	// Uptime is on a monotonic clock. Only its differences mean anything.
+	Uptime() time.Duration
 	// WakeAt asks for a [Partition.Tick] at a Unix millisecond, or soon after.
 	WakeAt(millis int64)
 	// AfterDurable runs release once every change made so far is durable.
@@ -81,6 +83,8 @@ type Config struct {
 	ResumeBefore time.Time
 	// Tracing keeps traced messages apart from others.
 	Tracing bool
+	// IdempotencyRetention is how long a client's key is kept. Zero means [DefaultRetention].
+	IdempotencyRetention time.Duration
 }
 
 // Partition is not safe for concurrent use.
@@ -125,7 +129,8 @@ type Partition struct {
 	waiters   map[string][]*Waiter
 	loans     map[rows.AddressKey]loan
 
-	timers, retries, expiries dueIndex
+	timers, retries, expiries, retained dueIndex
+	clock                               steadyClock
 
 	// scratch is room for the one state that an operation has in hand.
 	scratch keyedState
@@ -155,6 +160,7 @@ func New(id int, config Config, host Host, cache *state.Cache) *Partition {
 	p.timers = newDueIndex(p, rows.DueIndex, p.loadTimer, p.fireTimer)
 	p.retries = newDueIndex(p, rows.RetryIndex, p.loadRetry, p.fireRetry)
 	p.expiries = newDueIndex(p, rows.ExpiryIndex, p.loadExpiring, p.sweep)
+	p.startRetention()
 	p.loadMeta(rows.Prefixed(rows.Meta, config.PageSize))
 	return p
 }
@@ -195,6 +201,8 @@ func (p *Partition) restoreMeta(key string, value []byte) {
 		p.version = rows.DecodeNumber(value)
 	case key == rows.StoppedKey:
 		p.stoppedAt = int64(rows.DecodeNumber(value))
+	case key == rows.ClockKey:
+		p.clock.restore(value)
 	case key == rows.CountersKey:
 		rows.Decode(value, p.counters)
 	case strings.HasPrefix(key, rows.Backlogs):
@@ -259,6 +267,7 @@ func (p *Partition) Tick() {
 	p.timers.tick()
 	p.retries.tick()
 	p.expiries.tick()
+	p.tickRetention()
 }
 
 // Seal returns the record of every change since the last one, unless it would be empty.

@@ -44,9 +44,8 @@ func (w *Waiter) finish(value protocol.Value, err error) {
 }
 
 func (p *Partition) openSlot(id string, target rows.AddressKey, w *Waiter) {
-	key, slot := rows.ReplySlots+id, &rows.ReplySlot{Target: []byte(target), ExpiresAt: p.after(p.replyRetention().Milliseconds())}
-	p.cache.Insert(key, rows.Encode(slot))
-	p.moveExpiry(key, 0, slot.GetExpiresAt())
+	key := rows.ReplySlots + id
+	p.cache.Insert(key, rows.Encode(&rows.ReplySlot{Target: []byte(target), ExpiresAt: p.retain(key, 0, p.replyRetention())}))
 	p.attach(id, w)
 }
 
@@ -89,9 +88,8 @@ func (p *Partition) answer(id string, answered *rows.ReplySlot) {
 }
 
 func (p *Partition) keepSlot(id string, slot *rows.ReplySlot, keep time.Duration) {
-	key, before := rows.ReplySlots+id, slot.GetExpiresAt()
-	slot.ExpiresAt = p.after(keep.Milliseconds())
-	p.moveExpiry(key, before, slot.GetExpiresAt())
+	key := rows.ReplySlots + id
+	slot.ExpiresAt = p.retain(key, slot.GetExpiresAt(), keep)
 	p.cache.Put(key, rows.Encode(slot))
 }
 
@@ -115,7 +113,7 @@ func (p *Partition) handOut(id string, slot *rows.ReplySlot, w *Waiter) {
 			p.keepSlot(id, current, keep)
 		} else if row.Found {
 			p.cache.Delete(key)
-			p.moveExpiry(key, current.GetExpiresAt(), 0)
+			p.forget(key, current.GetExpiresAt())
 		}
 		return cached
 	})

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -14,13 +15,82 @@ const (
 	BriefRetention = 5 * time.Minute
 	// RepeatWindow is how long after a forwarded request its repeat is still recognized.
 	RepeatWindow = time.Minute
+
+	// The steady clock is stored this often while the partition retains or sweeps rows, and while it only holds some.
+	busyClockInterval = time.Second
+	idleClockInterval = 10 * time.Minute
 )
+
+// steadyClock says how long receipts and reply slots have been kept. A wall clock cannot: the next owner's may be
+// ahead, and any may jump, and a key that ends early lets a repeat apply twice.
+//
+// It counts the milliseconds for which the partition has had an owner, by each one's monotonic clock. A new owner
+// goes on from the stored reading. So it can fall behind, which keeps rows for longer, and never runs ahead.
+type steadyClock struct {
+	// start was its reading at the uptime opened. A partition that has stored none starts from the wall clock, which the
+	// rows of format 1 went by.
+	start  int64
+	opened time.Duration
+	stored int64
+}
+
+func (c *steadyClock) restore(row []byte) {
+	c.stored = int64(rows.DecodeNumber(row))
+	c.start = c.stored
+}
+
+func (p *Partition) steadyNow() int64 {
+	return p.clock.start + (p.host.Uptime() - p.clock.opened).Milliseconds()
+}
+
+func (p *Partition) storeClock(interval time.Duration) {
+	if now := p.steadyNow(); now-p.clock.stored >= interval.Milliseconds() {
+		p.clock.stored = now
+		p.cache.Put(rows.ClockKey, rows.EncodeNumber(uint64(now)))
+	}
+}
+
+func (p *Partition) startRetention() {
+	p.clock = steadyClock{start: p.now(), opened: p.host.Uptime()}
+	p.retained = newDueIndex(p, rows.RetentionIndex, func(string) bool { return true }, func(entry string) {
+		_, key := rows.IndexEntry(entry)
+		p.cache.Delete(key)
+		p.storeClock(busyClockInterval)
+	})
+	p.retained.now = p.steadyNow
+}
+
+func (p *Partition) tickRetention() {
+	if p.retained.tick(); p.retained.busy || len(p.retained.window) > 0 {
+		if !p.retained.busy && !p.halted() {
+			p.storeClock(idleClockInterval)
+		}
+		p.host.WakeAt(p.after(idleClockInterval.Milliseconds()))
+	}
+}
+
+// retain has a receipt or a reply slot kept for so long from now, in place of until before, which is zero for a
+// new one. It returns the time that the row must hold.
+func (p *Partition) retain(key string, before int64, keep time.Duration) (until int64) {
+	p.forget(key, before)
+	until = p.steadyNow() + keep.Milliseconds()
+	p.retained.add(rows.IndexKey(rows.RetentionIndex, until, key))
+	p.storeClock(busyClockInterval)
+	p.host.WakeAt(p.after(idleClockInterval.Milliseconds()))
+	return until
+}
+
+func (p *Partition) forget(key string, until int64) {
+	if until != 0 {
+		p.retained.remove(rows.IndexKey(rows.RetentionIndex, until, key))
+	}
+}
 
 func (p *Partition) keyRetention(brief bool) time.Duration {
 	if brief {
 		return BriefRetention
 	}
-	return DefaultRetention
+	return cmp.Or(p.config.IdempotencyRetention, DefaultRetention)
 }
 
 // replyRetention is that of a slot whose answer nobody has had. It outlasts every key that leads to it.
@@ -42,7 +112,7 @@ func (p *Partition) slotRetention(keeping Keeping) time.Duration {
 	}
 }
 
-// sweepByWallClock removes a cached receipt or reply slot that is in the expiry index, unless it was renewed since.
+// sweepByWallClock removes a cached receipt or reply slot that format 1 put in the expiry index, unless it was renewed since.
 func (p *Partition) sweepByWallClock(key string, at int64) {
 	var row interface{ GetExpiresAt() int64 }
 	if stored := p.mustGet(key).Value; key[:1] == rows.ReplySlots {

@@ -38,7 +38,7 @@ func kept(t rapid.TB, store state.Store, partitions int) map[string]string {
 	for partition := range partitions {
 		for key, value := range dump(t, store, partition) {
 			_, subject := rows.IndexEntry(key + "12345678")
-			if strings.ContainsAny(key[:1], "svtkixfd") || (key[:1] == rows.ExpiryIndex && subject[:1] != rows.Tokens) {
+			if strings.ContainsAny(key[:1], "svtkixfd") || (strings.ContainsAny(key[:1], "ey") && subject[:1] != rows.Tokens) {
 				all[key] = value
 			}
 		}
@@ -64,9 +64,9 @@ func audit(t rapid.TB, store state.Store, partition, partitions int, sequence ui
 			timer, _ := rows.TimerKey(key)
 			hash = rows.Hash(rows.AddressIn(timer).Address())
 			counters.Timers++
-		case 'k', 'e':
+		case 'k', 'e', 'y':
 			subject := value
-			if key[0] == 'e' {
+			if key[0] != 'k' {
 				_, subject = rows.IndexEntry(key)
 			}
 			if _, here := all[subject]; !here {
@@ -99,6 +99,7 @@ func audit(t rapid.TB, store state.Store, partition, partitions int, sequence ui
 	for function, messages := range backlogs {
 		want[rows.BacklogKey(function)] = string(rows.EncodeNumber(messages))
 	}
+	delete(unclaimed, rows.ClockKey)
 	if !maps.Equal(unclaimed, want) {
 		t.Fatalf("partition %d also holds %q, want %q", partition, unclaimed, want)
 	}

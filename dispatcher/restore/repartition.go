@@ -50,6 +50,9 @@ type target struct {
 	sequence uint64
 	// everywhere holds the rows that every partition gets, if any old one had them.
 	everywhere map[string][]byte
+	// sourceClock is the steady clock of the partition being copied, or zero. clock is the earliest of those that
+	// retain a row, so that no row expires sooner than it would have.
+	sourceClock, clock uint64
 }
 
 type totals struct {
@@ -114,6 +117,12 @@ func (t *target) copyTables(ctx context.Context, s source) error {
 }
 
 func (t *target) copyMeta(_ context.Context, _ source, key string, value []byte) error {
+	if key == rows.VersionKey {
+		t.sourceClock = 0
+	}
+	if key == rows.ClockKey {
+		t.sourceClock = rows.DecodeNumber(value)
+	}
 	if key == rows.CountersKey {
 		t.sequence = max(t.sequence, rows.Decode(value, &rows.Counters{}).GetSequence())
 	}
@@ -201,13 +210,13 @@ func (t *target) copyToken(_ context.Context, _ source, key string, value []byte
 }
 
 func (t *target) copyReceipt(_ context.Context, _ source, key string, value []byte) error {
-	t.putExpiring(t.owner(rows.AddressIn(key).Address()), key, value, rows.Decode(value, &rows.Receipt{}).GetExpiresAt())
+	t.putRetained(t.owner(rows.AddressIn(key).Address()), key, value, rows.Decode(value, &rows.Receipt{}).GetExpiresAt())
 	return nil
 }
 
 func (t *target) copyReplySlot(_ context.Context, _ source, key string, value []byte) error {
 	slot := rows.ReplyAddress(key[len(rows.ReplySlots):])
-	t.putExpiring(t.owner(slot), key, value, rows.Decode(value, &rows.ReplySlot{}).GetExpiresAt())
+	t.putRetained(t.owner(slot), key, value, rows.Decode(value, &rows.ReplySlot{}).GetExpiresAt())
 	return nil
 }
 
@@ -216,6 +225,15 @@ func (t *target) copyDeadLetter(_ context.Context, _ source, key string, value [
 	t.put(partition, key, value)
 	t.totals[partition].deadLetters++
 	return nil
+}
+
+// putRetained writes a receipt or a reply slot, and its entry in the retention index.
+func (t *target) putRetained(partition int, key string, value []byte, until int64) {
+	t.put(partition, key, value)
+	t.put(partition, rows.IndexKey(rows.RetentionIndex, until, key), nil)
+	if t.sourceClock != 0 && (t.clock == 0 || t.sourceClock < t.clock) {
+		t.clock = t.sourceClock
+	}
 }
 
 // putExpiring writes a row, and its entry in the expiry index unless at is zero.
@@ -234,6 +252,9 @@ func (t *target) finish(ctx context.Context) error {
 		}))
 		for key, value := range t.everywhere {
 			t.put(partition, key, value)
+		}
+		if t.clock != 0 {
+			t.put(partition, rows.ClockKey, rows.EncodeNumber(t.clock))
 		}
 		for function, messages := range sum.backlogs {
 			t.put(partition, rows.BacklogKey(function), rows.EncodeNumber(uint64(messages)))

@@ -13,6 +13,7 @@
 //	# o  partition               Queue: the outbox to that partition
 //	# p  type                    the function type is paused
 //	# s  partition               how much of that partition's outbox has arrived here, uvarint
+//	# t                          the partition's steady clock, uvarint
 //	# x                          when the application was stopped at a savepoint, uvarint
 //	o  partition chunk           Chunk of Envelopes
 //	m  address                   Queue: a mailbox that is not empty. This table is the ready index
@@ -34,7 +35,8 @@
 //	f  address                   index of failing addresses
 //	d  time sequence address     index of timers by due time
 //	r  time address              index of addresses in backoff
-//	e  time key                  index of rows that expire
+//	e  time key                  index of states that expire. In format 1 it also has what is now in the next table
+//	y  time key                  index of receipts and reply slots, by their expiry on the steady clock
 package rows
 
 import (
@@ -62,31 +64,33 @@ const (
 	Outboxes       = Meta + "o"
 	PausedTypes    = Meta + "p"
 	SourceMarks    = Meta + "s"
+	ClockKey       = Meta + "t"
 	StoppedKey     = Meta + "x"
 
-	outboxChunks  = "o"
-	Mailboxes     = "m"
-	mailboxChunks = "q"
-	States        = "s"
-	largeValues   = "v"
-	timers        = "t"
-	CancelTokens  = "k"
-	Receipts      = "i"
-	Tokens        = "u"
-	ReplySlots    = "a"
-	DeadLetters   = "x"
-	ActionState   = "g"
-	Notes         = "n"
-	Paused        = "p"
-	Failing       = "f"
-	DueIndex      = "d"
-	RetryIndex    = "r"
-	ExpiryIndex   = "e"
+	outboxChunks   = "o"
+	Mailboxes      = "m"
+	mailboxChunks  = "q"
+	States         = "s"
+	largeValues    = "v"
+	timers         = "t"
+	CancelTokens   = "k"
+	Receipts       = "i"
+	Tokens         = "u"
+	ReplySlots     = "a"
+	DeadLetters    = "x"
+	ActionState    = "g"
+	Notes          = "n"
+	Paused         = "p"
+	Failing        = "f"
+	DueIndex       = "d"
+	RetryIndex     = "r"
+	ExpiryIndex    = "e"
+	RetentionIndex = "y"
 )
 
 // Tables holds the first byte of every key that a savepoint needs.
 const Tables = Meta + outboxChunks + Mailboxes + mailboxChunks + States + largeValues + timers + CancelTokens +
-	Receipts + ReplySlots + DeadLetters + ActionState + Notes + Paused + Failing + DueIndex + RetryIndex + ExpiryIndex
+	Receipts + ReplySlots + DeadLetters + ActionState + Notes + Paused + Failing + DueIndex + RetryIndex + ExpiryIndex + RetentionIndex
 
 const numberBytes = 8
 
@@ -185,7 +189,7 @@ func ReceiptKey(address AddressKey, idempotencyKey string) string {
 	return Receipts + string(address) + idempotencyKey
 }
 
-// IndexKey returns a key of RetryIndex or ExpiryIndex.
+// IndexKey returns a key of RetryIndex, ExpiryIndex or RetentionIndex.
 func IndexKey(index string, at int64, subject string) string {
 	return index + number(uint64(max(at, 0))) + subject
 }

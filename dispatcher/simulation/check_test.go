@@ -38,6 +38,7 @@ func (w *world) holds(n *worker, number int) bool {
 // settle requires progress: with the faults over, all work must end.
 func (w *world) settle() {
 	w.faulty = false
+	w.agreeOnTheTime()
 	var settled bool
 	w.resumeAll(&settled)
 	idle := func() bool {
@@ -54,9 +55,9 @@ func (w *world) settle() {
 	w.crashAt, settled = 0, true
 }
 
-// skipADay lets everything expire that can. To the workers it is one long pause.
+// skipADay lets everything expire that can.
 func (w *world) skipADay() {
-	w.now = w.now.Add(25 * time.Hour)
+	w.skipTime(25 * time.Hour)
 	stored := func() bool {
 		_, unstored, served := w.totals()
 		return served && unstored == 0

@@ -44,6 +44,7 @@ func (w *world) addClient(name string, requests int) {
 		if !w.takesSavepoints && w.oneIn(3) {
 			r.token, r.IdempotencyKey = r.IdempotencyKey, ""
 		}
+		r.BriefKey = w.oneIn(2)
 		m := message{job: r.job, sender: name, number: i}
 		if !r.isCall && w.oneIn(8) {
 			r.Delay, m.sender = time.Duration(w.random.Int64N(int64(time.Second))+1), ""
@@ -110,7 +111,7 @@ func (c *client) send(n *worker, t *engine.Tenure, r *request, answered func(don
 
 func (c *client) call(n *worker, t *engine.Tenure, r *request, answered func(done bool)) {
 	waiter := &partition.Waiter{Deliver: func(reply protocol.Value, err error) { answered(c.checkReply(r, reply, err)) }}
-	if r.token != "" {
+	if waiter.Keeping = r.Keeping(); r.token != "" {
 		waiter.Keeping = partition.KeepBriefly
 	}
 	n.step(func(*engine.Engine) {

@@ -125,7 +125,7 @@ type invocations struct {
 // apply returns false, having done nothing, for a message that fails.
 func (r *invocations) apply(invocation *pb.ToFunction_Invocation) bool {
 	m := parseMessage(string(invocation.GetArgument().GetValue()))
-	if now := r.now.UnixMilli(); now < m.notBefore {
+	if now := r.now.Add(r.clocks.furthest()).UnixMilli(); now < m.notBefore {
 		r.failf("%s arrived %d ms early", m.job, m.notBefore-now)
 	}
 	if token, isTwin := strings.CutPrefix(string(m.job), twinPrefix); isTwin {

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"errors"
 	"maps"
 	"time"
 
@@ -10,8 +11,8 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
-// meddle does what an operator can do without changing the outcome: pause, resume, reload, look, and delete a
-// value that does not exist, ahead of the call in flight.
+// meddle does what an operator can do without changing the outcome: pause, resume, retry, reload, look, skip a
+// message that is gone, and edit a value without changing it, ahead of the call in flight.
 func (w *world) meddle() {
 	if !w.faulty {
 		return
@@ -23,7 +24,7 @@ func (w *world) meddle() {
 		return
 	}
 	key := rows.KeyOf(address)
-	repair := &partition.Repair{Kind: pick(w.random, partition.Pause, partition.Resume, partition.Resume, partition.DeleteValue), Name: "none", Done: func(error) {}}
+	repair := &partition.Repair{Kind: pick(w.random, partition.Pause, partition.Resume, partition.Resume, partition.Retry, partition.DeleteValue), Name: "none", Done: func(error) {}}
 	n.step(func(e *engine.Engine) {
 		switch w.random.IntN(8) {
 		case 0:
@@ -36,15 +37,50 @@ func (w *world) meddle() {
 		case 2:
 			t.ReadMailbox(key, 5, func(partition.MailboxInfo) {})
 			t.ReadRun(key, 0, 5, func(partition.RunInfo, error) {})
+		case 3:
+			repair.Kind, repair.If.Match = partition.Skip, []string{"gone"}
+			t.Repair(key, repair)
+		case 4:
+			n.writeBack(t, key)
 		default:
 			t.Repair(key, repair)
 			w.tally["operator's repairs"]++
 		}
 	})
-	w.soon(n, func() {
+	n.soonOn(t, func() { t.Insist(key, repair) })
+}
+
+// soonOn runs a step after a while, unless the partition has gone by then.
+func (n *worker) soonOn(t *engine.Tenure, event func()) {
+	n.soon(n, func() {
 		if t.Open() {
-			n.step(func(*engine.Engine) { t.Insist(key, repair) })
+			n.step(func(*engine.Engine) { event() })
 		}
+	})
+}
+
+// writeBack reads an address's history, and later puts what it read. Only the precondition keeps that from
+// undoing the calls in between.
+func (n *worker) writeBack(t *engine.Tenure, key rows.AddressKey) {
+	t.ReadState(key, func(values map[string]protocol.Value) {
+		history, found := values[historyState]
+		if !found {
+			return
+		}
+		edit := &partition.Repair{
+			Kind: partition.PutValue, Name: historyState, Value: history, If: partition.Precondition{Match: []string{partition.ValueTag(history)}},
+			Done: func(err error) {
+				if errors.Is(err, partition.ErrStale) {
+					n.tally["stale edits"]++
+				}
+			},
+		}
+		n.after(pick(n.random, 0, 100*time.Millisecond, time.Second), n, func() {
+			n.soonOn(t, func() {
+				t.Repair(key, edit)
+				n.soonOn(t, func() { t.Insist(key, edit) })
+			})
+		})
 	})
 }
 

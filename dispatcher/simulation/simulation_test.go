@@ -71,6 +71,7 @@ var everything = scenario{
 }
 
 func (w *world) beginTrouble() {
+	w.soon(nil, w.jumpClocks)
 	if w.onRedis {
 		w.soon(nil, w.disturb)
 	}
@@ -99,7 +100,7 @@ func TestAgreesWithTheModel(t *testing.T) {
 	}
 	t.Logf("%d seeds: %v", *seedCount, tally)
 	wantFaults(t, tally, "crashes", "pauses", "handovers", "fenced writes", "rewinds", "repairs", "savepoints", "savepoints left unfinished",
-		"steps", "reloads", "operator's repairs")
+		"steps", "reloads", "operator's repairs", "stale edits", "clock jumps")
 }
 
 // A short run is played once for each moment before and after each of its writes, and crashed there.

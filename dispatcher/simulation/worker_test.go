@@ -129,7 +129,7 @@ func (n *worker) crash() {
 }
 
 func (n *worker) step(event func(*engine.Engine)) {
-	n.engine.SetTime(n.now)
+	n.setClocks()
 	event(n.engine)
 	work := n.engine.Work()
 	for _, c := range work.Calls {
@@ -158,7 +158,7 @@ func (n *worker) step(event func(*engine.Engine)) {
 	}
 	if at := work.TickAt; !at.IsZero() && (n.tickAt.IsZero() || at.Before(n.tickAt)) {
 		n.tickAt = at
-		n.after(max(at.Sub(n.now), 0), n, func() {
+		n.after(max(at.Sub(n.wallClock()), 0), n, func() {
 			if n.tickAt.Equal(at) {
 				n.tickAt = time.Time{}
 				n.step((*engine.Engine).Tick)

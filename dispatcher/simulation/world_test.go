@@ -28,6 +28,7 @@ type settings struct {
 	crashEvery int
 	// runsAgents plays the agent instead of the jobs, and serial makes it run one task at a time.
 	runsAgents, serial bool
+	clocks             *clocks
 }
 
 func (s settings) poisonIsFinal() bool { return s.maxAttempts > 0 || s.poisonIsTerminal }
@@ -55,7 +56,9 @@ type world struct {
 	tally map[string]int
 
 	faulty, redeployed, wasRestored bool
-	outageUntil                     time.Time
+	// skipped is time that has passed for the workers alone, on their monotonic clocks too.
+	skipped     time.Duration
+	outageUntil time.Time
 	// writes counts the moments before and after each write, and crashAt picks one.
 	writes, crashAt int
 }
@@ -94,11 +97,13 @@ func newWorld(seed uint64, adjust func(*settings), tally map[string]int) *world 
 		reportsFailures: w.oneIn(2), crashEvery: pick(random, 0, 30, 100, 400),
 		engine: engine.Config{
 			PageSize: pick(random, 1, 2, 5, 128), MemoryBudget: pick[int64](random, 1<<10, 32<<10, 512<<10, 256<<20),
-			FlushDelay:          pick(random, 0, 10*time.Millisecond),
-			MaterializeInterval: pick(random, time.Millisecond, 50*time.Millisecond, 10*time.Second),
+			IdempotencyRetention: 30 * time.Minute,
+			FlushDelay:           pick(random, 0, 10*time.Millisecond),
+			MaterializeInterval:  pick(random, time.Millisecond, 50*time.Millisecond, 10*time.Second),
 		},
 	}
 	drawn.poisonIsTerminal = drawn.reportsFailures && w.oneIn(2)
+	drawn.clocks = &clocks{skewed: w.oneIn(2), ahead: map[*worker]time.Duration{}}
 	adjust(&drawn)
 	w.build(drawn)
 	return w
