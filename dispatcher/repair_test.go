@@ -135,10 +135,11 @@ func TestManyDeadLettersAreRetriedOnceEachAndOldestFirst(t *testing.T) {
 func TestARejectedRecordIsRetriedOnceItsEgressExists(t *testing.T) {
 	withApp(t, func(t *testing.T, a *app) {
 		a.carts.run(report)
+		withEgress := a.routes
+		a.routes = &call.Routes{Endpoints: withEgress.Endpoints}
 		a.open()
-		a.SetRoutes(&call.Routes{Endpoints: a.routes.Endpoints})
 		a.send(cart("1"), "record")
-		a.SetRoutes(a.routes)
+		a.SetRoutes(withEgress)
 		a.must(a.RetryDeadLetter(t.Context(), only(t, "dead letters", a.deadLetters()).ID))
 		wantList(t, "records", a.takeAll(), "record")
 	})

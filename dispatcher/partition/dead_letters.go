@@ -85,10 +85,7 @@ func (p *Partition) revive(letter *rows.DeadLetter) (call.Send, error) {
 		return call.Send{}, fmt.Errorf("no retry can succeed (%s). Send a corrected message, and delete this one", letter.GetReason())
 	case letter.GetEgress():
 		_, message := envelope.Open()
-		caller, record := message.Read()
-		parts := message.Split()
-		sender := rows.Sender{Caller: caller, Origin: rows.OriginOf(parts.Occurrence), Traceparent: string(parts.Traceparent)}
-		return routes.RouteRecord(&sender, target.Type, record)
+		return routes.RouteStored(target.Type, message)
 	case !routes.Serves(target.Type):
 		return call.Send{}, errors.New(call.UnservedReason(target.Type))
 	}

@@ -10,12 +10,14 @@ import (
 
 var threeTokens = []string{"STATEFUN_API_TOKEN=secret-api", "STATEFUN_READ_TOKEN=secret-read", "STATEFUN_ADMIN_TOKEN=secret-admin"}
 
+const metricsToken = "STATEFUN_METRICS_TOKEN=secret-metrics"
+
 func TestEveryRouteWithEveryToken(t *testing.T) {
 	t.Parallel()
-	for token, refusal := range map[string]int{"none": 401, "wrong": 401, "api": 403, "read": 403, "admin": 403} {
+	for token, refusal := range map[string]int{"none": 401, "wrong": 401, "api": 403, "read": 403, "admin": 403, "metrics": 403} {
 		t.Run(token, func(t *testing.T) {
 			t.Parallel()
-			w := startBusy(t, threeTokens...)
+			w := startBusy(t, append([]string{metricsToken}, threeTokens...)...)
 			var headers []string
 			if token != "none" {
 				headers = []string{"Authorization: Bearer secret-" + token}

@@ -1,0 +1,108 @@
+package dispatcher_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/statefun-go/statefun/dispatcher"
+	"github.com/statefun-go/statefun/dispatcher/partition"
+	"github.com/statefun-go/statefun/dispatcher/restore"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/state/memstore"
+)
+
+func TestABriefKeyAndItsReplyAreKeptForMinutes(t *testing.T) {
+	withEachCount(t, func(t *testing.T, a *app, open func()) {
+		a.carts.run(echo)
+		open()
+		request := keyed(farCart, "a", "key")
+		request.BriefKey = true
+		a.wantReply(a.Call(t.Context(), request, time.Second))("re:a")
+		pass(partition.BriefRetention - time.Second)
+		a.wantReply(a.Call(t.Context(), request, time.Second))("re:a")
+		a.wantApplied(farCart, "a")
+		want(t, "tokens", len(a.stored(rows.Tokens)), 0)
+		pass(partition.BriefRetention + 2*materializeInterval)
+		want(t, "rows left", len(a.stored(rows.Receipts))+len(a.stored(rows.ReplySlots))+len(a.stored(rows.RetentionIndex)), 0)
+	})
+}
+
+func TestAReplyThatWasMissedOutlastsItsBriefKey(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.carts.run(slowly(time.Hour, echo))
+		a.open()
+		request := keyed(cart("1"), "a", "key")
+		request.BriefKey = true
+		id := a.missReply(request)
+		pass(day)
+		a.wantReply(a.Reply(t.Context(), id, time.Second))("re:a")
+	})
+}
+
+// To the new store, a day without an owner looks just as an owner whose clock is a day ahead does.
+func TestAKeyOutlastsARestoreByAClockThatIsAhead(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.open()
+		a.sendAll(keyed(cart("1"), "a", "key"))
+		a.close()
+		copied := memstore.NewStore(partitions)
+		a.must(restore.Repartition(t.Context(), a.store.Store, partitions, copied, partitions))
+		time.Sleep(2 * day)
+		restored := a.fromRows(copied)
+		restored.open()
+		restored.sendAll(keyed(cart("1"), "a", "key"))
+		restored.wantApplied(cart("1"), "a")
+		pass(day)
+		restored.sendAll(keyed(cart("1"), "a", "key"))
+		restored.wantApplied(cart("1"), "a", "a")
+	})
+}
+
+func TestARepeatedBulkSendAddsOnlyWhatIsMissing(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		a := p.near
+		p.open()
+		var submissions []dispatcher.Submission
+		bodies := numbered(1200)
+		for _, body := range bodies {
+			submissions = append(submissions, message(nearCart, body), message(farCart, body))
+		}
+		// The far worker passes the checks of its three slices, takes one, and is not heard from again.
+		answers := 0
+		p.intercept(func(context.Context) error {
+			if answers++; answers > 3 {
+				return errReset
+			}
+			return nil
+		})
+		wantAs[*dispatcher.UncertainError](t, a.SendAllOnce(t.Context(), submissions, "key", true))
+		p.intercept(nil)
+		a.wantApplied(farCart, bodies[:512]...)
+		for range 2 {
+			a.must(a.SendAllOnce(t.Context(), submissions, "key", true))
+			a.flush()
+			a.wantApplied(nearCart, bodies...)
+			a.wantApplied(farCart, bodies...)
+		}
+		wantIs(t, a.SendAllOnce(t.Context(), slices.Concat(submissions, submissions[:1]), "key", true), dispatcher.ErrKeyReused)
+		a.must(a.Send(t.Context(), keyed(nearCart, "of one message", "0 key")))
+	})
+}
+
+func TestDeadLettersFromAClockThatIsAheadAreCleared(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		number, sender := rows.PartitionOf(cart("1"), partitions), rows.Sender{}
+		letter := &rows.DeadLetter{Envelope: sender.Envelope(cart("1"), rows.WireValue(text("a")))}
+		a.plant(
+			storedRow{number, rows.DeadLetterKey(time.Now().Add(time.Minute).UnixMilli(), rows.Hash(cart("1")), 1, cartType), rows.Encode(letter)},
+			storedRow{number, rows.CountersKey, rows.Encode(&rows.Counters{Sequence: 1, DeadLetters: 1})},
+		)
+		a.open()
+		cleared, err := a.RetryDeadLetters(t.Context(), protocol.TypeName{})
+		a.must(err)
+		want(t, "retried", cleared.Done, 1)
+	})
+}
