@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"strconv"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/statefun-go/statefun/e2e/functions"
 	"github.com/statefun-go/statefun/e2e/harness"
 	"github.com/statefun-go/statefun/internal/connector/kafka/kafkatest"
 	"github.com/statefun-go/statefun/internal/redistest"
@@ -175,4 +178,70 @@ func TestKafkaToKafkaIsExactlyOnce(t *testing.T) {
 	l.restore(members, "16")
 	last := l.stop()
 	equal(t, "the highest number", l.await(last), last)
+}
+
+func kafkaCounter(t *testing.T, cluster *kafkatest.Cluster, topic, more string) *harness.Worker {
+	t.Helper()
+	return harness.StartWorker(t, harness.Module(t, harness.Endpoint(harness.StartFunctions(t, harness.Go).URL), fmt.Sprintf(
+		`kind: io.statefun.kafka.v1/ingress
+spec:
+  id: e2e/in
+  address: %s
+  consumerGroupId: %s
+  properties: [auto.offset.reset: earliest]
+  topics: [{topic: %s, valueType: e2e/Unset, targets: [e2e/counter], %s}]
+`, cluster.Address, kafkatest.Name("group"), topic, more)))
+}
+
+func awaitCounters(t *testing.T, worker *harness.Worker, count int) (ids []string) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if ids = worker.IDs(functions.Counter); len(ids) != count {
+			return fmt.Errorf("%d counters have state, want %d", len(ids), count)
+		}
+		return nil
+	})
+	return ids
+}
+
+func TestKafkaKeysNeverShareAnAddress(t *testing.T) {
+	t.Parallel()
+	// Of these numbers, those with a last byte under 128 happen to be UTF-8.
+	const keys, valid = 1000, 512
+	cluster := kafkatest.Start(t)
+	topic := cluster.NewTopic(1)
+	var records []*kgo.Record
+	for key := range uint64(keys) {
+		records = append(records, &kgo.Record{Topic: topic, Key: binary.BigEndian.AppendUint64(nil, key), Value: []byte("{}")})
+	}
+	cluster.Produce(records...)
+
+	asText := kafkaCounter(t, cluster, topic, "")
+	asText.AwaitCounts(harness.Status{DeadLetters: keys - valid})
+	awaitCounters(t, asText, valid)
+	mentions(t, asText.DeadLetters()[0].Reason, "keyEncoding", topic)
+	for encoding, id := range map[string]string{"long": "999", "hex": "00000000000003e7"} {
+		worker := kafkaCounter(t, cluster, topic, "keyEncoding: "+encoding)
+		awaitCounters(t, worker, keys)
+		equal(t, "the last key's count", worker.Call(functions.Counter, id, text("")), integer(2))
+	}
+}
+
+func TestAnAbortedKafkaTransactionIsNotApplied(t *testing.T) {
+	t.Parallel()
+	cluster := kafkatest.Start(t)
+	topic, writer := cluster.NewTopic(1), cluster.NewClient(kgo.TransactionalID(kafkatest.Name("writer")))
+	for _, key := range []string{"aborted", "kept"} {
+		equal(t, "the transaction's outcome", errors.Join(writer.BeginTransaction(),
+			writer.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Key: []byte(key), Value: []byte("{}")}).FirstErr(),
+			writer.EndTransaction(t.Context(), key == "kept")), nil)
+	}
+	worker := kafkaCounter(t, cluster, topic, "")
+	harness.Eventually(t, func() error {
+		if len(worker.State(functions.Counter, "kept")) == 0 {
+			return errors.New("the committed record has not been applied")
+		}
+		return nil
+	})
+	equal(t, "the aborted key's count", worker.Call(functions.Counter, "aborted", text("")), integer(1))
 }

@@ -1,13 +1,22 @@
 package e2e
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
+	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/statefun-go/statefun/e2e/functions"
 	"github.com/statefun-go/statefun/e2e/harness"
 	"github.com/statefun-go/statefun/internal/testport"
 )
@@ -73,4 +82,48 @@ func TestKafkaModuleRunsWithItsBrokerDown(t *testing.T) {
 	_, code := harness.Statefun(t, "validate", "--strict", module)
 	equal(t, "exit code", code, 0)
 	harness.StartWorker(t, module).AwaitOutput("will retry.*e2e/orders.*" + regexp.QuoteMeta(broker))
+}
+
+func TestAModuleThatWouldNotDoWhatItSaysIsRefused(t *testing.T) {
+	t.Parallel()
+	kafka := fmt.Sprintf(kafkaComponents, harness.Loopback(testport.Free(t)))
+	for remedy, document := range map[string]string{
+		"did you mean deliverySemantic?":  kafka + "  deliverySemantics: {type: exactly-once, transactionTimeout: 1min}\n",
+		"did you mean security.protocol?": kafka + "  properties: [securty.protocol: SSL]\n",
+		"add a function":                  strings.Replace(kafka, "[e2e/actor]", "[]", 1),
+		"did you mean parallel?": "kind: io.statefun.agent.v1/agent\n" +
+			"spec: {function: a/b, paralel: false, actions: [{function: e2e/actor, listensTo: a/B}]}\n",
+		"STATEFUN_UNSET is not set": "kind: io.statefun.table.v1/egress\n" +
+			"spec: {id: a/b, path: '${STATEFUN_UNSET}/x', columns: {a: int}, key: a}\n",
+	} {
+		module := harness.Module(t, idleEndpoint(t), document)
+		output, code := harness.Statefun(t, "validate", module)
+		equal(t, "the exit code for "+remedy, code, 1)
+		mentions(t, output, remedy)
+		mentions(t, refusedModule(t, module), remedy)
+	}
+}
+
+func TestACertificateForAnotherHostGetsNoToken(t *testing.T) {
+	t.Parallel()
+	var requests atomic.Int32
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.Header().Set("Content-Type", "application/octet-stream")
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	equal(t, "writing the CA", os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600), nil)
+	send := func(option string) *harness.Worker {
+		// The server's certificate names 127.0.0.1, and not localhost.
+		worker := harness.StartWorker(t, harness.Module(t, harness.Endpoint(strings.Replace(server.URL, "127.0.0.1", "localhost", 1),
+			"headers: {Authorization: Bearer hunter2}", "transport: {trust_cacerts: "+authority+", "+option+"}")))
+		worker.Send(functions.Counter, "ada", text(""))
+		return worker
+	}
+	send("").AwaitOutput("not localhost.*verify_hostname")
+	equal(t, "requests", requests.Load(), 0)
+	send("verify_hostname: false").AwaitCounts(harness.Status{})
 }

@@ -40,8 +40,8 @@ type LoanResult struct {
 	Err  error
 }
 
-// Loan takes one step for a borrower, who names the record in every step after the first. During a stop at a
-// savepoint there is no record to have, since the savepoint holds it.
+// Loan takes one step for a borrower, who names the record in every step after the first. Once a savepoint
+// that stops the application has made its cut, there is no record to have.
 func (p *Partition) Loan(key rows.AddressKey, step LoanStep, borrower string, record rows.Message, done func(LoanResult)) {
 	p.run(func() bool {
 		current := p.loans[key]
@@ -68,7 +68,7 @@ func (p *Partition) Loan(key rows.AddressKey, step LoanStep, borrower string, re
 			p.endLoan(key, borrower)
 		case p.heldWhole() != nil:
 			result.Err = p.heldWhole()
-		case first == nil || p.halted():
+		case first == nil || p.recordsStay():
 		case step == Borrow:
 			result.Record = first
 			p.lend(key, borrower)

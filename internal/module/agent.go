@@ -74,7 +74,12 @@ func names(items []value, parse parser[string]) []string {
 			if strings.Contains(text, ",") {
 				return "", fmt.Errorf("%.100q would be one name: put brackets around a list, as in [a, b]", text)
 			}
-			return oneName(parse)(text)
+			// An action that listens to a name with a slip in it would never run, and nothing would say so.
+			name, err := oneName(parse)(text)
+			if doubted, ok := errors.AsType[doubt](err); ok {
+				err = doubted.error
+			}
+			return name, err
 		}) {
 			result = append(result, name)
 		}

@@ -63,6 +63,7 @@ func TestErrors(t *testing.T) {
 		{minimal + "  transport:\n    timeouts:\n      call: 0s", "7: spec.transport.timeouts.call: zero"},
 		{minimal + "  transport: {payload_max_bytes: 32Mi}", "5: …not a size…32MiB"},
 		{component("table.v1/egress", "id: a/b, path: ~/orders, columns: {a: int}, key: a"), "7: spec.path: …${HOME}"},
+		{component("agent.v1/agent", "function: a/b, actions: [{function: shop/a, listensTo: [a/B a/C]}]"), "7: …listensTo[0]: …counts as one name"},
 		{minimal + "  <<: 5", "5: …only a map can be merged"},
 
 		{minimal + "  a: b\n c: d\n  e: f\n", "6: not valid YAML …indentation"},
@@ -131,7 +132,6 @@ func TestWarnings(t *testing.T) {
 		{minimal + "    maxBacklog:5", "4: spec.urlPathTemplate: …a space…the next line"},
 		{minimal + "---\nkind: io.statefun.playground.v1/egress\nspec:\n  topics:\n    - a\n     - b", `9: spec.topics[0]: "a - b" counts as one name`},
 		{component("kafka.v1/ingress", strings.Replace(kafkaSpec, "shop/g", "shop/g h", 1)), "7: spec.topics[0].targets[0]: …counts as one name"},
-		{component("agent.v1/agent", "function: a/b, actions: [{function: shop/a, listensTo: [a/B a/C]}]"), "7: …listensTo[0]: …counts as one name"},
 		{minimal + "  transport: {call: 30}", "5: spec.transport.call: 30 has no unit, so it is milliseconds: write 30ms or 30s"},
 		{minimal + "  retry: {maxBackoff: '60'}", "5: spec.retry.maxBackoff: 60 has no unit"},
 		{minimal + "metadata: {}", "5: metadata: unknown field…nearest known one is"},

@@ -39,6 +39,19 @@ func Check(paths []string, lookupEnv func(string) (string, bool)) (*module.Modul
 	return mod, err
 }
 
+// Routes loads modules for a command that calls their functions. It starts no connector. done closes the connections.
+func Routes(paths []string, lookupEnv func(string) (string, bool)) (_ *call.Routes, done func(), _ error) {
+	mod, err := module.Load(paths, lookupEnv)
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := newRoutes(mod, &routes{})
+	if err != nil {
+		return nil, nil, err
+	}
+	return &r.Routes, func() { r.closeClientsNotIn(&routes{}) }, nil
+}
+
 // newRoutes takes from earlier the clients and connectors that have not changed. What it makes holds nothing
 // until it is used, so routes that are never used need no closing.
 func newRoutes(mod *module.Module, earlier *routes) (*routes, error) {

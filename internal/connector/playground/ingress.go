@@ -66,11 +66,18 @@ func (i *ingress) send(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-var escapedSlash = regexp.MustCompile(`%(2[Ff])`)
+var (
+	escapedSlash = regexp.MustCompile(`%(2[Ff])`)
+	escapedTwice = regexp.MustCompile(`%252[Ff]`)
+)
 
 // parseTarget gives a path the address that StateFun gives it: trailing slashes are dropped, and %2F is the
 // one escape that stays as it is.
 func parseTarget(path string) (protocol.Address, error) {
+	if escapedTwice.MatchString(path) {
+		return protocol.Address{}, problem.New(http.StatusBadRequest,
+			"the path %.100q has %%252F, which here would share an address with %%2F: send this message to /v1/send", path)
+	}
 	decoded, err := url.PathUnescape(escapedSlash.ReplaceAllString(path, "%25$1"))
 	parts := strings.Split(strings.TrimRight(strings.TrimPrefix(decoded, "/"), "/"), "/")
 	if err != nil || len(parts) != 3 {

@@ -54,6 +54,8 @@ func TestIngressRefusesWithARealStatus(t *testing.T) {
 	const typed = "Content-Type: text/plain"
 	workertest.Request(t, url, "PUT /test/echo/", "", typed).Want(400, "/namespace/name/id").WantHeader("Status", "400")
 	workertest.Request(t, url, "PUT /test/echo/a/b", "", typed).Want(400, "/namespace/name/id")
+	workertest.Request(t, url, "PUT /test/echo/a%252Fb", "", typed).Want(400, "share an address")
+	workertest.Request(t, url, "PUT /test/echo/a", "", typed, "Idempotency-Key: a", "Idempotency-Key: b").Want(400, "twice")
 	workertest.Request(t, url, "PUT /test/echo/a", "").Want(400, "Content-Type")
 	workertest.Request(t, url, "PUT /nowhere/f/a", "", typed).Want(404, "nowhere/f")
 	workertest.Request(t, url, "PUT /test/echo/a", "", typed, "Content-Length: 16777217").Want(413, "16 MiB")

@@ -94,7 +94,7 @@ func (b *bucket) takeBatch(ctx context.Context) error {
 		taken := false
 		err := b.inTurn(ctx, func(ctx context.Context) error {
 			records, err := b.post.Peek(ctx, maxBatchRows, maxBatchBytes)
-			if taken = err == nil && (b.overdue || isFull(records) || !time.Now().Before(due)); !taken {
+			if taken = err == nil && (b.overdue || isFull(records) || !time.Now().Before(due) || b.post.Draining()); !taken {
 				return err
 			}
 			return b.take(ctx, records)
