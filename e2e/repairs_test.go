@@ -73,7 +73,7 @@ func amount(value int) harness.Message { return harness.Builtin("long", fmt.Spri
 func repair(path string) harness.Request { return harness.Request{Method: http.MethodPost, Path: path} }
 
 func onlyIf(request harness.Request, header, tag string) harness.Request {
-	request.Header = http.Header{header: {tag}}
+	request.Header = map[string]string{header: tag}
 	return request
 }
 
