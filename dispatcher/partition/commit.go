@@ -62,7 +62,7 @@ func (p *Partition) applyEffects(m *Mailbox, s *keyedState, reply *call.Reply) {
 		p.applyTimer(m.key, timer)
 	}
 	for _, rejected := range reply.Rejected {
-		p.bury(m.address, rejected)
+		p.reject(m, rejected)
 	}
 }
 
