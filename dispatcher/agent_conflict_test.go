@@ -1,11 +1,13 @@
 package dispatcher_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher"
+	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
@@ -163,6 +165,20 @@ func TestARunsDeadLetterGoesOnWhereTheRunEnded(t *testing.T) {
 		only(t, "plans", g.ran("plan", ""))
 		a.wantIdle()
 		a.wantPruned()
+	})
+}
+
+func TestTaskFailedHasALargeEventWhole(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		g, event := a.addAgent(), strings.Repeat("x", 2<<20)
+		g.listenToFailures()
+		g.on("research", terminal)
+		g.on("recover", report)
+		a.open()
+		a.send(review("1"), event)
+		var failed protocol.TaskFailed
+		a.must(json.Unmarshal([]byte(only(t, "records", a.takeAll())), &failed))
+		want(t, "bytes of the event", len(failed.Event), len(event))
 	})
 }
 

@@ -12,7 +12,7 @@ type TaskFailed struct {
 	// Attempts is how often it was called, and Error the text of its last failure.
 	Attempts int64  `json:"attempts"`
 	Error    string `json:"error"`
-	// EventType and Event are what the action was called with. An event over 1 MiB is left out.
+	// EventType and Event are what the action was called with.
 	EventType string `json:"eventType"`
 	Event     []byte `json:"event,omitempty"`
 }

@@ -88,8 +88,11 @@ func (r *replyReader) readDivergence(wire *pb.FromFunction_Suspension) {
 	if revised := wire.GetRevised(); revised != nil {
 		r.Suspension.Revision = r.request.suspension(0, journal[:kept], []*pb.Step{revised}, journal[kept+1:])
 	}
-	r.Failure = &pb.FromFunction_InvocationFailure{Message: DivergenceReason(r.request.caller(), wire.GetDivergence(),
-		"After a deploy, roll it back and the message goes on by itself. Keep times and random values out of a step's name and args")}
+	remedy := "After a deploy, roll it back and the message goes on by itself. Keep times and random values out of a step's name and args"
+	if r.request.Task != nil {
+		remedy += ", and declare the action with parallel: false if its steps depend on state that other tasks change"
+	}
+	r.Failure = &pb.FromFunction_InvocationFailure{Message: DivergenceReason(r.request.caller(), wire.GetDivergence(), remedy)}
 }
 
 // DivergenceReason says why an address waits after a replay that differs, and what can be done.

@@ -111,12 +111,10 @@ func (t *task) commitFailure() (cached bool) {
 }
 
 func (t *task) failedEvent(cause rows.Message) rows.Message {
-	const maxEventBytes = 1 << 20
+	_, value := cause.Read()
 	failed := protocol.TaskFailed{
-		Action: t.action().String(), Task: t.number, Attempts: t.row.GetAttempts(), Error: t.row.GetFailure().GetError(), EventType: t.row.GetEventType(),
-	}
-	if _, value := cause.Read(); len(value.Data) <= maxEventBytes {
-		failed.Event = value.Data
+		Action: t.action().String(), Task: t.number, Attempts: t.row.GetAttempts(), Error: t.row.GetFailure().GetError(),
+		EventType: t.row.GetEventType(), Event: value.Data,
 	}
 	data, _ := json.Marshal(failed) //nolint:errchkjson // Text, numbers and bytes always encode.
 	sender := rows.Sender{Origin: rows.OriginOf(t.row.GetIdentity(), []byte(protocol.TaskFailedType)), Traceparent: string(cause.Split().Traceparent)}

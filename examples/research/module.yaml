@@ -10,5 +10,5 @@ spec:
   actions:
     - {function: research/plan, listensTo: [io.statefun.types/string]}
     - {function: research/lookup, listensTo: [research/Lookup]}
-    # A join must see what the tasks before it have written.
+    # Each of a join's tasks needs what the one before it wrote, so starting early would only make it run twice.
     - {function: research/gather, listensTo: [research/Finding, io.statefun.runtime/TaskFailed], parallel: false}

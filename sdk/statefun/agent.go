@@ -10,8 +10,7 @@ func Emit[T any](ctx Context, t Type[T], event T) { ctx.Send(t.To(ctx.Self(), ev
 // to it, the run ends as a dead letter.
 var TaskFailed = JSON[protocol.TaskFailed](protocol.TaskFailedType)
 
-// FailedEvent returns the event that a failed task was called with, to be read like any message. An event of
-// over 1 MiB has its typename but no bytes.
+// FailedEvent returns the event that a failed task was called with, to be read like any message.
 func FailedEvent(failed protocol.TaskFailed) Message {
 	return MessageFromProtocol(protocol.Value{Type: failed.EventType, Data: failed.Event})
 }

@@ -55,7 +55,8 @@ func (d *derivedContext) Done() <-chan struct{}       { return d.scope.Done() }
 func (d *derivedContext) Err() error                  { return d.scope.Err() }
 func (d *derivedContext) Value(key any) any           { return d.scope.Value(key) }
 
-// CancellationToken names a delayed message so that it can be cancelled. Tokens belong to the sender's id.
+// CancellationToken names a delayed message so that it can be cancelled. Sending with a token replaces the
+// pending message that the same address has sent with it.
 type CancellationToken interface {
 	// String returns "CancellationToken(token)".
 	String() string

@@ -46,6 +46,9 @@ func (v *invocation) step(ctx context.Context, call *stepCall) ([]byte, error) {
 	case entry != nil && entry.GetName() != call.name:
 		v.halt(diverge(j.taken, nil, "step %d was %.100q and is now %.100q", j.taken+1, entry.GetName(), call.name))
 	case entry == nil || outlined(entry):
+		if err := checkArgs(call.args); err != nil {
+			v.abort(fmt.Errorf("step %q: its args cannot be recorded: %w", call.name, err))
+		}
 		// The step is recorded before it runs. Otherwise a deploy could rename it while it runs, and nothing would tell.
 		v.halt(j.record(begun, nil))
 	case !bytes.Equal(entry.GetArguments(), call.digest):

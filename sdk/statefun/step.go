@@ -21,10 +21,11 @@ var ErrStepGaveUp = errors.New("gave up")
 // Step calls something outside the application and records the outcome, so that it is not called again when
 // the invocation is retried or the worker crashes.
 //
-// Once run has returned, the invocation stops, the runtime stores the outcome, and the function is invoked
-// again from its start with the same message and state. This time Step returns the outcome at once. So the code
-// before a step runs several times, and must ask for the same steps with the same args each time: read clocks
-// and random numbers inside a step. State changes and sends count only when the function returns.
+// The invocation stops twice for each step: the runtime records that the step has begun, and after run has returned
+// it records the outcome. Each time the function is invoked again from its start, with the same message and state,
+// and a Step that has an outcome returns it at once. So the code before a step runs several times, and must ask for
+// the same steps with the same args each time: read clocks and random numbers inside a step. State changes and
+// sends count only when the function returns.
 //
 // Step returns run's result, or an error for which [IsTerminal] holds: the text of run's [Terminal] error, or
 // [ErrStepGaveUp]. After any other error or a panic the runtime backs off and tries again, and Step does not
@@ -34,9 +35,10 @@ var ErrStepGaveUp = errors.New("gave up")
 // attempt, so pass it to the service. It depends on the address, the message, name and how often the invocation
 // has used that name, but not on args.
 //
-// args, which may be nil, stands for what run depends on. If name or args differ from the record, that step and
-// the later ones run afresh. args and the result are encoded with encoding/json, or as protobuf if they are
-// messages, and what Step returns is always decoded from the record.
+// args, which may be nil, stands for what run depends on. If name or args differ from the record, or the function
+// returns before it has asked for every recorded step, no step runs and the message waits: until the function is
+// as it was, or an operator drops the record with "statefun rerun". args and the result are encoded with
+// encoding/json, or as protobuf if they are messages, and what Step returns is always decoded from the record.
 //
 // Call Step on the goroutine that the function was invoked on, and not within another step. run must not
 // change state or send, since a replay skips it. An invocation that breaks these rules fails, as it does under
@@ -137,7 +139,11 @@ func encodeResultOf[T any](result any) ([]byte, error) {
 	if isProtobuf[T]() {
 		return proto.Marshal(any(typed).(proto.Message)) //nolint:forcetypeassert // isProtobuf has checked.
 	}
-	return json.Marshal(&typed)
+	encoded, err := json.Marshal(&typed)
+	if err != nil {
+		return nil, err
+	}
+	return encoded, checkResult(typed, encoded)
 }
 
 func decodeStepResult[T any](recorded []byte) (T, error) {

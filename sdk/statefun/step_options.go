@@ -6,11 +6,12 @@ import (
 	"time"
 )
 
-// StepOption bounds a [Step], which without one is tried until it has an outcome. The zero StepOption does nothing.
+// StepOption bounds a [Step], which without one is tried until it has an outcome, whatever the endpoint's
+// retry.maxAttempts. The zero StepOption does nothing.
 type StepOption struct{ apply func(*stepLimits) error }
 
-// MaxAttempts makes a step end in [ErrStepGaveUp] once it has failed n times. The count survives crashes. An
-// attempt whose reply never reaches the runtime is not counted.
+// MaxAttempts makes a step end in [ErrStepGaveUp] once it has failed n times. The count survives crashes. A
+// call that times out during the step counts, and an outage of the function's endpoint does not.
 func MaxAttempts(n int) StepOption {
 	return StepOption{func(limits *stepLimits) error {
 		limits.maxAttempts = n
@@ -18,8 +19,8 @@ func MaxAttempts(n int) StepOption {
 	}}
 }
 
-// AttemptTimeout cancels the context of each attempt after d. Keep it below the endpoint's call timeout, so that
-// the failure is counted.
+// AttemptTimeout cancels the context of each attempt after d. Without it, an attempt may last as long as the
+// endpoint's call timeout.
 func AttemptTimeout(d time.Duration) StepOption {
 	return StepOption{func(limits *stepLimits) error {
 		limits.attemptTimeout = d

@@ -16,8 +16,8 @@ type Agent struct {
 	Function statefun.TypeName
 	// Actions is in the module's order, in which an event's listeners get their tasks.
 	Actions []Action
-	// Serial is `parallel: false`: each task sees the state that all earlier ones have left. Without it, siblings
-	// start from the same state, as on a worker, though the App still calls them one after the other.
+	// Serial is `parallel: false`: one task runs at a time. Without it, siblings start from the same state, and
+	// one that was given a value which an earlier one changes runs again, as on a worker.
 	Serial bool
 	// RunState lists the values that are cleared when a run ends.
 	RunState []statefun.ValueSpec

@@ -32,7 +32,7 @@ func (a *App) DeadLetters() []DeadLetter {
 }
 
 // RetryDeadLetters sends every dead letter to its target again, as an operator does, and runs all that follows.
-// Their steps run again, with the idempotency keys that they had.
+// Their steps run again, with the idempotency keys that they had. An agent's run goes on where it ended.
 func (a *App) RetryDeadLetters() {
 	a.t.Helper()
 	a.checkIdle()

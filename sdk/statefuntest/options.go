@@ -50,7 +50,8 @@ func AllowFailures() Option {
 }
 
 // WithMaxAttempts makes a message a dead letter once it has failed so many times, as an endpoint's
-// retry.maxAttempts does. By default it is retried for ever. Use it with [AllowFailures].
+// retry.maxAttempts does. By default it is retried for ever, and a step has only its own limits. Use it with
+// [AllowFailures].
 func WithMaxAttempts(attempts int) Option {
 	return Option{func(s *settings) error {
 		s.maxAttempts = attempts
