@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"sync/atomic"
@@ -33,13 +34,18 @@ var (
 //	audit    is an agent whose run never ends: of its two checks, the second keeps failing
 //	note     replies with the message, and fails with the message as its error if that starts with "<"
 //	reject   makes a dead letter of any message
-type bank struct{ badDeploy atomic.Bool }
+//	slow     adds up deposits, but each call waits until the test lets it finish
+//	transfer takes two steps. Under the bad deploy the first has another name, and the second fails
+type bank struct {
+	badDeploy       atomic.Bool
+	entered, finish chan struct{}
+}
 
 func (b *bank) handler(t *testing.T) http.Handler {
 	t.Helper()
 	functions := statefun.StatefulFunctionsBuilder()
 	for name, function := range map[string]statefun.StatefulFunctionPointer{
-		"account": b.account, "plan": plan, "check": check, "note": note, "reject": reject,
+		"account": b.account, "plan": plan, "check": check, "note": note, "reject": reject, "slow": b.slow, "transfer": b.transfer,
 	} {
 		err := functions.WithSpec(statefun.StatefulFunctionSpec{
 			FunctionType: statefun.TypeNameFrom("bank/" + name),
@@ -73,6 +79,33 @@ func (b *bank) account(ctx statefun.Context, message statefun.Message) error {
 	count, _ := deposits.Get(ctx)
 	deposits.Set(ctx, count+1)
 	return nil
+}
+
+func (b *bank) slow(ctx statefun.Context, message statefun.Message) error {
+	select {
+	case b.entered <- struct{}{}:
+	default:
+	}
+	select {
+	case <-b.finish:
+		return b.account(ctx, message)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (b *bank) transfer(ctx statefun.Context, message statefun.Message) error {
+	first, failure := "debit", error(nil)
+	if b.badDeploy.Load() {
+		first, failure = "withdraw", errors.New("the other bank is closed")
+	}
+	if _, err := statefun.Step(ctx, first, nil, func(context.Context, string) (bool, error) { return true, nil }); err != nil {
+		return err
+	}
+	if _, err := statefun.Step(ctx, "credit", nil, func(context.Context, string) (bool, error) { return true, failure }); err != nil {
+		return err
+	}
+	return b.account(ctx, message)
 }
 
 func plan(ctx statefun.Context, _ statefun.Message) error {

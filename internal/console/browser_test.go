@@ -14,10 +14,29 @@ import (
 	"github.com/statefun-go/statefun/internal/worker/workertest"
 )
 
-// TestInBrowser has testdata/main.mjs work the console of a real worker in Chromium.
-func TestInBrowser(t *testing.T) {
+func TestTourInBrowser(t *testing.T) {
 	t.Parallel()
-	var bank bank
+	app, controls := prepareBank(t)
+	app.Config.Environment = append(app.Config.Environment, "STATEFUN_READ_TOKEN=reader", "STATEFUN_ADMIN_TOKEN=administrator")
+	worker := app.Start(t)
+	controls.HandleFunc("POST /stop", func(http.ResponseWriter, *http.Request) {
+		if err := worker.Stop(); err != nil {
+			t.Errorf("stop the worker: %v", err)
+		}
+	})
+	play(t, "tour", app, worker, controls)
+}
+
+func TestMishapsInBrowser(t *testing.T) {
+	t.Parallel()
+	app, controls := prepareBank(t)
+	play(t, "mishaps", app, app.Start(t), controls)
+}
+
+// prepareBank also returns the routes by which a script does what it cannot do through the worker's API.
+func prepareBank(t *testing.T) (*workertest.App, *http.ServeMux) {
+	t.Helper()
+	bank := bank{entered: make(chan struct{}, 1), finish: make(chan struct{})}
 	functions := httptest.NewServer(bank.handler(t))
 	t.Cleanup(functions.Close)
 
@@ -27,20 +46,25 @@ func TestInBrowser(t *testing.T) {
 		t.Fatal(err)
 	}
 	app.Config.Modules = append(app.Config.Modules, module)
-	app.Config.Environment = append(app.Config.Environment,
-		"BANK="+functions.URL, "STATEFUN_READ_TOKEN=reader", "STATEFUN_ADMIN_TOKEN=administrator")
-	worker := app.Start(t)
+	app.Config.Environment = append(app.Config.Environment, "BANK="+functions.URL)
 
-	// What the script cannot do through the worker's API.
 	controls := http.NewServeMux()
 	controls.HandleFunc("POST /deploy/{version}", func(_ http.ResponseWriter, r *http.Request) {
 		bank.badDeploy.Store(r.PathValue("version") == "bad")
 	})
-	controls.HandleFunc("POST /stop", func(http.ResponseWriter, *http.Request) {
-		if err := worker.Stop(); err != nil {
-			t.Errorf("stop the worker: %v", err)
+	controls.HandleFunc("POST /slow/entered", func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case <-bank.entered:
+		case <-r.Context().Done():
 		}
 	})
+	controls.HandleFunc("POST /slow/finish", func(http.ResponseWriter, *http.Request) { close(bank.finish) })
+	return app, controls
+}
+
+// play has testdata/main.mjs work the console of a real worker in Chromium.
+func play(t *testing.T, name string, app *workertest.App, worker *workertest.Worker, controls http.Handler) {
+	t.Helper()
 	stage := httptest.NewServer(controls)
 	t.Cleanup(stage.Close)
 
@@ -50,7 +74,7 @@ func TestInBrowser(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
-	script := exec.CommandContext(ctx, program(t, "node"), filepath.Join("testdata", "main.mjs"))
+	script := exec.CommandContext(ctx, program(t, "node"), filepath.Join("testdata", "main.mjs"), name)
 	script.Env = append(os.Environ(), "CHROMIUM="+program(t, "chromium"), "WORKER="+worker.URL, "STAGE="+stage.URL)
 	// On an interrupt Playwright closes the browser.
 	script.Cancel = func() error { return script.Process.Signal(os.Interrupt) }

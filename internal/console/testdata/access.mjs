@@ -1,7 +1,7 @@
 // Tokens, and a worker that does not answer.
 
 import assert from "node:assert/strict";
-import { button, dialog, page, panel, shows, stage, toast, visit } from "./browser.mjs";
+import { button, dialog, freezing, page, panel, shows, stage, toast, visit } from "./browser.mjs";
 
 const connection = page.locator("#connection");
 
@@ -36,13 +36,7 @@ export async function signIn() {
 export async function workerAway() {
   await visit("#/address/bank/account/ada");
   await button("Pause").waitFor();
-  let release = () => {};
-  /** @type {Promise<void>} */
-  const held = new Promise((resolve) => (release = resolve));
-  await page.route("**/v1/status", (route) => held.then(() => route.continue()));
-  await shows(page.locator("#trouble"), /slow to answer/);
-  release();
-  await page.unrouteAll({ behavior: "wait" });
+  await freezing("**/v1/status", () => shows(page.locator("#trouble"), /slow to answer/));
 
   await page.context().setOffline(true);
   await shows(connection, "Disconnected");

@@ -28,6 +28,24 @@ await page.addInitScript(() => {
   const { setTimeout } = window;
   Object.assign(window, { setTimeout: (/** @type {() => void} */ run, delay = 0) => setTimeout(run, delay / 2) });
 });
+// The console drops a press that comes too soon after a change or after another press. So that no scene depends on the
+// machine's speed, the events' clock is set by the pace that setPace chooses.
+await page.addInitScript(() => {
+  const real = Object.getOwnPropertyDescriptor(Event.prototype, "timeStamp")?.get;
+  let ahead = 0;
+  for (const type of ["pointerdown", "keydown"]) window.addEventListener(type, () => (ahead += 1000), true);
+  Object.defineProperty(Event.prototype, "timeStamp", {
+    get() {
+      const { pace } = document.documentElement.dataset;
+      return pace === "hasty" ? 0 : real?.call(this) + (pace === "real" ? 0 : ahead);
+    },
+  });
+});
+
+/** An unhurried press comes a second after all else, and a hasty one at once. @param {"unhurried" | "hasty" | "real"} pace */
+export function setPace(pace) {
+  return page.evaluate((pace) => void (document.documentElement.dataset.pace = pace), pace);
+}
 
 export const dialog = page.getByRole("dialog");
 export const toast = page.locator("#toasts");
@@ -99,13 +117,31 @@ export async function api(method, path, body) {
   return text;
 }
 
+/** @param {string} path */
+export async function read(path) {
+  return JSON.parse(await api("GET", path));
+}
+
+/** Keeps the page from getting answers to some requests during the work, so that it is out of date. @param {string} pattern @param {() => Promise<void>} work */
+export async function freezing(pattern, work) {
+  let thaw = () => {};
+  /** @type {Promise<void>} */
+  const thawed = new Promise((resolve) => (thaw = resolve));
+  await page.route(pattern, (route) => thawed.then(() => route.continue()));
+  // Once a request waits here, no earlier one is still under way.
+  await page.waitForRequest(pattern);
+  await work();
+  thaw();
+  await page.unrouteAll({ behavior: "wait" });
+}
+
 /** @param {string} type @param {string} id @param {string | number} value A number goes as a long. @param {string} [delay] */
 export async function send(type, id, value, delay) {
   const valueType = typeof value === "number" ? "io.statefun.types/long" : "io.statefun.types/string";
   await api("POST", "send", JSON.stringify({ function: type, id, type: valueType, value, delay }));
 }
 
-/** Has the Go test deploy the functions or stop the worker. @param {string} path */
+/** Has the Go test act on the functions or the worker. @param {string} path */
 export async function stage(path) {
   assert((await fetch(`${process.env.STAGE}/${path}`, { method: "POST" })).ok);
 }

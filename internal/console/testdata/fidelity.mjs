@@ -65,6 +65,8 @@ export async function valuesSurviveEditing() {
     await button(`Edit ${name}`).press("Enter");
     // So that what is there afterwards can only have come from the form.
     await api("DELETE", `state/bank/note/values/${name}`);
+    await button("Save", dialog).press("Enter");
+    await shows(dialog.getByRole("alert"), /has been deleted/);
     await confirm("Save");
   }
   assert.equal(await api("GET", "state/bank/note/values"), before);

@@ -1,16 +1,27 @@
-// Plays every scene in one page, and watches throughout for errors and for requests that leave the worker.
+// Plays a list of scenes in one page, and watches throughout for errors and for requests that leave the worker.
 
 import assert from "node:assert/strict";
 import { signIn, workerAway } from "./access.mjs";
 import { browser, page, worker } from "./browser.mjs";
 import { arithmetic, hostileText, jsonAsText, oddIds, valuesSurviveEditing } from "./fidelity.mjs";
+import { heldPartitions, restoredCopy } from "./holds.mjs";
 import { incident } from "./incident.mjs";
 import { agentRun, deadLetters, hiddenTab, overview, sendAndCall } from "./pages.mjs";
+import { doubleClicks, heldKeys, movingList } from "./presses.mjs";
+import * as repairs from "./repairs.mjs";
+import { lostAnswers, uncertainSend } from "./sends.mjs";
 
-const scenes = [
-  signIn, incident, overview, deadLetters, agentRun, sendAndCall,
-  hostileText, oddIds, valuesSurviveEditing, jsonAsText, arithmetic, hiddenTab, workerAway,
-];
+/** The first argument names one of these. @type {Record<string, (() => Promise<void>)[]>} */
+const plays = {
+  tour: [
+    signIn, incident, overview, deadLetters, agentRun, sendAndCall,
+    hostileText, oddIds, valuesSurviveEditing, jsonAsText, arithmetic, hiddenTab, workerAway,
+  ],
+  mishaps: [doubleClicks, heldKeys, movingList, ...Object.values(repairs), lostAnswers, uncertainSend],
+  restored: [restoredCopy],
+  partitions: [heldPartitions],
+};
+const scenes = plays[process.argv[2]].filter((scene) => new RegExp(process.env.SCENES ?? "").test(scene.name));
 
 /** @type {string[]} */
 const faults = [];

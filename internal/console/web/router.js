@@ -7,6 +7,7 @@ import { addressesPage } from "./pages/addresses.js";
 import { deadLettersPage } from "./pages/dead-letters.js";
 import { failingPage } from "./pages/failing.js";
 import { functionPage } from "./pages/function.js";
+import { holdsPage } from "./pages/holds.js";
 import { overviewPage } from "./pages/overview.js";
 import { sendPage } from "./pages/send.js";
 import { workersPage } from "./pages/workers.js";
@@ -20,6 +21,7 @@ const routes = [
   ["addresses", { under: "#/addresses", open: addressesPage }],
   ["function", { under: "#/addresses", open: (rest) => functionPage(parseType(rest)) }],
   ["address", { under: "#/addresses", open: (rest) => addressPage(parseAddress(rest)) }],
+  ["holds", { under: "#/holds", open: holdsPage }],
   ["failing", { under: "#/failing", open: failingPage }],
   ["dead-letters", { under: "#/dead-letters", open: (rest) => deadLettersPage(rest && parseType(rest)) }],
   ["workers", { under: "#/workers", open: workersPage }],

@@ -5,10 +5,12 @@ import { read, request, requestJSON } from "./http.js";
 import { bodyOf, jsonOf, valueOfBody } from "./values.js";
 
 /** @import {Address} from "./address.js" */
+/** @import {Key} from "./delivery.js" */
 /** @import {Draft, Value} from "./values.js" */
 /** @template Item @typedef {{items: Item[], next: string}} List */
 /** @typedef {{after: string, limit: number}} Cursor */
-/** @typedef {{backlog: number, egressBacklog: number, timers: number, failing: number, paused: number, deadLetters: number}} Status */
+/** @typedef {{backlog: number, egressBacklog: number, timers: number, failing: number, paused: number, deadLetters: number, holds: number}} Status */
+/** @typedef {{value: Value, etag: string}} Version A state value as it was at one time. */
 /**
  * @typedef {{app: string, time: string, partitions: number, latencyBounds: number[], workers: WorkerStats[],
  *   connectors: ConnectorStats[], module: Module}} Stats
@@ -19,10 +21,14 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
  * @typedef {{id: string, kind: string, records: number, lagRecords: number, lagSeconds: number, problem?: string}} ConnectorStats
  * @typedef {{functions: string[], agents: string[], loadedAt?: string, reloadError?: string}} Module
  * @typedef {{backlog: number, since?: string, paused: boolean, functionPaused: boolean, error?: string, attempts: number,
- *   retryAt?: string, steps: number, running: boolean, messages: {origin: string, message: Value}[]}} Mailbox
+ *   retryAt?: string, steps: number, running: boolean, diverged?: boolean, inFlight: number, pausedBy: Paused[],
+ *   messages: Waiting[]}} Mailbox
+ * @typedef {{id: string, origin: string, message: Value}} Waiting
  * @typedef {{due: string, target: string, token?: string, message: Value}} Timer
  * @typedef {{address: string, error: string, attempts: number, backlog: number, retryAt?: string}} Failing
- * @typedef {{target: string, wholeFunction: boolean}} Paused
+ * @typedef {{target: string, wholeFunction: boolean, agents?: string[]}} Paused
+ * @typedef {{id: string, kind: string, subject: string, reason: string, since: string, choices: Choice[]}} Hold
+ * @typedef {{name: string, effect: string}} Choice
  * @typedef {{id: string, time: string, target: string, egress: boolean, origin: string, reason: string, message: Value}} DeadLetter
  * @typedef {{id: string, start: string, created: number, committed: number, tasks: Task[], next: string}} Run
  * @typedef {{number: number, action: string, event: string, status: string, attempts: number, steps: number, start?: string,
@@ -59,8 +65,12 @@ export const stats = (signal) => read("v1/stats", { signal });
 /** @type {(type: string, cursor: Cursor, signal: AbortSignal) => Promise<List<string>>} */
 export const ids = (type, query, signal) => read(`v1/state/${typePath(type)}`, { query, signal });
 
-/** @type {(address: Address, signal?: AbortSignal) => Promise<{values: Record<string, Value>}>} */
-export const state = (address, signal) => readAddress("state", address, {}, signal);
+/** @param {Address} address @param {AbortSignal} [signal] @returns {Promise<Map<string, Version>>} */
+export async function state(address, signal) {
+  /** @type {{values: Record<string, Value>, etags: Record<string, string>}} */
+  const { values, etags } = await readAddress("state", address, {}, signal);
+  return new Map(Object.entries(values).map(([name, value]) => [name, { value, etag: etags[name] }]));
+}
 
 /** @type {(address: Address, limit: number, signal?: AbortSignal) => Promise<Mailbox>} */
 export const mailbox = (address, limit, signal) => readAddress("mailbox", address, { limit }, signal);
@@ -80,27 +90,53 @@ export const paused = (query, signal) => read("v1/paused", { query, signal });
 /** @type {(type: string, cursor: Cursor, signal?: AbortSignal) => Promise<List<DeadLetter>>} */
 export const deadLetters = (type, cursor, signal) => read("v1/dead-letters", { query: { function: type, ...cursor }, signal });
 
-/** @param {"pause" | "resume" | "skip" | "purge" | "cancel"} action @param {Address} address */
-export async function repair(action, address) {
+/** The worker gives them all in one page. @type {(signal: AbortSignal) => Promise<List<Hold>>} */
+export const holds = (signal) => read("v1/holds", { signal });
+
+/** @param {string} id @param {string} choice */
+export async function release(id, choice) {
+  const body = JSON.stringify({ choice });
+  await request("POST", `v1/holds/${encodeURIComponent(id)}/release`, { headers: { "Content-Type": "application/json" }, body });
+}
+
+/** @param {string} route @param {Address | string} target An address, or a function's type. @returns {Promise<object>} */
+function post(route, target) {
+  const { path, query } = typeof target === "string" ? { path: `v1/${route}/${typePath(target)}`, query: {} } : locate(route, target);
+  return requestJSON("POST", path, { query });
+}
+
+/** Answers how many calls may still commit. @type {(target: Address | string) => Promise<{inFlight: number}>} */
+export const pause = async (target) => ({ inFlight: 0, ...(await post("pause", target)) });
+
+/** Answers which pauses remain, as does the next. @type {(target: Address | string) => Promise<{pausedBy: Paused[]}>} */
+export const resume = async (target) => ({ pausedBy: [], ...(await post("resume", target)) });
+
+/** @type {(address: Address) => Promise<{pausedBy: Paused[]}>} */
+export const retry = async (address) => ({ pausedBy: [], ...(await post("retry", address)) });
+
+/** @param {Address} address */
+export async function purge(address) {
+  await post("purge", address);
+}
+
+/** @param {"skip" | "cancel" | "rerun"} action @param {Address} address @param {string} id Of the message or run. Any other gets 412. */
+export async function repair(action, address, id) {
   const { path, query } = locate(action, address);
-  await request("POST", path, { query });
+  await request("POST", path, { query, headers: { "If-Match": `"${id}"` } });
 }
 
-/** @param {"pause" | "resume"} action @param {string} type */
-export async function repairFunction(action, type) {
-  await request("POST", `v1/${action}/${typePath(type)}`);
-}
-
-/** @param {Address} address @param {string} name @param {Draft} draft */
-export async function putValue(address, name, draft) {
+/** @param {Address} address @param {string} name @param {Draft} draft @param {Version | undefined} replaced Undefined to add a value. */
+export async function putValue(address, name, draft, replaced) {
   const { path, query } = locate("state", address);
-  await request("PUT", `${path}/${encodeURIComponent(name)}`, { query, headers: { "Content-Type": "application/json" }, body: jsonOf(draft) });
+  /** @type {Record<string, string>} */
+  const condition = replaced ? { "If-Match": replaced.etag } : { "If-None-Match": "*" };
+  await request("PUT", `${path}/${encodeURIComponent(name)}`, { query, headers: { "Content-Type": "application/json", ...condition }, body: jsonOf(draft) });
 }
 
-/** @param {Address} address @param {string} name */
-export async function deleteValue(address, name) {
+/** @param {Address} address @param {string} name @param {Version} deleted */
+export async function deleteValue(address, name, deleted) {
   const { path, query } = locate("state", address);
-  await request("DELETE", `${path}/${encodeURIComponent(name)}`, { query });
+  await request("DELETE", `${path}/${encodeURIComponent(name)}`, { query, headers: { "If-Match": deleted.etag } });
 }
 
 /** @param {string} id */
@@ -113,13 +149,16 @@ export async function deleteDeadLetter(id) {
   await request("DELETE", `v1/dead-letters/${encodeURIComponent(id)}`);
 }
 
-/** The empty type stands for all, here and below. @type {(type: string) => Promise<{retried: number, refused: number}>} */
-export const retryDeadLetters = (type) => requestJSON("POST", "v1/dead-letters/retry", { query: { function: type } });
+/** The empty type stands for all, here and below. @param {string} type */
+const lettersOf = (type) => ({ query: type ? { function: type } : { all: "true" } });
+
+/** @type {(type: string) => Promise<{retried: number, refused: number}>} */
+export const retryDeadLetters = (type) => requestJSON("POST", "v1/dead-letters/retry", lettersOf(type));
 
 /** @type {(type: string) => Promise<{deleted: number}>} */
-export const deleteDeadLetters = (type) => requestJSON("DELETE", "v1/dead-letters", { query: { function: type } });
+export const deleteDeadLetters = (type) => requestJSON("DELETE", "v1/dead-letters", lettersOf(type));
 
-/** @typedef {{address: Address, draft: Draft, idempotencyKey: string}} Message */
+/** @typedef {{address: Address, draft: Draft, key: Key}} Message */
 
 /** @param {Message} message @param {string} delay */
 export async function send(message, delay) {
@@ -137,13 +176,14 @@ export async function awaitReply(id, timeout) {
 }
 
 /** @param {string} route @param {Message} message @param {Record<string, string>} timing */
-function submit(route, { address, draft, idempotencyKey }, timing) {
+function submit(route, { address, draft, key }, timing) {
   const { path, query } = locate(route, address);
   const { bytes, encoded } = bodyOf(draft);
   const headers = {
     "Content-Type": encoded ? "application/octet-stream" : "text/plain; charset=utf-8",
     "Statefun-Type": draft.type,
-    "Idempotency-Key": idempotencyKey,
+    "Idempotency-Key": key.text,
+    "Statefun-Key-Retention": key.brief ? "brief" : "",
   };
   return request("POST", path, { query: { ...query, ...timing }, headers, body: bytes });
 }

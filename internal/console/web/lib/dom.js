@@ -1,5 +1,7 @@
 // Builds elements, and brings those on the page up to date in place. Strings only ever become text nodes.
 
+import { noteLayout } from "./presses.js";
+
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[] | (Leaf | Leaf[])[]} Content */
 /** @typedef {{[Type in keyof HTMLElementEventMap]?: (event: HTMLElementEventMap[Type]) => void}} Handlers */
@@ -47,6 +49,7 @@ export function byId(id) {
  * @param {...Content} children
  */
 export function render(parent, ...children) {
+  noteLayout();
   const focused = document.activeElement;
   const section = parent.contains(focused) ? focused?.closest("section") : null;
   updateChildren(parent, nodesOf(children));

@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 
-/** @import {FunctionStats, Stats, Status} from "./api.js" */
+/** @import {FunctionStats, Hold, Stats, Status} from "./api.js" */
 /** @typedef {{messages: number, failedCalls: number, latency: number[], backlog: number}} Work */
 /** @typedef {{time: number, seconds: number, functions: Map<string, Work>}} Sample What was done in the seconds before a time. */
 
@@ -12,14 +12,21 @@ const shortestSampleSeconds = 1;
 const longestSampleSeconds = 40;
 const recentMillis = 10_000;
 
-/** @type {{status?: Status, stats?: Stats, samples: Sample[]}} */
+/** @type {{status?: Status, stats?: Stats, holds?: Hold[], samples: Sample[]}} */
 export const figures = { samples: [] };
 /** @type {Stats | undefined} */
 let baseline;
 
 /** @param {AbortSignal} signal */
 export async function loadStatus(signal) {
-  figures.status = await api.status(signal);
+  let mayHold = true;
+  try {
+    figures.status = await api.status(signal);
+    mayHold = figures.status.holds > 0;
+  } finally {
+    // The holds are listed even when another fault keeps the worker from adding up its status.
+    figures.holds = mayHold ? (await api.holds(signal)).items : [];
+  }
 }
 
 /** @param {AbortSignal} signal */

@@ -9,12 +9,20 @@ const readTimeoutMillis = 20_000;
 
 /** A request that was refused, or with status 0 one that got no answer. */
 export class Problem extends Error {
-  /** @param {number} status @param {{detail: string, replyId?: string, deadLetterId?: string}} body */
-  constructor(status, body) {
+  /**
+   * @param {number} status
+   * @param {{detail: string, uncertain?: boolean, replyId?: string, deadLetterId?: string, holdId?: string}} body
+   * @param {boolean} [fromWorker] False if the status is a proxy's.
+   */
+  constructor(status, body, fromWorker = false) {
     super(body.detail);
     this.status = status;
+    this.fromWorker = fromWorker;
+    /** The request may have taken effect all the same. */
+    this.uncertain = body.uncertain ?? false;
     this.replyId = body.replyId;
     this.deadLetterId = body.deadLetterId;
+    this.holdId = body.holdId;
   }
 }
 
@@ -64,18 +72,17 @@ export async function request(method, path, { query = {}, headers = {}, body, si
     bytes = new Uint8Array(await response.arrayBuffer());
   } catch (cause) {
     if (cause instanceof DOMException && cause.name === "AbortError") throw cause;
-    const caution = method === "GET" ? "" : " It is not known whether the request took effect, so look before you repeat it.";
-    throw new Problem(0, { detail: `The worker at ${location.host} does not answer.${caution}` });
+    throw new Problem(0, { detail: `The worker at ${location.host} does not answer.`, uncertain: method !== "GET" });
   }
   if (response.ok) return { headers: response.headers, bytes };
   if (response.status === 401) access.dispatchEvent(new Event("unauthorized"));
-  throw problemOf(response, bytes);
+  throw problemOf(method, response, bytes);
 }
 
-/** @template Answer @param {string} method @param {string} path @param {Options} options @returns {Promise<Answer>} */
+/** An answer with no body is an empty object. @template Answer @param {string} method @param {string} path @param {Options} options @returns {Promise<Answer>} */
 export async function requestJSON(method, path, options) {
   const { bytes } = await request(method, path, options);
-  return /** @type {Answer} */ (parseKeepingValues(new TextDecoder().decode(bytes)));
+  return /** @type {Answer} */ (parseKeepingValues(new TextDecoder().decode(bytes) || "{}"));
 }
 
 /** @template Answer @param {string} path @param {Options} options @returns {Promise<Answer>} */
@@ -89,10 +96,11 @@ export function hasStatus(error, status) {
   return error instanceof Problem && error.status === status;
 }
 
-/** @param {Response} response @param {Uint8Array} bytes */
-function problemOf({ status, headers }, bytes) {
+/** @param {string} method @param {Response} response @param {Uint8Array} bytes */
+function problemOf(method, { status, headers }, bytes) {
   if (headers.get("Content-Type")?.startsWith("application/problem+json")) {
-    return new Problem(status, JSON.parse(new TextDecoder().decode(bytes)));
+    return new Problem(status, JSON.parse(new TextDecoder().decode(bytes)), true);
   }
-  return new Problem(status, { detail: `Something between this page and the worker answered with HTTP status ${status}.` });
+  const detail = `Something between this page and the worker answered with HTTP status ${status}.`;
+  return new Problem(status, { detail, uncertain: method !== "GET" && status >= 500 });
 }

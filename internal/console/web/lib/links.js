@@ -7,6 +7,7 @@ import { addressPath, typePath } from "./address.js";
 export const links = {
   addresses: "#/addresses",
   failing: "#/failing",
+  holds: "#/holds",
   workers: "#/workers",
   /** @param {string} type */
   function: (type) => `#/function/${typePath(type)}`,

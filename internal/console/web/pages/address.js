@@ -8,20 +8,21 @@ import * as format from "../lib/format.js";
 import { links } from "../lib/links.js";
 import { content, functionLink, message, name, party, prose, typeTag } from "../ui/data.js";
 import { badge, empty, heading, notice, panel, when } from "../ui/parts.js";
+import { functionPauseNotices, inFlightNotice, pauseButton, retryButton } from "../ui/pauses.js";
 import * as repairs from "../ui/repairs.js";
+import { addValueButton, deleteValueButton, editValueButton } from "../ui/state-edits.js";
 import { Pager, table } from "../ui/table.js";
 import { Timeline } from "../ui/timeline.js";
 import { live } from "./page.js";
 
 /** @import {Address} from "../lib/address.js" */
-/** @import {Mailbox, Timer} from "../lib/api.js" */
-/** @import {Value} from "../lib/values.js" */
+/** @import {Mailbox, Timer, Version} from "../lib/api.js" */
 
 const messagesShown = 10;
 
 /** @param {Address} address @returns {import("./page.js").Page} */
 export function addressPage(address) {
-  /** @type {Record<string, Value> | undefined} */
+  /** @type {Map<string, Version> | undefined} */
   let values;
   /** @type {Mailbox | undefined} */
   let mailbox;
@@ -32,7 +33,7 @@ export function addressPage(address) {
   const load = async (signal) => {
     const [state, waiting] = await Promise.all([api.state(address, signal), api.mailbox(address, messagesShown, signal), timers.load(signal)]);
     await timeline.load(waiting.running, signal);
-    [values, mailbox] = [state.values, waiting];
+    [values, mailbox] = [state, waiting];
   };
   const view = () => [
     top(address, mailbox),
@@ -58,40 +59,51 @@ function top(address, mailbox) {
     above: [h("a", { href: links.addresses }, "Addresses"), h("span", { "aria-hidden": "true" }, "/"), functionLink(address.type)],
     badges: mailbox && [
       mailbox.error && badge("bad", "failing"),
-      (mailbox.paused || mailbox.functionPaused) && badge("warn", "paused"),
+      mailbox.pausedBy.length > 0 && badge("warn", mailbox.inFlight > 0 ? "pausing" : "paused"),
       mailbox.running && badge("info", "running"),
     ],
     actions: mailbox && [
       h("a", { class: "button", href: links.send(address) }, "Send a message"),
-      repairs.pauseButton(address, mailbox.paused),
+      pauseButton(address, mailbox.paused),
       repairs.purgeButton(address),
     ],
   });
 }
 
 /** @param {Address} address @param {Mailbox} mailbox */
-function troubles(address, { error, attempts, retryAt, paused, functionPaused }) {
-  const held = paused || functionPaused;
-  const next = retryAt && Date.parse(retryAt) > Date.now() + 500 ? ["The next is ", when(retryAt), "."] : "The next is due.";
+function troubles(address, mailbox) {
+  const paused = mailbox.pausedBy.length > 0;
   return [
-    error && notice("bad", "The first message keeps failing",
-      [prose(error), h("p", { class: "muted" }, `${format.counted(attempts, "attempt")} so far. `, held ? "None is made while it is paused." : next)],
-      !held && repairs.retryButton(address)),
-    functionPaused && notice("warn", "The whole function is paused", "Messages wait until it is resumed.", repairs.pauseFunctionButton(address.type, true)),
+    mailbox.error && failure(address, mailbox),
+    paused && mailbox.inFlight > 0 && inFlightNotice(mailbox.inFlight),
+    ...functionPauseNotices(address, mailbox),
   ];
 }
 
-/** @param {Address} address @param {Record<string, Value>} values */
+/** @param {Address} address @param {Mailbox} mailbox */
+function failure(address, { error = "", attempts, retryAt, diverged, pausedBy }) {
+  const paused = pausedBy.length > 0;
+  const next = retryAt && Date.parse(retryAt) > Date.now() + 500 ? ["The next is ", when(retryAt), "."] : "The next is due.";
+  return notice("bad", diverged ? "The first message’s replay differs from its journal" : "The first message keeps failing",
+    [
+      prose(error),
+      diverged && h("p", {}, "No step has run again. Deploy code that takes the steps in the journal, or rerun from where they differ."),
+      h("p", { class: "muted" }, `${format.counted(attempts, "attempt")} so far. `, paused ? "None is made while it is paused." : next),
+    ],
+    [!paused && retryButton(address), diverged && repairs.rerunButton(address)]);
+}
+
+/** @param {Address} address @param {Map<string, Version>} values */
 function statePanel(address, values) {
-  const rows = Object.keys(values).sort().map((key) => ({ key, value: values[key] }));
-  return panel("State", { actions: repairs.addValueButton(address) },
+  const rows = Array.from(values, ([key, version]) => ({ key, ...version })).sort((a, b) => (a.key < b.key ? -1 : 1));
+  return panel("State", { actions: addValueButton(address) },
     rows.length === 0 ? empty("No state") : table({ label: "State", rows, key: (row) => row.key }, [
       { title: "Name", kind: "name", cell: (row) => name(row.key) },
       { title: "Type", kind: "tight", cell: (row) => typeTag(row.value) },
       { title: "Value", kind: "wide", cell: (row) => content(row.value) },
-      { title: "Actions", kind: "buttons", cell: ({ key, value }) => [
-        repairs.editValueButton(address, key, value),
-        repairs.deleteValueButton(address, key, value),
+      { title: "Actions", kind: "buttons", cell: ({ key, ...version }) => [
+        editValueButton(address, key, version),
+        deleteValueButton(address, key, version),
       ] },
     ]));
 }

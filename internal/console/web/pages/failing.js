@@ -7,7 +7,8 @@ import * as format from "../lib/format.js";
 import { showName } from "../lib/text.js";
 import { addressLink, functionLink, prose } from "../ui/data.js";
 import { empty, heading, panel, when } from "../ui/parts.js";
-import { pauseButton, pauseFunctionButton, skipButton } from "../ui/repairs.js";
+import { pauseButton, pauseFunctionButton } from "../ui/pauses.js";
+import { skipButton } from "../ui/repairs.js";
 import { Pager, table } from "../ui/table.js";
 import { live } from "./page.js";
 
@@ -52,10 +53,16 @@ function pausedPanel(pager) {
   return panel("Paused", {},
     table({ label: "Paused", rows: pager.items, key: (row) => row.target }, [
       { title: "Target", kind: "name", cell: (row) => (row.wholeFunction ? functionLink(parseType(row.target)) : addressLink(parseAddress(row.target))) },
-      { title: "Scope", kind: "wide", cell: (row) => (row.wholeFunction ? "Every address of the function" : "This address") },
+      { title: "Scope", kind: "wide", cell: scope },
       { title: "Actions", kind: "buttons", cell: resumeButton },
     ]),
     pager.controls());
+}
+
+/** @param {Paused} paused */
+function scope({ wholeFunction, agents = [] }) {
+  if (!wholeFunction) return "This address";
+  return ["Every address of the function", ...agents.flatMap((agent) => [", and of the agent ", functionLink(parseType(agent))])];
 }
 
 /** @param {Paused} paused */

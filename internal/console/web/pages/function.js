@@ -10,7 +10,7 @@ import { name } from "../ui/data.js";
 import { field, searchForm, textInput } from "../ui/fields.js";
 import { FunctionCharts } from "../ui/function-charts.js";
 import { badge, empty, heading, panel, tiles } from "../ui/parts.js";
-import { pauseFunctionButton } from "../ui/repairs.js";
+import { inFlightNotice, pauseFunctionButton } from "../ui/pauses.js";
 import { Pager } from "../ui/table.js";
 import { live } from "./page.js";
 
@@ -28,7 +28,7 @@ export function functionPage(type) {
         above: h("a", { href: links.addresses }, "Addresses"),
         badges: [
           figures.stats?.module.agents.includes(type) && badge("plain", "agent"),
-          paused && badge("warn", "paused"),
+          paused && badge("warn", now.inFlight > 0 ? "pausing" : "paused"),
           now.unavailable && badge("bad", "endpoint down"),
         ],
         actions: [
@@ -36,6 +36,7 @@ export function functionPage(type) {
           paused !== undefined && pauseFunctionButton(type, paused),
         ],
       }),
+      paused && now.inFlight > 0 && inFlightNotice(now.inFlight),
       tiles([
         { label: "Throughput", value: format.rate(now.messageRate), note: "messages a second" },
         { label: "Failures", value: format.rate(now.failureRate), note: "calls a second", tone: !!now.failureRate && "bad" },

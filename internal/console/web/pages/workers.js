@@ -5,6 +5,7 @@ import { figures } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { swatch } from "../ui/chart.js";
 import { name, prose } from "../ui/data.js";
+import { heldPartitions } from "../ui/holds.js";
 import { badge, heading, panel, spoken, when } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { live } from "./page.js";
@@ -52,12 +53,13 @@ function partitions(stats) {
   const owners = new Map(stats.workers.flatMap((worker, index) => worker.partitions.map((number) => [number, index])));
   const total = stats.partitions;
   const unowned = total - owners.size;
+  const held = new Set(heldPartitions(figures.holds ?? []));
   const cells = Array.from({ length: total }, (_, number) => {
     const index = owners.get(number);
-    const owner = index === undefined ? "no owner" : stats.workers[index].address;
+    const owner = held.has(number) ? "held" : index === undefined ? "no owner" : stats.workers[index].address;
     return h("li", { class: index === undefined ? "unowned" : `color-${index % colors}`, title: owner }, number, spoken(`: ${owner}`));
   });
-  const note = unowned > 0 ? h("span", { class: "alarm" }, `${unowned} of ${total} with no owner`) : `All ${format.count(total)} have an owner`;
+  const note = unowned > 0 ? h("span", { class: "alarm" }, `${unowned} of ${total} with no owner`, held.size > 0 && `, ${held.size} on hold`) : `All ${format.count(total)} have an owner`;
   return panel("Partitions", { note }, h("ul", { class: "partitions" }, cells));
 }
 

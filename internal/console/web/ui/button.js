@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { refresh } from "../lib/poll.js";
 import { explain, toast } from "./messages.js";
 
+/** @import {Outcome} from "./messages.js" */
 /**
  * @typedef {object} ButtonOptions
  * @property {"primary" | "danger"} [tone]
@@ -15,7 +16,7 @@ import { explain, toast } from "./messages.js";
 
 /**
  * @param {string} label
- * @param {() => Promise<string | void> | void} action If it changes the application, it returns what it did.
+ * @param {() => Promise<Outcome | void> | void} action If it changes the application, it returns what it did.
  * @param {ButtonOptions} [options]
  */
 export function button(label, action, { tone, small, disabled, about, key = label } = {}) {
@@ -44,12 +45,13 @@ export async function whileBusy(control, work) {
   }
 }
 
-/** @param {() => Promise<string | void> | void} action */
+/** @param {() => Promise<Outcome | void> | void} action */
 async function perform(action) {
   try {
     const outcome = await action();
     if (!outcome) return;
-    toast("good", outcome);
+    if (typeof outcome === "string") toast("good", outcome);
+    else toast("warn", outcome.warning);
   } catch (error) {
     toast("bad", explain(error));
   }

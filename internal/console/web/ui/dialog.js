@@ -5,6 +5,7 @@ import { whileBusy } from "./button.js";
 import { explain, toast } from "./messages.js";
 
 /** @import {Content} from "../lib/dom.js" */
+/** @import {Outcome} from "./messages.js" */
 
 /**
  * @typedef {object} Question
@@ -13,17 +14,21 @@ import { explain, toast } from "./messages.js";
  * @property {string} confirm The label of the button that goes ahead.
  * @property {boolean} [danger] Focus then starts on the way out, so that a stray Enter removes nothing.
  * @property {string} [decline]
- * @property {() => Promise<string | void>} action
+ * @property {() => Promise<Outcome | void>} action
  */
+
+/** An action throws this when what the question was about is gone. The dialog can then only be closed. */
+export class Outdated extends Error {}
 
 let opened = 0;
 
-/** Returns what the action did, or nothing if the operator declined. @param {Question} question @returns {Promise<string | void>} */
+/** Returns what the action did, or nothing if the operator declined. @param {Question} question @returns {Promise<Outcome | void>} */
 export function ask({ title, body, confirm, danger, decline = "Cancel", action }) {
   const id = `dialog-${++opened}`;
   const failure = h("p", { class: "failure", role: "alert" });
   const proceed = h("button", { class: danger ? "button destroy" : "button primary" }, confirm);
-  /** @type {Promise<string | void> | undefined} */
+  const leave = h("button", { type: "button", class: "button", autofocus: danger, on: { click: () => dialog.close() } }, decline);
+  /** @type {Promise<Outcome | void> | undefined} */
   let outcome;
 
   const attempt = async () => {
@@ -35,6 +40,11 @@ export function ask({ title, body, confirm, danger, decline = "Cancel", action }
     } catch (error) {
       if (dialog.open) render(failure, explain(error));
       else toast("bad", explain(error));
+      if (error instanceof Outdated) {
+        render(leave, "Close");
+        leave.focus();
+        proceed.remove();
+      }
     }
   };
   /** @param {Event} event */
@@ -47,9 +57,7 @@ export function ask({ title, body, confirm, danger, decline = "Cancel", action }
       h("h2", { id: `${id}-title` }, title),
       h("div", { id: `${id}-body`, class: "fields" }, body),
       failure,
-      h("div", { class: "actions" },
-        h("button", { type: "button", class: "button", autofocus: danger, on: { click: () => dialog.close() } }, decline),
-        proceed)));
+      h("div", { class: "actions" }, leave, proceed)));
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {

@@ -1,18 +1,17 @@
-// The buttons that repair an address. Those that remove something first read it afresh, show it, and ask.
+// The buttons that set aside or remove an address's work. Each first reads it afresh, shows it, and asks.
 
 import { showAddress } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { clip, readName, showName } from "../lib/text.js";
-import { draftOf, stringType } from "../lib/values.js";
+import { hasStatus } from "../lib/http.js";
+import { clip } from "../lib/text.js";
 import { button } from "./button.js";
-import { addressName, message, name } from "./data.js";
-import { ask } from "./dialog.js";
-import { field, textInput, valueFields } from "./fields.js";
+import { addressName, message, name, party, prose } from "./data.js";
+import { ask, Outdated } from "./dialog.js";
 
 /** @import {Address} from "../lib/address.js" */
-/** @import {Value} from "../lib/values.js" */
+/** @import {Waiting} from "../lib/api.js" */
 /** @import {ButtonOptions} from "./button.js" */
 
 const mostTimersCounted = 100;
@@ -20,55 +19,51 @@ const mostTimersCounted = 100;
 /** @param {Address} address */
 const label = (address) => clip(showAddress(address), 120);
 
-/** @param {Address} address @param {boolean} paused @param {ButtonOptions} [options] */
-export function pauseButton(address, paused, options) {
-  return button(paused ? "Resume" : "Pause", async () => {
-    await api.repair(paused ? "resume" : "pause", address);
-    return `${paused ? "Resumed" : "Paused"} ${label(address)}.`;
-  }, { ...options, key: "pause" });
+/** @param {string} what @param {Waiting} waiting */
+function exhibit(what, waiting) {
+  return h("div", { class: "exhibit" }, message(waiting.message), h("p", { class: "detail" }, `${what} `, name(waiting.id), ", from ", party(waiting.origin).textContent));
 }
 
-/** @param {string} type @param {boolean} paused @param {ButtonOptions} [options] */
-export function pauseFunctionButton(type, paused, options) {
-  const change = async () => {
-    await api.repairFunction(paused ? "resume" : "pause", type);
-    return `${paused ? "Resumed" : "Paused"} ${showName(type)}.`;
-  };
-  const confirm = () => ask({
-    title: "Pause this function?",
-    body: h("p", {}, "Messages to every address of ", name(type), " will wait until you resume it, and so will any agent that has it as an action. Nothing is lost."),
-    confirm: "Pause function",
-    action: change,
-  });
-  return button(paused ? "Resume function" : "Pause function", paused ? change : confirm, { ...options, key: "pause function" });
+/**
+ * Acts on one message or run, and on no other that has taken its place.
+ * @param {"skip" | "cancel" | "rerun"} action
+ * @param {Address} address
+ * @param {string} id
+ * @param {string} ifGone What to say if it is no longer there.
+ */
+async function repair(action, address, id, ifGone) {
+  try {
+    await api.repair(action, address, id);
+  } catch (error) {
+    throw hasStatus(error, 412) ? new Outdated(ifGone) : error;
+  }
 }
 
-/** Resuming also ends a backoff. @param {Address} address @param {ButtonOptions} [options] */
-export function retryButton(address, options) {
-  return button("Retry now", async () => {
-    await api.repair("resume", address);
-    return `Retrying ${label(address)}.`;
-  }, options);
+/** @param {Address} address */
+async function readFirst(address) {
+  const mailbox = await api.mailbox(address, 1);
+  if (mailbox.messages.length === 0) throw new Error(`No message waits for ${label(address)} any more.`);
+  return { ...mailbox, first: mailbox.messages[0] };
 }
+
+const notFirst = "this message is no longer first in the mailbox. It has been applied or set aside since you were asked.";
 
 /** @param {Address} address @param {ButtonOptions} [options] */
 export function skipButton(address, options) {
   return button("Skip…", async () => {
-    const { messages, backlog, error, paused, functionPaused } = await api.mailbox(address, 1);
-    if (messages.length === 0) throw new Error(`No message waits for ${label(address)} any more.`);
+    const { first, backlog, error } = await readFirst(address);
     return ask({
-      title: "Skip the first message?",
+      title: "Skip this message?",
       body: [
         h("p", {}, "This message to ", addressName(address), " becomes a dead letter, which you can retry later."),
-        h("div", { class: "exhibit" }, message(messages[0].message)),
+        exhibit("Message", first),
+        h("div", {}, error ? ["The last attempt failed: ", prose(error)] : h("b", {}, "It is not failing.")),
         backlog > 1 && h("p", {}, `${format.counted(backlog - 1, "message")} behind it will go ahead.`),
-        !paused && !functionPaused && h("p", { class: "muted" },
-          `If ${error ? "a retry succeeds" : "it is applied"} before you confirm, the next message is skipped. Pausing the address stops further calls.`),
       ],
       confirm: "Skip message",
       danger: true,
       action: async () => {
-        await api.repair("skip", address);
+        await repair("skip", address, first.id, `Nothing was skipped: ${notFirst}`);
         return "Moved the message to the dead letters.";
       },
     });
@@ -76,9 +71,32 @@ export function skipButton(address, options) {
 }
 
 /** @param {Address} address */
+export function rerunButton(address) {
+  return button("Rerun…", async () => {
+    const { first, diverged, error = "" } = await readFirst(address);
+    if (!diverged) throw new Error(`The replay of ${label(address)} no longer differs from its journal.`);
+    return ask({
+      title: "Rerun from where it differs?",
+      body: [
+        h("p", {}, "This drops the journal of this message to ", addressName(address), " from the first step that differs. ",
+          h("b", {}, "That step and those after it run again, and may repeat what they did,"), " such as a charge. It cannot be undone."),
+        exhibit("Message", first),
+        h("div", {}, prose(error)),
+      ],
+      confirm: "Rerun steps",
+      danger: true,
+      action: async () => {
+        await repair("rerun", address, first.id, `Nothing was dropped: ${notFirst}`);
+        return `Dropped the journal of ${label(address)} from where it differs.`;
+      },
+    });
+  }, { tone: "danger" });
+}
+
+/** @param {Address} address */
 export function purgeButton(address) {
   return button("Purge…", async () => {
-    const [{ values }, { backlog }, timers] = await Promise.all([
+    const [values, { backlog }, timers] = await Promise.all([
       api.state(address), api.mailbox(address, 1), api.timers(address, { after: "", limit: mostTimersCounted }),
     ]);
     return ask({
@@ -86,84 +104,40 @@ export function purgeButton(address) {
       body: [
         h("p", {}, "This removes all that ", addressName(address), " holds. It cannot be undone, and nothing becomes a dead letter."),
         h("ul", { class: "exhibit" },
-          h("li", {}, format.counted(Object.keys(values).length, "state value")),
+          h("li", {}, format.counted(values.size, "state value")),
           h("li", {}, format.counted(backlog, "waiting message")),
           h("li", {}, timers.next && "at least ", format.counted(timers.items.length, "timer"))),
       ],
       confirm: "Purge address",
       danger: true,
       action: async () => {
-        await api.repair("purge", address);
+        await api.purge(address);
         return `Purged ${label(address)}.`;
       },
     });
   }, { tone: "danger" });
 }
 
-/** @param {Address} address */
-export function cancelButton(address) {
-  return button("Cancel run…", () => ask({
-    title: "Cancel the current run?",
-    body: h("p", {}, "The tasks of ", addressName(address), " that have not committed are dropped, and the message that began the run ",
-      "becomes a dead letter. Committed state stays, and a waiting caller is told."),
-    confirm: "Cancel run",
-    decline: "Let it run",
-    danger: true,
-    action: async () => {
-      await api.repair("cancel", address);
-      return "Cancelled the run.";
-    },
-  }), { tone: "danger", small: true });
-}
-
-const timing = "It is stored between two calls, ahead of the mailbox, and replaces what the value is by then.";
-
-/** @param {Address} address @param {string} valueName @param {Value} value */
-export function editValueButton(address, valueName, value) {
-  return button("Edit", () => {
-    const fields = valueFields(draftOf(value), { autofocus: true });
+/** @param {Address} address @param {string} runId A run has the id of the message that began it. */
+export function cancelButton(address, runId) {
+  const ended = "Nothing was cancelled: this run has ended.";
+  return button("Cancel run…", async () => {
+    const [first] = (await api.mailbox(address, 1)).messages;
+    if (first?.id !== runId) throw new Error(ended);
     return ask({
-      title: "Edit state",
-      body: [h("p", {}, "Sets ", name(valueName), " of ", addressName(address), ". ", timing), ...fields.elements],
-      confirm: "Save",
+      title: "Cancel this run?",
+      body: [
+        h("p", {}, "The tasks of ", addressName(address), " that have not committed are dropped, and this message, which began the run, ",
+          "becomes a dead letter. Committed state stays, and a waiting caller is told."),
+        exhibit("Run", first),
+      ],
+      confirm: "Cancel run",
+      decline: "Let it run",
+      danger: true,
       action: async () => {
-        await api.putValue(address, valueName, fields.read());
-        return `Saved ${showName(valueName)}.`;
+        await repair("cancel", address, runId, `${ended} Any run after it goes on.`);
+        return "Cancelled the run.";
       },
     });
-  }, { small: true, about: showName(valueName) });
-}
-
-/** @param {Address} address */
-export function addValueButton(address) {
-  return button("Add value", () => {
-    const valueName = textInput({ required: true });
-    const fields = valueFields({ type: stringType, notation: "text", text: "" });
-    return ask({
-      title: "Add a state value",
-      body: [h("p", {}, "Sets a value of ", addressName(address), ". ", timing), field("Name", valueName), ...fields.elements],
-      confirm: "Save",
-      action: async () => {
-        await api.putValue(address, readName(valueName.value), fields.read());
-        return `Saved ${valueName.value}.`;
-      },
-    });
-  }, { small: true });
-}
-
-/** @param {Address} address @param {string} valueName @param {Value} value */
-export function deleteValueButton(address, valueName, value) {
-  return button("Delete…", () => ask({
-    title: "Delete this state value?",
-    body: [
-      h("p", {}, "This removes ", name(valueName), " from ", addressName(address), ". It cannot be undone."),
-      h("div", { class: "exhibit" }, message(value)),
-    ],
-    confirm: "Delete value",
-    danger: true,
-    action: async () => {
-      await api.deleteValue(address, valueName);
-      return `Deleted ${showName(valueName)}.`;
-    },
-  }), { small: true, tone: "danger", about: showName(valueName) });
+  }, { tone: "danger", small: true, key: runId });
 }

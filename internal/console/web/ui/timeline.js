@@ -62,7 +62,7 @@ export class Timeline {
 
     return panel("Run", {
       note: this.#ended ? "Ended. This is how it was last seen." : ["Began ", when(run.start), ` · ${progress}`],
-      actions: !this.#ended && cancelButton(this.#address),
+      actions: !this.#ended && cancelButton(this.#address, run.id),
     },
     h("div", { class: this.#ended ? "timeline ended" : "timeline" },
       table({ label: "Tasks", rows: run.tasks, key: (task) => task.number }, [
