@@ -301,7 +301,10 @@ func FuzzLoad(f *testing.F) {
 		if strings.Contains(text, "client_") || strings.Contains(text, "trust_") {
 			return // these would read any file that the fuzzer names
 		}
-		module, err := loadText(text)
+		l := &loader{lookupEnv: testEnv, claims: map[claim]Location{}}
+		l.read("m.yaml", []byte(text))
+		l.outline()
+		module, err := l.finish(Location{File: "m.yaml"})
 		if err != nil {
 			for message := range strings.SplitSeq(err.Error(), "\n") {
 				if !strings.HasPrefix(message, "m.yaml:") {
