@@ -32,8 +32,14 @@ func goLive(t *testing.T, worker *harness.Worker) {
 func TestACopyIsHeldUntilItGoesLive(t *testing.T) {
 	onEveryBackend(t, func(t *testing.T, s stack) {
 		served := harness.StartFunctions(t, s.sdk)
-		original := startMembers(t, 1, harness.Module(t, harness.Endpoint(served.URL)))[0]
-		ids := idsEverywhere("actor")
+		moduleAt := func(url string) (module string, egress *harness.Client) {
+			port := testport.Free(t)
+			return harness.Module(t, harness.Endpoint(url), fmt.Sprintf(playgroundComponents, testport.Free(t), port)),
+				harness.NewClient(t, "http://"+harness.Loopback(port))
+		}
+		module, _ := moduleAt(served.URL)
+		original, ids := startMembers(t, 1, module)[0], idsEverywhere("actor")
+		perform(original.Worker, "ada", publish("greetings", "record"))
 		countTo(t, original, 1)
 		operate(original.Worker, "pause/"+functions.Actor)
 		for _, id := range ids {
@@ -44,9 +50,10 @@ func TestACopyIsHeldUntilItGoesLive(t *testing.T) {
 		file := takeSavepoint(t, original)
 
 		tap, store := harness.StartTap(t, served.URL), s.backend.Start(t)
-		module := harness.Module(t, harness.Endpoint(tap.URL))
+		module, egress := moduleAt(tap.URL)
 		copies := []*member{newMember(t, module, store...)}
 		if s.backend == harness.Redis {
+			module, _ = moduleAt(tap.URL)
 			copies = append(copies, newMember(t, module, store...))
 		}
 		output := succeeds(t, append([]string{"restore", file, "--data-dir", copies[0].DataDir}, store...)...)
@@ -61,6 +68,7 @@ func TestACopyIsHeldUntilItGoesLive(t *testing.T) {
 			mentions(t, worker.Problem(http.StatusServiceUnavailable, callCounter(id)), holds[0])
 			operate(worker, "skip/"+functions.Actor+"/"+id)
 		}
+		mentions(t, egress.Expect(http.StatusServiceUnavailable, harness.Get("/greetings")).Body, holds[0])
 		equal(t, "the counters that can be read", len(worker.IDs(functions.Counter)), len(original.IDs(functions.Counter)))
 		copies[0].Crash()
 		awaitEven(t, copies...)
@@ -77,6 +85,7 @@ func TestACopyIsHeldUntilItGoesLive(t *testing.T) {
 			awaitNotes(t, worker, id, "first", "second")
 		}
 		countTo(t, copies[0], 2)
+		equal(t, "the record", awaitGreeting(t, egress), "record")
 	})
 }
 
@@ -140,4 +149,25 @@ func TestAStopDrainsEgressOrFails(t *testing.T) {
 			t.Errorf("the export found records: %s", output)
 		}
 	})
+}
+
+// The copy has the original's consumer group, offsets and transactional ids.
+func TestACopyBesideItsOriginalWritesNothingToKafka(t *testing.T) {
+	t.Parallel()
+	l := startKafkaLoad(t)
+	original := startMembers(t, 1, l.module)[0]
+	l.awaitProgress()
+	file, held := takeSavepoint(t, original), newMember(t, l.module)
+	l.awaitProgress()
+	succeeds(t, "restore", file, "--data-dir", held.DataDir)
+	held.Start()
+	// Each wait checks that every result so far has come once, and in order.
+	for range 5 {
+		l.awaitProgress()
+	}
+	l.await(l.stop())
+	equal(t, "holds", len(restoredHolds(t, held.Worker)), 1)
+	if output := original.Output(); strings.Contains(strings.ToLower(output), "fenced") {
+		t.Errorf("the copy disturbed the original: %s", output)
+	}
 }

@@ -16,23 +16,27 @@ import (
 func exportCommand(p process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "export FILE",
-		Short: "Print a savepoint's state and timers as JSON Lines",
-		Long: `Print a savepoint's state and timers as the JSON Lines that import reads.
+		Short: "Print a savepoint's state and messages as JSON Lines",
+		Long: `Print a savepoint's state, timers, waiting messages and dead letters as the JSON Lines that import reads.
 
-All of FILE is checked before anything is printed. - is standard input.`,
+All of FILE is checked before anything is printed. - is standard input. No line can hold a waiting egress
+record, or steps and runs that are half done, so a savepoint that has any is refused.`,
 		Example: `  statefun export shop.savepoint --output shop.jsonl
   statefun savepoint - | statefun export -`,
 		Args: takes(1, 1),
 	}
 	flags := command.Flags()
 	output := flags.StringP("output", "o", standardStream, "write the lines to this `FILE`")
+	incomplete := flags.Bool("incomplete", false, "export even so: drop egress records, and let half-done messages begin again")
 	tempDir := tempDirFlag(flags, "the system's")
 	withVariable(flags.Lookup("temp-dir"))
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if sameFile(args[0], *output) {
 			return usageError{errors.New("--output would replace the savepoint: name another file")}
 		}
-		return interruptible(command.Context(), func(ctx context.Context) error { return p.export(ctx, args[0], *output, *tempDir) })
+		return interruptible(command.Context(), func(ctx context.Context) error {
+			return p.export(ctx, args[0], *output, backup.Options{TempDir: *tempDir, Incomplete: *incomplete})
+		})
 	}
 	return command
 }
@@ -43,7 +47,7 @@ func sameFile(a, b string) bool {
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
-func (p process) export(ctx context.Context, path, output, tempDir string) error {
+func (p process) export(ctx context.Context, path, output string, options backup.Options) error {
 	watched := p
 	if output == standardStream && isTerminal(p.stdout) {
 		// Progress would overwrite the lines.
@@ -52,7 +56,8 @@ func (p process) export(ctx context.Context, path, output, tempDir string) error
 	var summary backup.Summary
 	err := watched.readInput(ctx, path, "line", func(file io.Reader, shown *progress) error {
 		return watched.writeOutput(output, func(lines io.Writer) (err error) {
-			summary, err = backup.Export(ctx, file, lines, backup.Options{TempDir: tempDir, Progress: shown.wrote})
+			options.Progress = shown.wrote
+			summary, err = backup.Export(ctx, file, lines, options)
 			return err
 		})
 	})
@@ -73,11 +78,12 @@ func describeLeftOut(summary backup.Summary) string {
 			parts = append(parts, counted(count, noun))
 		}
 	}
-	add(summary.LeftOut.Messages, "waiting message")
 	add(summary.LeftOut.EgressRecords, "egress record")
-	add(summary.LeftOut.DeadLetters, "dead letter")
+	add(summary.LeftOut.HalfDone, "half-done invocation")
 	add(summary.LeftOut.IdempotencyKeys, "idempotency key")
 	add(summary.LeftOut.Replies, "reply slot")
+	add(summary.LeftOut.Pauses, "pause")
+	add(summary.LeftOut.Notes, "connector position")
 	return strings.Join(parts, ", ")
 }
 

@@ -34,18 +34,18 @@ func TestStopAtASavepointAndRestoreElsewhere(t *testing.T) {
 
 	sh = startOn(t, sh, "restore --partitions 3 "+file, redistest.Start(t).URL(), "into Redis", "3 partitions")
 	sh.run("call test/echo/a hello --idempotency-key k", 0, "hello")
-	sh = startOn(t, sh.piping(sh.run("savepoint -", 0)), "restore -", "", "3 partitions")
+	sh = startOn(t, sh.piping(sh.run("savepoint -", 0)), "restore -", "", "3 partitions", "starts held")
 	sh.run("status --json", 0, `"partitions":[0,1,2]`, `"backlog":1,"timers":1`)
 	sh.run("state test/echo/a --json", 0, `"value":1}`)
 
 	var stdout, stderr workertest.Output
 	execute(t.Context(), []string{"export", file}, process{nil, &stdout, &stderr, nil})
-	if want := "Exported 1 state value and 1 timer.\nLeft out: 1 waiting message, 3 idempotency keys, 1 reply slot."; !strings.Contains(stderr.String(), want) {
+	if want := "Exported 1 state value, 1 timer and 1 waiting message.\nLeft out: 3 idempotency keys, 1 reply slot."; !strings.Contains(stderr.String(), want) {
 		t.Errorf("export said %q", &stderr)
 	}
 	sh.run("export "+file+" -o "+file, exitUsage, "would replace")
 	sh.run("export "+file+" -o "+file+".jsonl", 0)
-	sh = startOn(t, sh, "import "+file+".jsonl", "", "1 state value and 1 timer", "16 partitions")
+	sh = startOn(t, sh, "import "+file+".jsonl", "", "1 state value, 1 timer and 1 waiting message", "16 partitions")
 	if again := sh.piping(sh.run("savepoint -", 0)).run("export -", 0); again != stdout.String() {
 		t.Errorf("exported %s after an import of %s", again, &stdout)
 	}
@@ -93,6 +93,35 @@ func TestASavepointThatCannotBeStoredHaltsNothing(t *testing.T) {
 	sh := shellFor(t, workertest.Start(t))
 	sh.run("savepoint --stop "+filepath.Join(t.TempDir(), "missing", "file"), exitFailure, "no such file")
 	sh.run("savepoint --stop "+t.TempDir(), exitFailure, "is a directory")
+	sh.run("savepoint - --keep-egress", exitUsage, "add --stop")
 	sh.run("savepoint - --json", exitUsage, "name a FILE")
 	sh.run("call test/echo/a running", 0, "running")
+}
+
+func TestAStopIsMarkedInAPipeOnlyOnceItIsConfirmed(t *testing.T) {
+	w := workertest.Start(t)
+	sh := shellFor(t, w)
+	stopped := sh.run("savepoint - --stop", 0)
+	if err := w.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/v1/savepoint" {
+			http.Error(w, "the application has gone on", http.StatusConflict)
+			return
+		}
+		const markBytes = 25
+		fmt.Fprint(w, stopped[:len(stopped)-markBytes])
+	}))
+	defer server.Close()
+	unconfirmed := filepath.Join(t.TempDir(), "savepoint")
+	shell{t: t}.run("savepoint --stop "+unconfirmed+" --url "+server.URL, exitFailure, "not confirmed")
+
+	restore := "restore --data-dir " + t.TempDir()
+	shell{t: t}.run(restore+"/unconfirmed "+unconfirmed, 0, "starts held")
+	shell{t: t}.piping(stopped[:len(stopped)-1]).run(restore+"/torn -", 0, "starts held")
+	shell{t: t}.piping(stopped+"x").run(restore+"/longer -", exitFailure, "damaged")
+	if said := (shell{t: t}).piping(stopped).run(restore+"/stopped -", 0); strings.Contains(said, "held") {
+		t.Errorf("the restore of a confirmed stop said %q", said)
+	}
 }

@@ -28,7 +28,9 @@ func (p *Partition) loadExpiring(entry string) bool {
 }
 
 // mayHaveMessages saves loading a mailbox while its function has none waiting.
-func (p *Partition) mayHaveMessages(owner rows.AddressKey) bool { return p.Backlog(owner.Address().Type) > 0 }
+func (p *Partition) mayHaveMessages(owner rows.AddressKey) bool {
+	return p.Backlog(owner.Address().Type) > 0
+}
 
 // sweep removes the values that have expired.
 func (p *Partition) sweep(entry string) {

@@ -313,6 +313,12 @@ func (p *Partition) AddTotals(totals *Totals) {
 	for _, o := range p.outboxes {
 		totals.Backlog += o.queue.head.GetCount()
 	}
+	for _, lent := range p.loans {
+		if p.halting() && lent.expiresAt > p.now() {
+			// A record that is being handed to a client may yet be put back, so a drain must wait for it.
+			totals.EgressBacklog++
+		}
+	}
 	for _, mark := range p.marks {
 		totals.Delivered += mark
 	}

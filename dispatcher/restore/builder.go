@@ -1,7 +1,6 @@
 package restore
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -9,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/state"
 )
 
@@ -24,13 +25,17 @@ type ConflictError struct{ error }
 
 func conflict(format string, args ...any) error { return ConflictError{fmt.Errorf(format, args...)} }
 
-// Builder is a [Visitor] that takes state and timers in any order, and writes them to an empty store of one
+// Builder is a [Visitor] that takes its items in any order, and writes them to an empty store of one
 // partition. That store lacks indexes and totals, and is good only as the source of a [Repartition].
 type Builder struct {
 	writer *Writer
 	// incarnation keeps the occurrences of one import from those of another.
 	incarnation string
 	sequence    uint64
+	// Waiting messages go in the partition's outbox to itself, which a [Repartition] delivers in order.
+	outbox     rows.Queue
+	chunk      []rows.Envelope
+	chunkBytes int
 }
 
 // NewBuilder returns a Builder that must be finished.
@@ -74,8 +79,10 @@ func (b *Builder) StateValue(ctx context.Context, value StateValue) error {
 // Timer adds a timer whose token, if it has one, its owner does not use yet. It belongs to its caller, or with none to
 // its target. Timers that are due together fire in the order in which they were added.
 func (b *Builder) Timer(ctx context.Context, timer Timer) error {
-	b.sequence++
-	owner, sender := cmp.Or(timer.Caller, timer.Target), rows.Sender{Caller: timer.Caller, Origin: rows.OriginAt(b.incarnation, b.sequence)}
+	envelope, owner := b.envelope(timer.Message), timer.Caller
+	if owner == (protocol.Address{}) || owner.Type == rows.ReplyType {
+		owner = timer.Target
+	}
 	dueKey := rows.DueKey(timer.Due, b.sequence, rows.KeyOf(owner))
 	if timer.Token != "" {
 		tokenKey := rows.TokenKey(owner.ID, timer.Token)
@@ -90,13 +97,57 @@ func (b *Builder) Timer(ctx context.Context, timer Timer) error {
 		b.writer.put(0, tokenKey, pending.With(dueKey).Encode())
 	}
 	key, _ := rows.TimerKey(dueKey)
-	b.writer.put(0, key, rows.Encode(&rows.Timer{Envelope: sender.Envelope(timer.Target, rows.WireValue(timer.Value)), Token: timer.Token}))
+	b.writer.put(0, key, rows.Encode(&rows.Timer{Envelope: envelope, Token: timer.Token}))
 	b.writer.put(0, dueKey, nil)
 	return b.writer.flushIfFull(ctx)
 }
 
+// Waiting adds a message behind the earlier ones for its target.
+func (b *Builder) Waiting(ctx context.Context, message Message) error {
+	envelope := b.envelope(message)
+	b.outbox.Count++
+	if b.chunk, b.chunkBytes = append(b.chunk, envelope), b.chunkBytes+len(envelope); b.chunkBytes >= maxChunkBytes {
+		b.endChunk()
+	}
+	return b.writer.flushIfFull(ctx)
+}
+
+func (b *Builder) endChunk() {
+	b.writer.put(0, rows.OutboxChunks(0).Key(b.outbox.GetNextChunk()), rows.NewChunk(b.chunk))
+	b.outbox.NextChunk++
+	b.chunk, b.chunkBytes = nil, 0
+}
+
+// DeadLetter adds a dead letter, under a new id.
+func (b *Builder) DeadLetter(ctx context.Context, letter DeadLetter) error {
+	row := &rows.DeadLetter{
+		Envelope: b.envelope(letter.Message), Reason: letter.Reason, Source: letter.Source, Egress: letter.Egress, Final: letter.Final,
+	}
+	b.writer.put(0, rows.DeadLetterKey(letter.Time, rows.Hash(letter.Target), b.sequence, letter.Target.Type), rows.Encode(row))
+	return b.writer.flushIfFull(ctx)
+}
+
+// envelope encodes a message, and takes the next number of the sequence for it.
+func (b *Builder) envelope(message Message) rows.Envelope {
+	b.sequence++
+	wire := &pb.ToFunction_Invocation{Argument: rows.WireValue(message.Value), Occurrence: message.Occurrence}
+	if message.Caller != (protocol.Address{}) {
+		wire.Caller = rows.WireAddress(message.Caller)
+	}
+	for _, header := range message.Headers {
+		wire.Argument.Headers = append(wire.Argument.Headers, &pb.Header{Key: header.Key, Value: header.Value, HasValue: header.Value != nil})
+	}
+	if len(message.Occurrence) == 0 {
+		origin := rows.OriginAt(b.incarnation, b.sequence)
+		wire.Occurrence = origin[:]
+	}
+	return rows.Readdress(rows.KeyOf(message.Target), rows.Encode(wire))
+}
+
 // Finish writes the rest.
 func (b *Builder) Finish(ctx context.Context) error {
+	b.endChunk()
+	b.writer.put(0, rows.PeerKey(rows.Outboxes, 0), rows.Encode(&b.outbox))
 	b.writer.put(0, rows.CountersKey, rows.Encode(&rows.Counters{Sequence: b.sequence}))
 	return b.writer.Flush(ctx)
 }

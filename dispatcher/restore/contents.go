@@ -5,6 +5,7 @@ import (
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/state"
 )
 
@@ -20,32 +21,63 @@ type StateValue struct {
 	RefreshOnCall bool
 }
 
-// Timer is a delayed message.
-type Timer struct {
+// Message is a message that has not been applied.
+type Message struct {
 	Target protocol.Address
 	// Caller is zero if the message came from outside.
 	Caller protocol.Address
 	Value  protocol.Value
+	// Headers are those of the Kafka record that it came from.
+	Headers []Header
+	// Occurrence is what the idempotency keys of its steps derive from. If it is empty, a new one is made.
+	Occurrence []byte
+}
+
+// Header is a Kafka header. A nil Value is Kafka's null.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Timer is a delayed message.
+type Timer struct {
+	Message
 	// Due is in Unix milliseconds.
 	Due   int64
 	Token string
 }
 
-// Visitor takes an application's state and timers.
+// DeadLetter is a message that could not be applied. Its fields are those of [rows.DeadLetter].
+type DeadLetter struct {
+	Message
+	// Time is in Unix milliseconds.
+	Time           int64
+	Reason, Source string
+	Egress, Final  bool
+}
+
+// Visitor takes what an application holds for its functions.
 type Visitor interface {
 	StateValue(context.Context, StateValue) error
 	Timer(context.Context, Timer) error
+	Waiting(context.Context, Message) error
+	DeadLetter(context.Context, DeadLetter) error
 }
 
-// Visit shows the visitor every state value, and then every timer. The timers that one address set come in
-// the order in which they fire.
+// Visit shows the visitor every state value, timer, waiting message and dead letter. The timers that one address
+// set come in the order in which they fire, and one address's messages in the order in which it would get them.
 func Visit(ctx context.Context, store state.Store, partitions int, visitor Visitor) (err error) {
 	defer catchDamage(&err)
 	sources, err := openSources(ctx, store, partitions)
 	if err != nil {
 		return err
 	}
-	for _, visit := range []func(source, context.Context, Visitor) error{source.visitState, source.visitTimers} {
+	visitUndelivered := func(s source, ctx context.Context, visitor Visitor) error {
+		return s.undelivered(ctx, partitions, func(envelope rows.Envelope) error { return visitWaiting(ctx, envelope, visitor) })
+	}
+	for _, visit := range []func(source, context.Context, Visitor) error{
+		source.visitState, source.visitTimers, source.visitMailboxes, visitUndelivered, source.visitDeadLetters,
+	} {
 		for _, s := range sources {
 			if err := visit(s, ctx, visitor); err != nil {
 				return err
@@ -84,59 +116,55 @@ func (s source) visitTimers(ctx context.Context, visitor Visitor) error {
 			return err
 		}
 		stored := rows.Decode(row, &rows.Timer{})
-		envelope := rows.Envelope(stored.GetEnvelope())
-		_, message := envelope.Open()
-		timer := Timer{Target: envelope.Target(), Token: stored.GetToken()}
-		timer.Caller, timer.Value = message.Read()
+		timer := Timer{Message: readMessage(stored.GetEnvelope()), Token: stored.GetToken()}
+		// No step can have used the occurrence of a message that was never delivered.
+		timer.Occurrence = nil
 		timer.Due, _ = rows.IndexEntry(dueKey)
 		return visitor.Timer(ctx, timer)
 	})
 }
 
-// Remainder counts what an application holds besides state and timers.
-type Remainder struct {
-	Messages, EgressRecords, DeadLetters, IdempotencyKeys, Replies int64
+func (s source) visitMailboxes(ctx context.Context, visitor Visitor) error {
+	return s.scan(ctx, rows.Mailboxes, func(key string, head []byte) error {
+		owner := rows.AddressIn(key)
+		return s.items(ctx, rows.Decode(head, &rows.Queue{}), rows.MailboxChunks(owner), func(message []byte) error {
+			return visitWaiting(ctx, rows.Readdress(owner, message), visitor)
+		})
+	})
 }
 
-// CountRemainder counts what [Visit] passes over.
-func CountRemainder(ctx context.Context, store state.Store, partitions int) (r Remainder, err error) {
-	defer catchDamage(&err)
-	sources, err := openSources(ctx, store, partitions)
-	if err != nil {
-		return r, err
+// visitWaiting passes over what is for the worker's own addresses, which [CountRemainder] counts.
+func visitWaiting(ctx context.Context, envelope rows.Envelope, visitor Visitor) error {
+	if envelope.Target().Type.Reserved() {
+		return nil
 	}
-	for _, s := range sources {
-		if err := r.addMessages(ctx, s, partitions); err != nil {
-			return r, err
-		}
-		for table, count := range map[string]*int64{rows.DeadLetters: &r.DeadLetters, rows.Receipts: &r.IdempotencyKeys, rows.ReplySlots: &r.Replies} {
-			if err := s.scan(ctx, table, func(string, []byte) error { *count++; return nil }); err != nil {
-				return r, err
-			}
-		}
-	}
-	return r, nil
+	return visitor.Waiting(ctx, readMessage(envelope))
 }
 
-func (r *Remainder) addMessages(ctx context.Context, s source, partitions int) error {
-	add := func(target protocol.TypeName, count int64) {
-		switch {
-		case target == rows.ReplyType:
-		case rows.HoldsRecords(target):
-			r.EgressRecords += count
-		default:
-			r.Messages += count
+func (s source) visitDeadLetters(ctx context.Context, visitor Visitor) error {
+	return s.scan(ctx, rows.DeadLetters, func(key string, row []byte) error {
+		stored := rows.Decode(row, &rows.DeadLetter{})
+		_, at, _ := rows.DeadLetterIn(key)
+		return visitor.DeadLetter(ctx, DeadLetter{
+			Message: readMessage(stored.GetEnvelope()), Time: at.UnixMilli(),
+			Reason: stored.GetReason(), Source: stored.GetSource(), Egress: stored.GetEgress(), Final: stored.GetFinal(),
+		})
+	})
+}
+
+func readMessage(envelope rows.Envelope) Message {
+	_, encoded := envelope.Open()
+	wire := rows.Decode(encoded, &pb.ToFunction_Invocation{})
+	message := Message{
+		Target: envelope.Target(), Caller: rows.PlainAddress(wire.GetCaller()),
+		Value: rows.PlainValue(wire.GetArgument()), Occurrence: wire.GetOccurrence(),
+	}
+	for _, header := range wire.GetArgument().GetHeaders() {
+		plain := Header{Key: header.GetKey()}
+		if header.GetHasValue() {
+			plain.Value = append([]byte{}, header.GetValue()...)
 		}
+		message.Headers = append(message.Headers, plain)
 	}
-	err := s.scan(ctx, rows.Backlogs, func(key string, value []byte) error {
-		add(rows.TypeIn(key), int64(rows.DecodeNumber(value)))
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return s.undelivered(ctx, partitions, func(envelope rows.Envelope) error {
-		add(envelope.Target().Type, 1)
-		return nil
-	})
+	return message
 }

@@ -1,6 +1,6 @@
 // Package restore works on the rows of an application that is not running: it moves them to another number
-// of partitions, reads state and timers out of them, and builds them from state and timers. Its memory does
-// not grow with their number. It is the worker's own part, and no API.
+// of partitions, reads state and messages out of them, and builds them from state and messages. Its memory
+// does not grow with their number. It is the worker's own part, and no API.
 package restore
 
 import (

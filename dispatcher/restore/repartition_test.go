@@ -125,12 +125,22 @@ func mailbox(all map[string]string, key string) (texts []string) {
 
 // contents is a Visitor that keeps everything.
 type contents struct {
-	values []restore.StateValue
-	timers []restore.Timer
+	values      []restore.StateValue
+	timers      []restore.Timer
+	deadLetters int64
 }
 
 func (c *contents) StateValue(_ context.Context, value restore.StateValue) error {
 	c.values = append(c.values, value)
+	return nil
+}
+
+func (c *contents) Waiting(_ context.Context, message restore.Message) error {
+	return fmt.Errorf("a message for %s still waits", message.Target)
+}
+
+func (c *contents) DeadLetter(context.Context, restore.DeadLetter) error {
+	c.deadLetters++
 	return nil
 }
 
@@ -167,7 +177,7 @@ func checkEnd(w *world, accepted map[string]int) {
 	}
 	remainder, err := restore.CountRemainder(context.Background(), w.durable, w.partitions)
 	if totals.Backlog != 0 || totals.Timers != 0 || totals.Failing != 0 || totals.DeadLetters != total ||
-		err != nil || remainder != (restore.Remainder{EgressRecords: total, DeadLetters: total}) {
+		err != nil || remainder.EgressRecords != total || remainder.HalfDone != 0 || left.deadLetters != total {
 		w.t.Fatalf("after %d messages there remain %+v and %+v: %v", total, totals, remainder, err)
 	}
 }

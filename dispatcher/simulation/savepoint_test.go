@@ -2,14 +2,19 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/engine"
 	"github.com/statefun-go/statefun/dispatcher/partition"
 	"github.com/statefun-go/statefun/dispatcher/restore"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/state"
 	"github.com/statefun-go/statefun/state/memstore"
 )
@@ -42,6 +47,9 @@ func (w *world) beginSavepoints() {
 	}
 	if w.oneIn(10) {
 		s.steps[2] = partition.RaiseAndHalt
+		if w.oneIn(2) {
+			s.steps = slices.Insert(s.steps, 2, partition.Drain, partition.Drain)
+		}
 	}
 	for _, c := range w.clients {
 		s.progress = append(s.progress, c.next)
@@ -130,7 +138,12 @@ func (s *savepoint) restored() *world {
 		into = loader{w.store, w.redis}
 	}
 	ctx := context.Background()
-	if err := restore.Repartition(ctx, s.rows, s.partitions, into, w.partitions); err != nil {
+	var hold *rows.Hold
+	if s.oneIn(2) {
+		hold = &rows.Hold{ID: "restored-1", Kind: rows.RestoredHold}
+	}
+	err := errors.Join(restore.SetRestoredHold(ctx, s.rows, s.partitions, hold), restore.Repartition(ctx, s.rows, s.partitions, into, w.partitions))
+	if err != nil {
 		s.failf("restore: %v", err)
 	}
 	for i, c := range s.clients {
@@ -141,7 +154,55 @@ func (s *savepoint) restored() *world {
 		w.clients = append(w.clients, again)
 		w.soon(nil, again.try)
 	}
+	if hold != nil {
+		w.goLive(hold.ID)
+	}
 	return w
+}
+
+// goLive releases a restored world's hold one partition at a time, with crashes in between. No function may
+// be called for a partition that no release has reached.
+func (w *world) goLive(id string) {
+	w.tally["restores that were held"]++
+	asked := make([]bool, w.partitions)
+	for _, endpoint := range w.engine.Routes.Endpoints {
+		endpoint.Caller = heldCaller{w, endpoint.Caller, asked}
+	}
+	w.runFor(2 * time.Second)
+	for _, number := range w.random.Perm(w.partitions) {
+		released := false
+		for attempt := 0; !released; attempt++ {
+			if attempt == 1000 {
+				w.failf("partition %d cannot be released", number)
+			}
+			if n, t := w.owner(number); n != nil {
+				asked[number] = true
+				n.step(func(*engine.Engine) {
+					if t.ReleaseHold(id) == nil {
+						t.AfterDurable(func() { released = true })
+					}
+				})
+				if w.oneIn(4) {
+					w.soon(n, n.crash)
+				}
+			}
+			w.runFor(100 * time.Millisecond)
+		}
+	}
+}
+
+type heldCaller struct {
+	*world
+	next     call.Caller
+	released []bool
+}
+
+func (c heldCaller) Call(ctx context.Context, function protocol.TypeName, body []byte) ([]byte, error) {
+	target := rows.PlainAddress(rows.Decode(body, &pb.ToFunction{}).GetInvocation().GetTarget())
+	if !c.released[rows.PartitionOf(target, c.partitions)] {
+		c.failf("%q was called while its partition was held", target)
+	}
+	return c.next.Call(ctx, function, body)
 }
 
 // loader fills Redis, and keeps a copy to read from.

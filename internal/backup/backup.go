@@ -1,4 +1,4 @@
-// Package backup restores savepoints, and exports and imports state and timers as JSON Lines.
+// Package backup restores savepoints, and exports and imports state and messages as JSON Lines.
 // docs/backup.md describes all three.
 //
 // Each reads the whole of its input into a temporary store first. So bad input changes nothing, and memory
@@ -9,9 +9,11 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"time"
 
+	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/restore"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/internal/storage"
@@ -26,6 +28,10 @@ type Options struct {
 	Progress func(written int)
 	// Live lets a restored application start without a hold, although its original may have gone on.
 	Live bool
+	// Incomplete lets an export leave out egress records, and what messages have already done.
+	Incomplete bool
+	// Routes, if not nil, is the module to which an import holds its names. Its functions are asked for theirs.
+	Routes *call.Routes
 }
 
 func (o Options) report(written int) {
@@ -42,10 +48,11 @@ type Summary struct {
 	Hold *rows.Hold
 	// Partitions is the count of the new store.
 	Partitions int
-	// Values and Timers count the lines of an export or an import.
-	Values, Timers int64
-	// LeftOut is what an exported savepoint holds besides them.
+	Counts     Counts
+	// LeftOut is what an exported savepoint holds that no line does.
 	LeftOut restore.Remainder
+	// Unchecked names the functions whose state names an import could not check against Routes, each with the cause.
+	Unchecked []string
 }
 
 // Restore makes a new store from a savepoint. With no count in target, it keeps the savepoint's partitions.
@@ -65,7 +72,7 @@ func Restore(ctx context.Context, file io.Reader, target storage.Config, options
 func Import(ctx context.Context, lines io.Reader, target storage.Config, options Options) (summary Summary, err error) {
 	err = withStaging(options.TempDir, target.DataDir, 1, func(staged state.Store) (err error) {
 		builder := restore.NewBuilder(staged)
-		if err := readLines(ctx, lines, time.Now(), counter{builder, &summary}); err != nil {
+		if summary.Unchecked, err = readChecked(ctx, lines, options.Routes, counter{builder, &summary.Counts}); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		if err := builder.Finish(ctx); err != nil {
@@ -77,21 +84,50 @@ func Import(ctx context.Context, lines io.Reader, target storage.Config, options
 	return summary, err
 }
 
-// Export writes a savepoint's state and timers as JSON Lines. No write to lines ends within a line.
+func readChecked(ctx context.Context, lines io.Reader, routes *call.Routes, visitor restore.Visitor) (unchecked []string, err error) {
+	if routes == nil {
+		return nil, readLines(ctx, lines, time.Now(), visitor)
+	}
+	checker := newNameChecker(visitor, routes)
+	if err := readLines(ctx, lines, time.Now(), checker); err != nil {
+		return nil, err
+	}
+	return checker.finish()
+}
+
+// Export writes a savepoint's state, timers, waiting messages and dead letters as JSON Lines. No write to lines
+// ends within a line.
 func Export(ctx context.Context, file io.Reader, lines io.Writer, options Options) (summary Summary, err error) {
 	err = withSavepoint(ctx, file, options.TempDir, "", func(s staged) (err error) {
 		summary.Savepoint = s.Source
 		if summary.LeftOut, err = restore.CountRemainder(ctx, s.store, s.Partitions); err != nil {
 			return err
 		}
+		if err := checkComplete(summary.LeftOut); err != nil && !options.Incomplete {
+			return err
+		}
 		const bufferBytes = 64 << 10
 		out := bufio.NewWriterSize(lines, bufferBytes)
-		if err := restore.Visit(ctx, s.store, s.Partitions, counter{lineWriter{out, options}, &summary}); err != nil {
+		if err := restore.Visit(ctx, s.store, s.Partitions, counter{lineWriter{out, options}, &summary.Counts}); err != nil {
 			return err
 		}
 		return out.Flush()
 	})
 	return summary, err
+}
+
+// checkComplete refuses an export whose lines would lose output, or repeat work.
+func checkComplete(leftOut restore.Remainder) error {
+	const otherwise = "Nothing was exported: --incomplete exports all the same, and only a restore keeps everything"
+	switch {
+	case leftOut.EgressRecords > 0:
+		return fmt.Errorf("no line can hold the egress records that wait in the savepoint (%d, as for %.200q). "+
+			"Take it with --stop, which drains them. %s", leftOut.EgressRecords, leftOut.Egress, otherwise)
+	case leftOut.HalfDone > 0:
+		return fmt.Errorf("no line can hold the steps and runs that are half done (%d, as at %.200q), so an import would begin them again. "+
+			"Let them finish, retry or delete such dead letters, and take another savepoint. %s", leftOut.HalfDone, leftOut.HalfDoneAt.String(), otherwise)
+	}
+	return nil
 }
 
 func fill(ctx context.Context, staged state.Store, stagedPartitions int, target storage.Config, options Options) (partitions int, err error) {
@@ -110,20 +146,4 @@ type watchedStore struct {
 func (s watchedStore) Write(ctx context.Context, partition int, changes []state.Change) error {
 	defer s.options.report(len(changes))
 	return s.Store.Write(ctx, partition, changes)
-}
-
-// counter counts what it passes on.
-type counter struct {
-	next    restore.Visitor
-	summary *Summary
-}
-
-func (c counter) StateValue(ctx context.Context, value restore.StateValue) error {
-	c.summary.Values++
-	return c.next.StateValue(ctx, value)
-}
-
-func (c counter) Timer(ctx context.Context, timer restore.Timer) error {
-	c.summary.Timers++
-	return c.next.Timer(ctx, timer)
 }

@@ -30,13 +30,7 @@ func sampleLines(t testing.TB) string {
 func format(t rapid.TB, parsed parsedLine) []byte {
 	var line bytes.Buffer
 	w := lineWriter{out: bufio.NewWriter(&line)}
-	var err error
-	if parsed.value != nil {
-		err = w.StateValue(context.Background(), *parsed.value)
-	} else {
-		err = w.Timer(context.Background(), *parsed.timer)
-	}
-	if err != nil || w.out.Flush() != nil {
+	if err := parsed.show(context.Background(), w); err != nil || w.out.Flush() != nil {
 		t.Fatal(err)
 	}
 	return line.Bytes()
@@ -50,14 +44,21 @@ func checkRoundTrip(t rapid.TB, want parsedLine) {
 	}
 	// No bytes are the same, whether nil or empty.
 	for _, parsed := range []parsedLine{got, want} {
-		if parsed.value != nil {
-			parsed.value.Value.Data = append([]byte{}, parsed.value.Value.Data...)
-		} else {
-			parsed.timer.Value.Data = append([]byte{}, parsed.timer.Value.Data...)
+		var value *protocol.Value
+		switch {
+		case parsed.value != nil:
+			value = &parsed.value.Value
+		case parsed.timer != nil:
+			value = &parsed.timer.Value
+		case parsed.waiting != nil:
+			value = &parsed.waiting.Value
+		default:
+			value = &parsed.letter.Value
 		}
+		value.Data = append([]byte{}, value.Data...)
 	}
 	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%q gave %+v %+v, want %+v %+v", line, got.value, got.timer, want.value, want.timer)
+		t.Fatalf("%q gave %q", line, format(t, got))
 	}
 }
 
@@ -72,14 +73,27 @@ func TestALineKeepsEveryByte(t *testing.T) {
 	types := rapid.SampledFrom([]string{"shop/Order", "odd", protocol.BoolType, protocol.FloatType, protocol.LongType, protocol.StringType})
 	rapid.Check(t, func(t *rapid.T) {
 		value, at := protocol.Value{Type: types.Draw(t, "type"), Data: data.Draw(t, "data")}, rapid.Int64Range(0, lastMillis).Draw(t, "time")
-		state := restore.StateValue{Address: address.Draw(t, "address"), Name: name.Draw(t, "state"), Value: value, RefreshedAt: at}
+		state := restore.StateValue{Address: address.Draw(t, "address"), Name: "<" + name.Draw(t, "state") + ">", Value: value, RefreshedAt: at}
 		state.TTL = rapid.Int64Range(0, maxTTLMillis).Draw(t, "ttl")
 		state.RefreshOnCall = state.TTL > 0 && rapid.Bool().Draw(t, "on call")
 		checkRoundTrip(t, parsedLine{value: &state})
-		checkRoundTrip(t, parsedLine{timer: &restore.Timer{
-			Target: rapid.OneOf(address, rapid.Just(rows.ReplyAddress("1"))).Draw(t, "target"),
-			Caller: address.Draw(t, "caller"), Value: value, Due: at, Token: name.Draw(t, "token"),
+
+		addressOrSlot := rapid.OneOf(address, rapid.Just(rows.ReplyAddress("1")))
+		message := restore.Message{Target: addressOrSlot.Draw(t, "target"), Caller: addressOrSlot.Draw(t, "caller"), Value: value}
+		if rapid.Bool().Draw(t, "no type") {
+			message.Value.Type = ""
+		}
+		for _, key := range rapid.SliceOf(name).Draw(t, "headers") {
+			message.Headers = append(message.Headers, restore.Header{Key: key, Value: rapid.SampledFrom([][]byte{nil, {}, {0xff}}).Draw(t, "header")})
+		}
+		checkRoundTrip(t, parsedLine{timer: &restore.Timer{Message: message, Due: at, Token: name.Draw(t, "token")}})
+		message.Occurrence = rapid.SliceOfN(rapid.Byte(), 1, 20).Draw(t, "occurrence")
+		checkRoundTrip(t, parsedLine{letter: &restore.DeadLetter{
+			Message: message, Time: at, Reason: name.Draw(t, "reason"), Source: name.Draw(t, "source"),
+			Egress: rapid.Bool().Draw(t, "egress"), Final: rapid.Bool().Draw(t, "final"),
 		}})
+		message.Target = state.Address
+		checkRoundTrip(t, parsedLine{waiting: &message})
 	})
 }
 
@@ -91,6 +105,7 @@ func TestLinesWrittenByHand(t *testing.T) {
 		`"due":"2030-01-01 02:00:00.0001+02:00",` + what:                        `"due":"2030-01-01T00:00:00.001Z",` + what,
 		`"due":"2030-01-01T05:30:00.000+0530",` + what:                          `"due":"2030-01-01T00:00:00Z",` + what,
 		`"due":"2029-12-31 22:00:00-02",` + what:                                `"due":"2030-01-01T00:00:00Z",` + what,
+		`"waiting":false,"state":"s",` + what:                                   `"state":"s",` + what + `,"refreshedAt":"2029-01-01T00:00:00Z"`,
 		`"due":"2030-01-01T00:00:00Z","state":null,"value":null,` + what:        `"due":"2030-01-01T00:00:00Z",` + what,
 		`"due":"2030-01-01T00:00:00Z","type":"a/T","json":null,"base64":"AA=="`: `"due":"2030-01-01T00:00:00Z","type":"a/T","base64":"AA=="`,
 	} {
@@ -106,6 +121,7 @@ func TestLinesWrittenByHand(t *testing.T) {
 func TestBadLinesNameTheirCause(t *testing.T) {
 	const state = `{"function":"a/b","id":"c","state":"s","type":"a/T","json":1`
 	const timer = `{"function":"a/b","id":"c","due":"2030-01-01T00:00:00Z","type":"a/T","json":1`
+	const waiting = `{"function":"a/b","id":"c","waiting":true,"type":"a/T","json":1`
 	with := func(line, old, replacement string) string { return strings.Replace(line, old, replacement, 1) + "}" }
 	for line, want := range map[string]string{
 		`[]`:                                     "not a JSON object",
@@ -117,21 +133,31 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 		state + `,"ttl":"7d"}`:                   "not a duration",
 		state + `,"ttl":"0s"}`:                   "1ms or more",
 		state + `,"expireAfter":"call"}`:         `"ttl" is missing`,
-		state + `,"ttl":"1h","expireAfter":"read"}`:  `"write" or "call"`,
-		state + `,"refreshedAt":1700000000}`:         "not a JSON string",
-		state + `,"base64":""}`:                      "exactly one",
-		timer + `,"caller":"a/b/c"}`:                 `in "caller"`,
-		timer + `,"caller":{"function":"a/b"}}`:      `"id" is missing`,
-		with(timer, "00Z", "00"):                     "with a zone",
-		with(timer, "2030", "0001"):                  "before 1970",
-		with(state, `"c"`, "42"):                     "holds 42, which is not a JSON string",
-		with(state, `"c"`, `"\ud800"`):               "surrogate",
-		with(state, `"c"`, "\"\xe9\""):               "UTF-8",
-		with(state, "a/b", "cart"):                   "no slash",
-		with(state, "a/T", "Order"):                  "no slash",
-		with(state, "a/b", rows.ReplyType.String()):  "reserved",
-		with(timer, "a/b", rows.QueueType.String()):  "reserved",
-		with(state, "a/b", strings.Repeat("a", 5e3)): "4 KiB",
+		state + `,"ttl":"1h","expireAfter":"read"}`:        `"write" or "call"`,
+		state + `,"refreshedAt":1700000000}`:               "not a JSON string",
+		state + `,"base64":""}`:                            "exactly one",
+		timer + `,"caller":"a/b/c"}`:                       `in "caller"`,
+		timer + `,"caller":{"function":"a/b"}}`:            `"id" is missing`,
+		with(state, `"s"`, `""`):                           `the "state" "" is empty`,
+		with(state, `"s"`, `"s "`):                         "space around it",
+		with(state, `"state"`, `"State"`):                  `the fields ["function" "id" "State"`,
+		with(waiting, "true", `"true"`):                    "write true, with no quotes",
+		with(waiting, "true", "false"):                     `either "state"`,
+		with(waiting, "a/b", rows.ReplyType.String()):      "reserved",
+		waiting + `,"token":"t"}`:                          `a waiting message has no field "token"`,
+		waiting + `,"occurrence":"?"}`:                     "not base64",
+		waiting + `,"headers":{"a":"b"}}`:                  "write a list",
+		waiting + `,"headers":[{"key":"a","base64":[1]}]}`: "not a string in base64",
+		with(timer, "00Z", "00"):                           "with a zone",
+		with(timer, "2030", "0001"):                        "before 1970",
+		with(state, `"c"`, "42"):                           "holds 42, which is not a JSON string",
+		with(state, `"c"`, `"\ud800"`):                     "surrogate",
+		with(state, `"c"`, "\"\xe9\""):                     "UTF-8",
+		with(state, "a/b", "cart"):                         "no slash",
+		with(state, "a/T", "Order"):                        "no slash",
+		with(state, "a/b", rows.ReplyType.String()):        "reserved",
+		with(timer, "a/b", rows.QueueType.String()):        "reserved",
+		with(state, "a/b", strings.Repeat("a", 5e3)):       "4 KiB",
 	} {
 		if _, err := parseLine([]byte(line), testNow); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.200s: got %v, want %q", line, err, want)
@@ -140,10 +166,10 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 }
 
 func FuzzParseLine(f *testing.F) {
-	for line := range strings.Lines(sampleLines(f)) {
+	for line := range strings.Lines(sampleLines(f) + messageLines(f)) {
 		f.Add([]byte(line))
 	}
-	f.Add([]byte(`{"function":["a","b/c"],"id":"\u00e9","state":"","type":"a/T","json":null}`))
+	f.Add([]byte(`{"function":["a","b/c"],"id":"\u00e9","state":"s","type":"a/T","json":null}`))
 	f.Fuzz(func(t *testing.T, line []byte) {
 		if parsed, err := parseLine(line, testNow); err == nil {
 			checkRoundTrip(t, parsed)

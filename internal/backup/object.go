@@ -32,9 +32,20 @@ func readObject(data []byte) (object, error) {
 	return o, nil
 }
 
-// has takes null for absent, as many exporters write it.
+// flags are the fields that are true or absent.
+var flags = []string{"waiting", "egress", "final"}
+
+// has takes null for absent, as many exporters write it, and false for a flag that is absent.
 func (o object) has(name string) bool {
-	return o.members[name] != nil && string(o.members[name]) != "null"
+	member := o.members[name]
+	return member != nil && string(member) != "null" && (string(member) != "false" || !slices.Contains(flags, name))
+}
+
+func (o object) flag(name string) (bool, error) {
+	if o.has(name) && string(o.members[name]) != "true" {
+		return false, fmt.Errorf("the field %q holds %.60s: write true, with no quotes", name, []byte(o.members[name]))
+	}
+	return o.has(name), nil
 }
 
 // only refuses the fields that a kind of object does not have, unless they are null.

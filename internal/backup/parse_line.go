@@ -1,36 +1,60 @@
 package backup
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/restore"
-	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 )
 
 // parsedLine has one of its fields.
 type parsedLine struct {
-	value *restore.StateValue
-	timer *restore.Timer
+	value   *restore.StateValue
+	timer   *restore.Timer
+	waiting *restore.Message
+	letter  *restore.DeadLetter
+}
+
+func (l parsedLine) show(ctx context.Context, visitor restore.Visitor) error {
+	switch {
+	case l.value != nil:
+		return visitor.StateValue(ctx, *l.value)
+	case l.timer != nil:
+		return visitor.Timer(ctx, *l.timer)
+	case l.waiting != nil:
+		return visitor.Waiting(ctx, *l.waiting)
+	}
+	return visitor.DeadLetter(ctx, *l.letter)
 }
 
 func parseLine(line []byte, now time.Time) (parsedLine, error) {
 	o, err := readObject(line)
-	switch {
-	case err != nil:
+	if err != nil {
 		return parsedLine{}, err
-	case o.has("state") == o.has("due"):
-		return parsedLine{}, errors.New(`a line needs either "state", the name of a state value, or "due", the time of a timer`)
+	}
+	switch kinds := slices.DeleteFunc([]string{"state", "due", "waiting", "deadLetter"}, func(name string) bool { return !o.has(name) }); {
+	case len(kinds) != 1:
+		return parsedLine{}, fmt.Errorf(`a line needs either "state", the name of a state value, or "due", the time of a timer, `+
+			`or "waiting": true, or "deadLetter". This one has the fields %.300q`, o.names)
 	case o.has("state"):
 		value, err := o.stateValue(now)
 		return parsedLine{value: &value}, err
+	case o.has("due"):
+		timer, err := o.timer()
+		return parsedLine{timer: &timer}, err
+	case o.has("waiting"):
+		message, err := o.waiting()
+		return parsedLine{waiting: &message}, err
 	}
-	timer, err := o.timer()
-	return parsedLine{timer: &timer}, err
+	letter, err := o.deadLetter(now)
+	return parsedLine{letter: &letter}, err
 }
 
 func (o object) stateValue(now time.Time) (v restore.StateValue, err error) {
@@ -38,11 +62,17 @@ func (o object) stateValue(now time.Time) (v restore.StateValue, err error) {
 	if err != nil {
 		return v, err
 	}
-	if v.Address, err = o.functionAddress(); err != nil {
+	if v.Address, err = o.address(); err != nil {
+		return v, err
+	}
+	if err := checkUnreserved(v.Address.Type); err != nil {
 		return v, err
 	}
 	if v.Name, err = o.text("state", "count"); err != nil {
 		return v, err
+	}
+	if v.Name == "" || v.Name != strings.TrimSpace(v.Name) {
+		return v, fmt.Errorf(`the "state" %.100q is empty, or has space around it: write the name that the function declares`, v.Name)
 	}
 	if v.Value, err = o.value(); err != nil {
 		return v, err
@@ -80,59 +110,21 @@ func (o object) expiry() (ttlMillis int64, refreshOnCall bool, err error) {
 	return ttl.Milliseconds(), after == afterCall, err
 }
 
-func (o object) timer() (t restore.Timer, err error) {
-	if err := o.only("a timer", "function", "id", "due", "type", "value", "json", "base64", "caller", "token"); err != nil {
-		return t, err
-	}
-	// A function may delay its answer to a call.
-	if t.Target, err = o.functionAddress(); err != nil && t.Target.Type != rows.ReplyType {
-		return t, err
-	}
-	if t.Due, err = o.millis("due"); err != nil {
-		return t, err
-	}
-	if t.Value, err = o.value(); err != nil {
-		return t, err
-	}
-	if size := len(t.Value.Data); size > protocol.MaxMessageBytes {
-		return t, fmt.Errorf("a message of %d bytes is over the limit of 16 MiB: send a reference to the data", size)
-	}
-	if o.has("caller") {
-		if t.Caller, err = readCaller(o.members["caller"]); err != nil {
-			return t, fmt.Errorf(`in "caller", %w`, err)
-		}
-	}
-	if o.has("token") {
-		t.Token, err = o.text("token", "reminder")
-	}
-	return t, err
-}
-
-func readCaller(raw json.RawMessage) (protocol.Address, error) {
-	caller, err := readObject(raw)
-	if err == nil {
-		err = caller.only("an address", "function", "id")
-	}
-	if err != nil {
-		return protocol.Address{}, err
-	}
-	return caller.functionAddress()
-}
-
-// functionAddress refuses a reserved address, and returns it all the same.
-func (o object) functionAddress() (protocol.Address, error) {
+func (o object) address() (protocol.Address, error) {
 	function, err := o.function()
 	if err != nil {
 		return protocol.Address{}, err
 	}
 	id, err := o.text("id", "42")
-	if err != nil {
-		return protocol.Address{}, err
-	}
-	if function.Reserved() {
-		err = errors.New(call.ReservedReason(function))
-	}
 	return protocol.Address{Type: function, ID: id}, err
+}
+
+// checkUnreserved refuses the worker's own types, but for some.
+func checkUnreserved(function protocol.TypeName, allowed ...protocol.TypeName) error {
+	if function.Reserved() && !slices.Contains(allowed, function) {
+		return errors.New(call.ReservedReason(function))
+	}
+	return nil
 }
 
 // function also reads ["namespace", "name"], for the names that "namespace/name" cannot tell apart.

@@ -33,12 +33,8 @@ func readLines(ctx context.Context, in io.Reader, now time.Time, visitor restore
 			return lines.Err() // A read that failed has cut the line short.
 		case err != nil:
 			return refuseLine(number, explain(err, line))
-		case parsed.value != nil:
-			err = visitor.StateValue(ctx, *parsed.value)
-		default:
-			err = visitor.Timer(ctx, *parsed.timer)
 		}
-		if errors.As(err, new(restore.ConflictError)) {
+		if err = parsed.show(ctx, visitor); errors.As(err, new(restore.ConflictError)) || errors.As(err, new(NameError)) {
 			return refuseLine(number, err)
 		}
 		if err != nil {
@@ -47,7 +43,7 @@ func readLines(ctx context.Context, in io.Reader, now time.Time, visitor restore
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return refuseLine(number, errors.New("it is over the limit of 256 MiB: write one state value or timer a line"))
+		return refuseLine(number, errors.New("it is over the limit of 256 MiB: write one state value or message a line"))
 	case err == nil && empty:
 		return errors.New("the input has no lines, so nothing was imported: check the step that wrote it")
 	default:
@@ -69,7 +65,7 @@ func explain(err error, line []byte) error {
 	case string(line) == "statefun savepoint":
 		return errors.New("this is a savepoint, not JSON Lines: use `statefun restore`")
 	case line[0] == '[' || line[len(line)-1] != '}' || bytes.Contains(line, []byte("}\r{")):
-		return fmt.Errorf("%w. Each state value or timer is one whole line, ended by LF or CRLF, with no array around it", err)
+		return fmt.Errorf("%w. Each state value or message is one whole line, ended by LF or CRLF, with no array around it", err)
 	}
 	return err
 }

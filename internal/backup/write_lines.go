@@ -44,15 +44,52 @@ func (w lineWriter) StateValue(_ context.Context, value restore.StateValue) erro
 }
 
 func (w lineWriter) Timer(_ context.Context, timer restore.Timer) error {
-	line := appendAddress([]byte{'{'}, timer.Target)
-	line = appendValue(appendTime(line, "due", timer.Due), timer.Value)
-	if timer.Caller != (protocol.Address{}) {
-		line = append(appendAddress(append(line, `,"caller":{`...), timer.Caller), '}')
-	}
-	if timer.Token != "" {
+	line := appendTime(appendAddress([]byte{'{'}, timer.Target), "due", timer.Due)
+	if line = appendMessage(line, timer.Message); timer.Token != "" {
 		line = appendText(line, "token", timer.Token)
 	}
 	return w.write(line)
+}
+
+func (w lineWriter) Waiting(_ context.Context, message restore.Message) error {
+	return w.write(appendMessage(append(appendAddress([]byte{'{'}, message.Target), `,"waiting":true`...), message))
+}
+
+func (w lineWriter) DeadLetter(_ context.Context, letter restore.DeadLetter) error {
+	line := appendText(appendAddress([]byte{'{'}, letter.Target), "deadLetter", letter.Reason)
+	line = appendMessage(appendTime(line, "time", letter.Time), letter.Message)
+	if letter.Source != "" {
+		line = appendText(line, "source", letter.Source)
+	}
+	if letter.Egress {
+		line = append(line, `,"egress":true`...)
+	}
+	if letter.Final {
+		line = append(line, `,"final":true`...)
+	}
+	return w.write(line)
+}
+
+// appendMessage adds all of a message but its target.
+func appendMessage(line []byte, message restore.Message) []byte {
+	if line = appendValue(line, message.Value); message.Caller != (protocol.Address{}) {
+		line = append(appendAddress(append(line, `,"caller":{`...), message.Caller), '}')
+	}
+	for i, header := range message.Headers {
+		if i == 0 {
+			line = append(line, `,"headers":[`...)
+		}
+		if line = appendQuoted(append(line, `{"key":`...), header.Key); header.Value != nil {
+			line = appendText(line, "base64", base64.StdEncoding.EncodeToString(header.Value))
+		}
+		if line = append(line, "},"...); i == len(message.Headers)-1 {
+			line[len(line)-1] = ']'
+		}
+	}
+	if len(message.Occurrence) > 0 {
+		line = appendText(line, "occurrence", base64.StdEncoding.EncodeToString(message.Occurrence))
+	}
+	return line
 }
 
 func (w lineWriter) write(line []byte) error {

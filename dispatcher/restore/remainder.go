@@ -1,0 +1,88 @@
+package restore
+
+import (
+	"context"
+
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/state"
+)
+
+// Remainder counts what an application holds that [Visit] does not show.
+type Remainder struct {
+	// EgressRecords wait for their sinks. Egress names that of one of them.
+	EgressRecords int64
+	Egress        string
+	// HalfDone counts the messages and dead letters that have taken steps or begun a run. [Visit] shows them as
+	// they were sent. HalfDoneAt is the address of one of them.
+	HalfDone   int64
+	HalfDoneAt protocol.Address
+
+	IdempotencyKeys, Replies, Pauses int64
+	// Notes are the connectors' own, such as their positions.
+	Notes int64
+}
+
+// CountRemainder counts what [Visit] passes over.
+func CountRemainder(ctx context.Context, store state.Store, partitions int) (r Remainder, err error) {
+	defer catchDamage(&err)
+	sources, err := openSources(ctx, store, partitions)
+	if err != nil {
+		return r, err
+	}
+	counts := map[string]*int64{
+		rows.Receipts: &r.IdempotencyKeys, rows.ReplySlots: &r.Replies, rows.Paused: &r.Pauses, rows.PausedTypes: &r.Pauses, rows.Notes: &r.Notes,
+	}
+	for _, s := range sources {
+		if err := r.addMessages(ctx, s, partitions); err != nil {
+			return r, err
+		}
+		for table, count := range counts {
+			if err := s.scan(ctx, table, func(string, []byte) error { *count++; return nil }); err != nil {
+				return r, err
+			}
+		}
+		// Every partition has the same paused function types.
+		delete(counts, rows.PausedTypes)
+	}
+	return r, nil
+}
+
+func (r *Remainder) addMessages(ctx context.Context, s source, partitions int) error {
+	err := s.scan(ctx, rows.Mailboxes, func(key string, value []byte) error {
+		owner, head := rows.AddressIn(key), rows.Decode(value, &rows.Queue{})
+		begun := head.GetJournal().GetSteps() > 0 || head.GetRun() != nil
+		return s.items(ctx, head, rows.MailboxChunks(owner), func(message []byte) error {
+			r.add(owner.Address(), message, begun)
+			begun = false
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	addEnvelope := func(envelope rows.Envelope) error {
+		_, message := envelope.Open()
+		r.add(envelope.Target(), message, false)
+		return nil
+	}
+	if err := s.undelivered(ctx, partitions, addEnvelope); err != nil {
+		return err
+	}
+	return s.scan(ctx, rows.DeadLetters, func(_ string, value []byte) error {
+		envelope := rows.Envelope(rows.Decode(value, &rows.DeadLetter{}).GetEnvelope())
+		if envelope.Target().Type.Reserved() {
+			return nil
+		}
+		return addEnvelope(envelope)
+	})
+}
+
+func (r *Remainder) add(target protocol.Address, message rows.Message, begun bool) {
+	switch _, progress := message.CutProgress(); {
+	case rows.HoldsRecords(target.Type):
+		r.EgressRecords, r.Egress = r.EgressRecords+1, rows.EgressName(target)
+	case begun || progress != nil:
+		r.HalfDone, r.HalfDoneAt = r.HalfDone+1, target
+	}
+}

@@ -1,0 +1,160 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/restore"
+	"github.com/statefun-go/statefun/protocol"
+)
+
+// askTimeout is how long a function has to say which state it declares.
+const askTimeout = 5 * time.Second
+
+// NameError refuses an import that has a name which the module or its functions do not know.
+type NameError struct{ error }
+
+func misnamed(format string, args ...any) error { return NameError{fmt.Errorf(format, args...)} }
+
+// nameChecker holds the names in lines to a module, and to the state that its functions declare.
+type nameChecker struct {
+	restore.Visitor
+	routes *call.Routes
+	// declared is by the function type of a state value, and has an entry for each that was asked about.
+	declared map[protocol.TypeName]declared
+	// answered holds the endpoints at which some function has declared state, and silent those that timed out.
+	answered, silent map[*call.Endpoint]bool
+}
+
+type declared struct {
+	call.Declarations
+	// unknown says why the declarations are not known, or is nil.
+	unknown error
+}
+
+func newNameChecker(next restore.Visitor, routes *call.Routes) *nameChecker {
+	return &nameChecker{
+		Visitor: next, routes: routes, declared: map[protocol.TypeName]declared{},
+		answered: map[*call.Endpoint]bool{}, silent: map[*call.Endpoint]bool{},
+	}
+}
+
+func (c *nameChecker) StateValue(ctx context.Context, value restore.StateValue) error {
+	function := value.Address.Type
+	if err := c.checkServed(function); err != nil {
+		return err
+	}
+	known, asked := c.declared[function]
+	if !asked {
+		known.Declarations, known.unknown = c.declarationsOf(ctx, value.Address)
+		c.declared[function] = known
+	}
+	switch declaration, found := known.Find(value.Name); {
+	case known.unknown != nil:
+	case !found:
+		var names []string
+		for _, other := range known.Declarations {
+			names = append(names, other.Name)
+		}
+		return misnamed("the function %.200q declares no state %.100q: it has %.500s", function.String(), value.Name, strings.Join(names, ", "))
+	case declaration.Type != value.Value.Type:
+		return misnamed("the function %.200q declares the state %.100q as a %.100q, and the line has a %.100q",
+			function.String(), value.Name, declaration.Type, value.Value.Type)
+	}
+	return c.Visitor.StateValue(ctx, value)
+}
+
+func (c *nameChecker) Timer(ctx context.Context, timer restore.Timer) error {
+	if err := c.checkServed(timer.Target.Type); err != nil {
+		return err
+	}
+	return c.Visitor.Timer(ctx, timer)
+}
+
+func (c *nameChecker) Waiting(ctx context.Context, message restore.Message) error {
+	if err := c.checkServed(message.Target.Type); err != nil {
+		return err
+	}
+	return c.Visitor.Waiting(ctx, message)
+}
+
+func (c *nameChecker) checkServed(function protocol.TypeName) error {
+	if function.Reserved() || c.routes.Serves(function) {
+		return nil
+	}
+	return NameError{errors.New(call.UnservedReason(function))}
+}
+
+// declarationsOf asks an address's function, or every action of its agent.
+func (c *nameChecker) declarationsOf(ctx context.Context, address protocol.Address) (all call.Declarations, err error) {
+	functions := []protocol.TypeName{address.Type}
+	if agent := c.routes.Agents[address.Type]; agent != nil {
+		functions = nil
+		for _, action := range agent.Actions {
+			functions = append(functions, action.Function)
+		}
+	}
+	for _, function := range functions {
+		if all, err = c.ask(ctx, protocol.Address{Type: function, ID: address.ID}, all); err != nil {
+			return nil, err
+		}
+	}
+	if len(all) == 0 {
+		// An SDK may name its state only when it has a message to apply.
+		return nil, errNoDeclarations
+	}
+	return all, nil
+}
+
+var errNoDeclarations = errors.New("it named no state")
+
+// ask adds what a function declares. Its requests hold no message, so none of the function's code runs.
+func (c *nameChecker) ask(ctx context.Context, target protocol.Address, known call.Declarations) (call.Declarations, error) {
+	endpoint := c.routes.Endpoint(target.Type)
+	if endpoint == nil || c.silent[endpoint] {
+		return nil, errors.New("its endpoint does not answer")
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	for named := false; ; named = true {
+		request := call.NewRequest(known)
+		request.Target = target
+		reply, err := request.Do(ctx, endpoint.Caller, c.routes)
+		switch {
+		case err != nil && !named:
+			c.silent[endpoint] = ctx.Err() != nil
+			return nil, err
+		case err != nil, len(reply.Missing) == 0:
+			// Once nothing is missing, an SDK may well refuse a request that has no message.
+			return known, nil
+		}
+		c.answered[endpoint] = true
+		if known, err = known.With(reply.Missing); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// finish returns why the state names of some functions were not checked. It refuses a function that fails at an
+// endpoint where others answer, since that is all that a misspelt name under a wildcard shows.
+func (c *nameChecker) finish() (unchecked []string, err error) {
+	byName := func(a, b protocol.TypeName) int { return strings.Compare(a.String(), b.String()) }
+	for _, function := range slices.SortedFunc(maps.Keys(c.declared), byName) {
+		cause := c.declared[function].unknown
+		if cause == nil {
+			continue
+		}
+		if c.routes.Agents[function] == nil && c.answered[c.routes.Endpoint(function)] && !errors.Is(cause, errNoDeclarations) {
+			return nil, misnamed("the function %.200q does not answer, though others at its endpoint do (%v): check its name. Nothing was imported",
+				function.String(), cause)
+		}
+		unchecked = append(unchecked, fmt.Sprintf("%.200s: %v", function.String(), cause))
+	}
+	return unchecked, nil
+}
