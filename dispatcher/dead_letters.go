@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,9 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 )
+
+// afterType sorts after every type's key, which starts with UTF-8.
+const afterType = "\xff"
 
 // DeadLetter is a message that could not be applied.
 type DeadLetter struct {
@@ -66,8 +70,7 @@ func (d *Dispatcher) clearLetter(ctx context.Context, id string, retry bool) err
 		return notFound
 	}
 	number := uint32(rows.DeadLetterHash(prefix) % uint64(d.Partitions()))
-	// A type's key starts with UTF-8, which has no byte 0xff.
-	scan := &peerpb.Scan{From: []byte(prefix), To: []byte(prefix + "\xff"), Limit: 1}
+	scan := &peerpb.Scan{From: []byte(prefix), To: []byte(prefix + afterType), Limit: 1}
 	found, err := d.query(ctx, &peerpb.Request{Partition: number, Operation: &peerpb.Request_Scan{Scan: scan}})
 	if err != nil {
 		return err
@@ -85,15 +88,24 @@ type Cleared struct{ Done, Refused int64 }
 
 // RetryDeadLetters retries, oldest first, those for one function type or egress, or all if it is zero.
 func (d *Dispatcher) RetryDeadLetters(ctx context.Context, function protocol.TypeName) (Cleared, error) {
-	return d.clearLetters(ctx, function, true)
+	return d.clearLetters(ctx, function, true, "")
 }
 
 // DeleteDeadLetters deletes those for one function type or egress, or all if it is zero.
 func (d *Dispatcher) DeleteDeadLetters(ctx context.Context, function protocol.TypeName) (Cleared, error) {
-	return d.clearLetters(ctx, function, false)
+	return d.clearLetters(ctx, function, false, "")
 }
 
-func (d *Dispatcher) clearLetters(ctx context.Context, function protocol.TypeName, retry bool) (cleared Cleared, err error) {
+// DeleteDeadLettersThrough is [Dispatcher.DeleteDeadLetters] for those that the list has up to an id, that one included.
+func (d *Dispatcher) DeleteDeadLettersThrough(ctx context.Context, function protocol.TypeName, id string) (Cleared, error) {
+	prefix, valid := rows.DeadLetterPrefix(id)
+	if !valid {
+		return Cleared{}, fmt.Errorf("%w: %.100q is not a dead letter's id: take one from the list of dead letters", ErrInvalid, id)
+	}
+	return d.clearLetters(ctx, function, false, prefix+afterType)
+}
+
+func (d *Dispatcher) clearLetters(ctx context.Context, function protocol.TypeName, retry bool, end string) (cleared Cleared, err error) {
 	defer d.recoverDamageUnlocked(&err)
 	const pageKeys = 256
 	// Those that fail again get later numbers, so none is retried twice. Times would not do, as they are each owner's own.
@@ -104,7 +116,8 @@ func (d *Dispatcher) clearLetters(ctx context.Context, function protocol.TypeNam
 	for number, response := range counters {
 		last[number] = rows.Decode(response.GetData(), &rows.Counters{}).GetSequence()
 	}
-	for span := rows.Prefixed(rows.DeadLetters, pageKeys); span.From != "" && err == nil; {
+	span := rows.Prefixed(rows.DeadLetters, pageKeys)
+	for span.To = cmp.Or(end, span.To); span.From != "" && err == nil; {
 		var keys []placedKey
 		if keys, span.From, err = d.scan(ctx, span); err == nil {
 			keys = slices.DeleteFunc(keys, func(placed placedKey) bool { return rows.DeadLetterSequence(placed.key) > last[placed.partition] })

@@ -9,7 +9,9 @@ import (
 	"github.com/statefun-go/statefun/protocol/pb"
 )
 
-func matching(tag string) dispatcher.Precondition { return dispatcher.Precondition{Match: []string{tag}} }
+func matching(tag string) dispatcher.Precondition {
+	return dispatcher.Precondition{Match: []string{tag}}
+}
 
 func unchanged(body string) dispatcher.Precondition { return matching(dispatcher.ValueTag(text(body))) }
 

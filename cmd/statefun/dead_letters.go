@@ -114,7 +114,13 @@ func deleteLettersCommand(p process) *cobra.Command {
 	}
 	function, yes := chooseLetters(p, command), yesFlag(command)
 	return remoteCommand(p, command, func(ctx context.Context, r remote, ids []string) error {
-		err := r.confirm(*yes, func() (string, error) { return r.describeDeletion(ctx, function.TypeName, ids) })
+		var shown client.RequestOption
+		var last string
+		err := r.confirm(*yes, func() (question string, err error) {
+			question, last, err = r.describeDeletion(ctx, function.TypeName, ids)
+			shown = client.Through(last)
+			return question, err
+		})
 		if err != nil {
 			return err
 		}
@@ -122,10 +128,12 @@ func deleteLettersCommand(p process) *cobra.Command {
 		switch {
 		case len(ids) > 0:
 			deleted, err = changeEach(ctx, ids, "deleted", r.worker.DeleteDeadLetter)
+		case !*yes && last == "":
+			// The question showed none.
 		case function.String() != "":
-			deleted, err = r.worker.DeleteDeadLetters(ctx, function.TypeName)
+			deleted, err = r.worker.DeleteDeadLetters(ctx, function.TypeName, shown)
 		default:
-			deleted, err = r.worker.DeleteAllDeadLetters(ctx)
+			deleted, err = r.worker.DeleteAllDeadLetters(ctx, shown)
 		}
 		if err != nil {
 			return err
@@ -146,16 +154,18 @@ func changeEach(ctx context.Context, ids []string, done string, change func(cont
 	return int64(len(ids)), nil
 }
 
-func (r remote) describeDeletion(ctx context.Context, function protocol.TypeName, ids []string) (string, error) {
+// describeDeletion also returns the id of the last letter that it has counted.
+func (r remote) describeDeletion(ctx context.Context, function protocol.TypeName, ids []string) (question, last string, err error) {
 	var list strings.Builder
 	count := 0
 	for letter, err := range r.worker.DeadLetters(ctx, function) {
 		if err != nil {
-			return "", err
+			return "", "", err
 		}
 		if len(ids) > 0 && !slices.Contains(ids, letter.ID) {
 			continue
 		}
+		last = letter.ID
 		if count++; count <= lettersShown {
 			list.WriteString("\n  " + printable(letter.ID+"  "+letter.Target+"  "+showStart(letter.Message)))
 		}
@@ -166,8 +176,5 @@ func (r remote) describeDeletion(ctx context.Context, function protocol.TypeName
 	if count > lettersShown {
 		fmt.Fprintf(&list, "\n  and %d more", count-lettersShown)
 	}
-	if len(ids) == 0 {
-		list.WriteString("\nAny more that match by then go too.")
-	}
-	return fmt.Sprintf("This deletes %s for good.%s", counted(count, "dead letter"), &list), nil
+	return fmt.Sprintf("This deletes %s for good.%s", counted(count, "dead letter"), &list), last, nil
 }

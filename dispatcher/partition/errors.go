@@ -23,7 +23,8 @@ var (
 var errHalted = fmt.Errorf("%w: the application is stopping at a savepoint. Retry where it is restored", ErrUnavailable)
 
 func errNoReply(id string) error {
-	return fmt.Errorf("%w: no call has the reply id %.100q. Replies are kept for 24 hours: check the id, or call again", ErrNoReply, id)
+	return fmt.Errorf("%w: no call has the reply id %.100q. Check the id. A missed reply is kept for 24 hours, and its message was "+
+		"accepted, so a new call would apply it again", ErrNoReply, id)
 }
 
 // PendingError says that a call is durable, and that its answer did not come in time.

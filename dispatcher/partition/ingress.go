@@ -159,11 +159,11 @@ func (p *Partition) check(a arrival, admission Admission) error {
 		return nil
 	case p.halted():
 		return errHalted
+	case p.heldWhole() != nil:
+		return p.heldWhole()
 	case a.target.Type == rows.QueueType:
 		// Only the worker's own connectors can address a queue.
 		return nil
-	case p.heldWhole() != nil:
-		return p.heldWhole()
 	case maxBacklog == 0:
 		// The worker that forwarded it has another module.
 		return fmt.Errorf("%w: %s", ErrNoEndpoint, call.UnservedReason(a.target.Type))

@@ -76,7 +76,12 @@ func (s *server) retryDeadLetters(w http.ResponseWriter, r *http.Request) error 
 }
 
 func (s *server) deleteDeadLetters(w http.ResponseWriter, r *http.Request) error {
-	cleared, err := clearDeadLetters(w, r, "deleted", s.Dispatcher.DeleteDeadLetters)
+	cleared, err := clearDeadLetters(w, r, "deleted", func(ctx context.Context, function protocol.TypeName) (dispatcher.Cleared, error) {
+		if query := r.URL.Query(); query.Has("through") {
+			return s.Dispatcher.DeleteDeadLettersThrough(ctx, function, query.Get("through"))
+		}
+		return s.Dispatcher.DeleteDeadLetters(ctx, function)
+	}, "through")
 	if err != nil {
 		return err
 	}
@@ -85,14 +90,15 @@ func (s *server) deleteDeadLetters(w http.ResponseWriter, r *http.Request) error
 
 func clearDeadLetters(
 	w http.ResponseWriter, r *http.Request, done string, change func(context.Context, protocol.TypeName) (dispatcher.Cleared, error),
+	parameters ...string,
 ) (cleared dispatcher.Cleared, err error) {
-	query, err := readChangeQuery(r, "function", "all")
+	query, err := readChangeQuery(r, append(parameters, "function", "all")...)
 	switch {
 	case err != nil:
 		return cleared, err
 	case query.Has("all") && (query.Get("all") != "true" || query.Has("function")):
 		return cleared, problem.New(http.StatusBadRequest, "say which dead letters: give either ?function=namespace/name or ?all=true")
-	case len(query) == 0 && r.Method == http.MethodDelete:
+	case !query.Has("all") && !query.Has("function") && r.Method == http.MethodDelete:
 		return cleared, problem.New(http.StatusBadRequest,
 			"nothing was deleted, since no dead letter is named: add an id, ?function=namespace/name, or ?all=true for every one")
 	}

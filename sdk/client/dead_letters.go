@@ -77,24 +77,30 @@ func (c *Client) retryLetters(ctx context.Context, which url.Values) (Retried, e
 	return decode[Retried](ctx, c, r)
 }
 
+// Through makes a deletion of many dead letters end with the one that has this id, so that those which have come
+// since the list was read stay.
+func Through(id string) RequestOption {
+	return RequestOption{func(r *request) { r.query.Set("through", id) }}
+}
+
 // DeleteDeadLetters removes those for one function or egress, and counts them.
-func (c *Client) DeleteDeadLetters(ctx context.Context, target protocol.TypeName) (int64, error) {
+func (c *Client) DeleteDeadLetters(ctx context.Context, target protocol.TypeName, options ...RequestOption) (int64, error) {
 	if target == (protocol.TypeName{}) {
 		return 0, errors.New("no function or egress is named, so nothing was deleted: name one, or use DeleteAllDeadLetters")
 	}
-	return c.deleteLetters(ctx, url.Values{"function": {target.String()}})
+	return c.deleteLetters(ctx, url.Values{"function": {target.String()}}, options)
 }
 
 // DeleteAllDeadLetters removes every dead letter, and counts them.
-func (c *Client) DeleteAllDeadLetters(ctx context.Context) (int64, error) {
-	return c.deleteLetters(ctx, url.Values{"all": {"true"}})
+func (c *Client) DeleteAllDeadLetters(ctx context.Context, options ...RequestOption) (int64, error) {
+	return c.deleteLetters(ctx, url.Values{"all": {"true"}}, options)
 }
 
-func (c *Client) deleteLetters(ctx context.Context, which url.Values) (int64, error) {
+func (c *Client) deleteLetters(ctx context.Context, which url.Values, options []RequestOption) (int64, error) {
 	r := newRequest(http.MethodDelete, "/v1/dead-letters", http.StatusOK)
 	r.query = which
 	answer, err := decode[struct {
 		Deleted int64 `json:"deleted"`
-	}](ctx, c, r)
+	}](ctx, c, r.with(options))
 	return answer.Deleted, err
 }
