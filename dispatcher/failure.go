@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/statefun-go/statefun/dispatcher/engine"
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -42,9 +43,16 @@ func (d *Dispatcher) absorb(doing string, err error, flush *engine.Flush) bool {
 	return true
 }
 
-func (d *Dispatcher) recoverDamage() {
-	if damage := asDamage(recover()); damage != nil {
-		d.failLocked(damage)
+// recoverPanic stops the dispatcher while the lock is still held, so that no half-done step can reach the changelog.
+// Letting the panic go on would not do: net/http recovers it, and the worker would carry on.
+func (d *Dispatcher) recoverPanic() {
+	switch cause := recover().(type) {
+	case nil:
+	case rows.DamageError:
+		d.failLocked(cause)
+	default:
+		d.failLocked(fmt.Errorf("a bug has stopped the worker, with all that it acknowledged intact; start it again, and report this: %v\n%s",
+			cause, debug.Stack()))
 	}
 }
 

@@ -22,7 +22,7 @@ func (d *Dispatcher) advance(event func(*engine.Engine)) engine.Work {
 	if d.storage.Err() != nil {
 		return engine.Work{}
 	}
-	defer d.recoverDamage()
+	defer d.recoverPanic()
 	now := time.Now()
 	d.engine.SetTime(now)
 	event(d.engine)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -180,109 +179,6 @@ func smallApplication(t *testing.T, redis *redistest.Server) (first, second *mem
 func countTo(t *testing.T, m *member, want int) {
 	t.Helper()
 	equal(t, "the count", m.Call(functions.Counter, "ada", text("")), integer(want))
-}
-
-// awaitGivingUp returns what a worker said as it failed. Until then it must not pass off what Redis has
-// left as the truth.
-func awaitGivingUp(t *testing.T, m *member, acknowledged int) string {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		if !m.Running() {
-			return nil
-		}
-		response, _ := m.Try(t.Context(), readCounter("ada")) // No response has no count either.
-		if count, err := countIn(response); err == nil && count != acknowledged {
-			t.Fatalf("the worker serves the count %d, after %d was acknowledged", count, acknowledged)
-		}
-		return fmt.Errorf("the worker %s carries on", m.URL)
-	})
-	equal(t, "the exit code", m.Wait(), 1)
-	return m.Output()
-}
-
-// acceptLoss starts a worker once with the flag, which must keep its changelog, and then without.
-func acceptLoss(t *testing.T, m *member) {
-	t.Helper()
-	remove := m.AddFlags("--accept-data-loss")
-	m.Start()
-	mentions(t, m.Output(), "DATA IS LOST")
-	m.Stop()
-	kept, err := filepath.Glob(filepath.Join(m.DataDir, "changelog-*", "*.log"))
-	if err != nil || len(kept) == 0 {
-		t.Errorf("no changelog was set aside: %v", err)
-	}
-	remove()
-	m.Start()
-}
-
-func TestWorkersStopWhenRedisComesBackEmpty(t *testing.T) {
-	t.Parallel()
-	redis := redistest.Start(t)
-	first, second := smallApplication(t, redis)
-	startTogether(t, first, second)
-	countTo(t, first, 1)
-
-	redis.Restart()
-	for _, m := range []*member{first, second} {
-		mentions(t, awaitGivingUp(t, m, 1), "the store is gone", "--accept-data-loss")
-	}
-	mentions(t, first.Refusal(), "the store is gone", "--accept-data-loss")
-	equal(t, "the keys in Redis", keysIn(redis), nil)
-
-	acceptLoss(t, first)
-	countTo(t, first, 1)
-	mentions(t, second.Refusal(), "the store is gone", "--accept-data-loss")
-	acceptLoss(t, second)
-	countTo(t, second, 2)
-}
-
-func TestWorkersStopAtAGapThatNoDiskFills(t *testing.T) {
-	t.Parallel()
-	redis := redistest.Start(t)
-	first, second := smallApplication(t, redis)
-	first.Start()
-	countTo(t, first, 1)
-	snapshot := redis.Snapshot()
-	countTo(t, first, 2)
-	// The next owner would copy to its own disk whatever it found still in the log.
-	_, last := logBounds(t, redis, 0)
-	first.Stop()
-	awaitTrimmed(t, redis, 0, last)
-	first.DeleteDataDir()
-	second.Start()
-	countTo(t, second, 3)
-
-	redis.RestartFrom(snapshot)
-	mentions(t, awaitGivingUp(t, second, 3), "partition 0", "lost", "--accept-data-loss")
-	// A worker with nothing of its own must not take what is left for the whole either.
-	first.Launch()
-	mentions(t, awaitGivingUp(t, first, 3), "partition 0", "lost", "--accept-data-loss")
-
-	acceptLoss(t, second)
-	countTo(t, second, 2)
-	first.Start()
-	countTo(t, first, 3)
-}
-
-func TestAWorkerStopsWhenHistoryWentOnWithoutIt(t *testing.T) {
-	t.Parallel()
-	redis := redistest.Start(t)
-	first, second := smallApplication(t, redis)
-	first.Start()
-	countTo(t, first, 1)
-	snapshot := redis.Snapshot()
-	countTo(t, first, 2)
-	first.Kill()
-
-	redis.RestartFrom(snapshot)
-	second.Start()
-	second.AwaitOutput("possible loss")
-	countTo(t, second, 2)
-	countTo(t, second, 3)
-	mentions(t, first.Refusal(), "partition 0", "cannot be joined", "--accept-data-loss")
-
-	acceptLoss(t, first)
-	countTo(t, first, 4)
 }
 
 func TestNearlyFullRedisStopsIngressAndRecovers(t *testing.T) {

@@ -21,7 +21,7 @@ type Snapshot struct {
 }
 
 // Materialize writes snapshots whose positions are durable, moves their marks, and only then trims the
-// logs. After a [LostError] the other partitions are done.
+// log. After a [LostError] the other partitions are done.
 func (s Storage) Materialize(ctx context.Context, snapshots []Snapshot) error {
 	marks, lost := Marks{}, LostError{}
 	for _, snapshot := range snapshots {
@@ -30,11 +30,7 @@ func (s Storage) Materialize(ctx context.Context, snapshots []Snapshot) error {
 			return fmt.Errorf("materialize partition %d: %w", snapshot.Partition, err)
 		}
 	}
-	steps := []func(context.Context, Marks) error{s.Store.Commit}
-	for _, log := range s.Logs() {
-		steps = append(steps, log.Trim)
-	}
-	for _, step := range steps {
+	for _, step := range []func(context.Context, Marks) error{s.Store.Commit, s.Log.Trim} {
 		for partition := range lost {
 			delete(marks, partition)
 		}

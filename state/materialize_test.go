@@ -58,11 +58,10 @@ func TestMaterializeWritesChunksAndTrimsOnlyBehindACommit(t *testing.T) {
 		if err != nil || (mark == state.Position{}) != failed {
 			t.Fatalf("failing step %d: mark = %+v, %v", failAt, mark, err)
 		}
-		for _, log := range storage.Logs() {
-			if kept := len(positionsIn(t, log)) > 0; kept != failed {
-				t.Fatalf("failing step %d: failed %t, but kept the record %t", failAt, failed, kept)
-			}
+		if kept := len(positionsIn(t, storage.Log)) > 0; kept != failed {
+			t.Fatalf("failing step %d: failed %t, but kept the record %t", failAt, failed, kept)
 		}
+		wantRecords(t, "the copy, since the store may yet lose what it has taken", storage.Copy, h)
 		if !failed && (store.rows != rows || store.largest == rows) {
 			t.Fatalf("wrote %d rows, %d of them at once; want %d in several chunks", store.rows, store.largest, rows)
 		}
@@ -96,7 +95,5 @@ func TestMaterializeFinishesThePartitionsThatAreNotLost(t *testing.T) {
 			t.Errorf("partition %d is at %+v, %v, want %+v", partition, mark, err, want)
 		}
 	}
-	for _, log := range storage.Logs() {
-		wantRecords(t, "a log", log, records[:1])
-	}
+	wantRecords(t, "the log", storage.Log, records[:1])
 }

@@ -15,12 +15,16 @@ type Registry interface {
 	// Beat renews this worker's membership and the leases of its claims, and returns what it then sees.
 	// It makes one attempt, bounded by ctx.
 	//
-	// tips are those of the worker's [Copy], taken before the beat. Each is compared with the
-	// log, and raises [Lease.Wanted] while the partition is [Lease.Restarted].
-	Beat(ctx context.Context, self Member, lease time.Duration, tips Marks) (View, error)
-	// Claim takes a partition under a new epoch. It returns [ErrClaimRefused] if the epoch, the position,
-	// Wanted or Restarted are no longer as seen, or if a lease that was not seen as held now is.
+	// reports has one for each partition, made before the beat. A tip that is not part of the log puts the
+	// partition in doubt, and the final reports are kept for as long as it is.
+	Beat(ctx context.Context, self Member, lease time.Duration, reports []Report) (View, error)
+	// Claim takes a partition under a new epoch. It returns [ErrClaimRefused] if the partition is no longer as
+	// seen, or if a claim to serve finds it in doubt.
 	Claim(ctx context.Context, claim Claim) error
+	// Amend changes successions, and reports for each whether its partition was still as seen. It makes one attempt.
+	Amend(ctx context.Context, amendments []Amendment) []bool
+	// MakeSafe asks the registry to hurry [Lease.Safe] and [Lease.SafeIndex] along. It does not wait.
+	MakeSafe(partition int)
 	// Verify returns a [LostError] for those of the partitions that this worker no longer holds.
 	Verify(ctx context.Context, partitions []int) error
 	// Release ends a claim here at once, and its lease in the registry if that still stands. The worker
@@ -36,19 +40,19 @@ var (
 	ErrClaimRefused = errors.New("the claim was refused")
 	// ErrSuperseded means that a worker with the same id or address has joined since this one did.
 	ErrSuperseded = errors.New("a newer worker has the same data directory or advertised address")
-	// ErrStoreGone means that the store, or one of its partitions, has vanished or been replaced. It and
-	// [ErrSuperseded] are the only errors of a beat that do not pass.
+	// ErrStoreGone means that another store has taken this one's place. It and [ErrSuperseded]
+	// are the only errors of a beat that do not pass.
 	ErrStoreGone = errors.New("the store is gone")
 )
 
 // Member is one worker. Joining replaces any member with the same id or address.
 type Member struct {
 	// ID belongs to the data directory, so it survives a restart just when the worker's [Copy] does.
-	ID string
+	ID string `json:"id"`
 	// Address is where other workers reach it.
-	Address string
+	Address string `json:"address"`
 	// Leaving says that it is handing its partitions over.
-	Leaving bool
+	Leaving bool `json:"-"`
 }
 
 // View is the application as one beat saw it.
@@ -74,21 +78,72 @@ type Lease struct {
 	Renewed bool
 	// Lost is why this beat found a claim of this worker's gone.
 	Lost error
-	// At is the end of the partition's log.
+	// Idle is how long ago a claim was last made or renewed.
+	Idle time.Duration
+	// At is the end of the partition's log. If a key is missing, it is where the log can be built up from.
 	At Position
-
-	// Restarted says that the server has restarted or failed over since a serving owner last vouched for
-	// the partition, by a claim or a renewal. Its latest records may be only in workers' copies.
-	Restarted bool
-	// Since is how long ago any worker first noticed that.
-	Since time.Duration
-	// Wanted is the highest index that a worker has reported in its copy since then. No renewal vouches
-	// for a partition whose log ends before it.
-	Wanted uint64
-	// Diverged says that the tip which this worker reported is not part of the log's history: the log has
-	// another record at that index, or went on from an earlier one without this worker, its last owner.
-	Diverged bool
+	// Now is the registry's clock, in Unix milliseconds.
+	Now        uint64
+	Succession Succession
+	// Safe is the newest succession that a restart or failover cannot undo, as far as the registry can see to
+	// that. SafeIndex is how far the log is known to be safe from them, so that copies can be trimmed.
+	Safe      Succession
+	SafeIndex uint64
+	// Doubt is nil unless the log may lack acknowledged records. Nobody can then claim the partition to serve it.
+	Doubt *Doubt
 }
+
+// Doubt is what is known of a partition that may have gone backwards. It ends with an [Amendment], or when the
+// owner's claim turns out to have lasted through it.
+type Doubt struct {
+	// Since is when a worker first noticed, and tells one doubt from the next.
+	Since time.Time
+	// Quiet is how long ago that was, or the last repair if that is later.
+	Quiet time.Duration
+	// Unbounded says that the registry came back from a snapshot or without the partition, and so may have lost
+	// even what was safe. After a failover, or a restart from a log of its own, it has not.
+	Unbounded bool
+	// Missing is "rows", "keys" or "log" if that key of the partition has vanished.
+	Missing string
+	// Unplaced says that the rows are there, but nothing tells how far they have come. Accepting the loss keeps them,
+	// and begins a new log.
+	Unplaced bool
+	// Wanted is the highest index that is known to have been reached.
+	Wanted uint64
+	// Conflict is the address of a worker that has other records than the log under the same index, or empty.
+	Conflict string
+	// Reports are the final ones that workers have made since the doubt began, in order of worker id.
+	Reports []Report
+}
+
+// Revise returns a succession with the version that it needs to take the place of the lease's.
+func (l Lease) Revise(next Succession) Succession {
+	// The clock keeps a version that the registry has forgotten from being given out again.
+	next.Version = max(next.Version+1, l.Succession.Version+1, l.Now)
+	return next
+}
+
+// Amendment replaces a partition's succession.
+type Amendment struct {
+	Partition int
+	Kind      AmendmentKind
+	Seen      Lease
+	Next      Succession
+}
+
+// AmendmentKind says what else an [Amendment] does. All but Nominate end the lease, and need the log to be as seen.
+type AmendmentKind string
+
+const (
+	// Nominate changes the heir.
+	Nominate AmendmentKind = "nominate"
+	// Relinquish is the owner's last word on the partition.
+	Relinquish AmendmentKind = "relinquish"
+	// Resolve ends a doubt, since nothing is missing.
+	Resolve AmendmentKind = "resolve"
+	// AcceptLoss ends a doubt, and makes what is left of the partition the whole of it.
+	AcceptLoss AmendmentKind = "accept"
+)
 
 // Claim is a request for a partition.
 type Claim struct {
@@ -97,7 +152,13 @@ type Claim struct {
 	Lease     time.Duration
 	// Seen is the partition as the last beat saw it. If it was held then, the claim overrides that lease.
 	Seen Lease
-	// Repair claims it only to append records that the log has lost. That leaves Restarted and Wanted as
-	// they are, and so do the claim's renewals. Any other claim clears them.
+	// Repair claims it only to append records that the log has lost. Any other claim makes the worker the
+	// owner in the partition's succession.
 	Repair bool
+}
+
+// Succession returns what a claim to serve makes of the partition's succession.
+func (c Claim) Succession() Succession {
+	owner := Member{ID: c.Self.ID, Address: c.Self.Address}
+	return c.Seen.Revise(Succession{Owner: owner, Index: c.Seen.At.Index, Loss: c.Seen.Succession.Loss})
 }

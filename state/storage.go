@@ -11,9 +11,9 @@ import "context"
 // Position is a point in one partition's history. The zero value is its beginning.
 type Position struct {
 	// Index counts the partition's records, without gaps.
-	Index uint64
+	Index uint64 `json:"index"`
 	// Checksum covers every record so far, so two histories of equal length still differ.
-	Checksum uint64
+	Checksum uint64 `json:"checksum"`
 }
 
 // Change is a blind put or delete of one row. A row's value may be empty.
@@ -110,10 +110,19 @@ func (s Storage) Logs() []Log {
 	return []Log{s.Log, s.Copy}
 }
 
-// Copy is a worker's own copy of what the shared log accepted from it, kept for a while past
-// materialization. It has gaps where other workers owned a partition, and its Trim goes by age and size.
+// Copy is a worker's own copy of what the shared log accepted from it. It has gaps where other workers owned a
+// partition. The marks that its Trim takes are not the store's, which can be lost with it, but all those up to
+// which the shared log is safe at that moment.
 type Copy interface {
 	Log
-	// Tips returns the position after each partition's last record.
+	// Tips returns the position after each partition's last record. A tip outlasts the trimming of its record.
 	Tips() Marks
+	// Memory returns what was last remembered. Its map must not be changed.
+	Memory() Memory
+	// Remember replaces the memory, durably.
+	Remember(Memory) error
+	// Abandon drops a partition's records and its tip, and remembers the succession whose loss is the reason.
+	// The records that were lost are set aside, and it returns where, or nothing if it has none. No append to
+	// the partition may be under way.
+	Abandon(ctx context.Context, partition int, succession Succession) (keptAt string, err error)
 }

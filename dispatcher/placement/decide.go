@@ -2,7 +2,6 @@ package placement
 
 import (
 	"slices"
-	"time"
 
 	"github.com/statefun-go/statefun/state"
 )
@@ -15,67 +14,134 @@ const (
 	Stay Move = iota
 	// Claim takes the partition and serves it.
 	Claim
-	// ClaimAtRisk does so although its last owner has not said whether the store lost any of its writes.
-	ClaimAtRisk
 	// HandOver gives up a partition that belongs on another worker.
 	HandOver
 	// Repair sends the log what it has lost, from this worker's copy.
 	Repair
-	// AwaitRepair says that the log lacks records which another worker has reported.
-	AwaitRepair
-	// Diverged says that the log has gone on without records that this worker had acknowledged.
-	Diverged
+	// MakeSafe asks the registry to make the succession safe, which the worker waits for.
+	MakeSafe
+	// Abandon drops the copy's records of the partition, since an operator has accepted a loss.
+	Abandon
 )
 
-// Worker is the one that decides.
-type Worker struct {
-	Self  state.Member
-	Lease time.Duration
-	// Claimed says which partitions it had claimed before the beat began, or has since.
-	Claimed func(partition int) bool
-	// Tips are those that it gave to the beat.
-	Tips state.Marks
+// Decision is a move, and beside it any change to the partition's succession.
+type Decision struct {
+	Move Move
+	// Amendment is empty for no change. Next has yet to be given its version by [state.Lease.Revise].
+	Amendment state.AmendmentKind
+	Next      state.Succession
 }
 
-// Decide returns a move for each partition.
-func Decide(w Worker, view state.View) []Move {
-	homes, moves := spread(view), make([]Move, len(view.Leases))
+// Amendments returns the changes that some decisions ask for.
+func Amendments(decisions []Decision, view state.View) (amendments []state.Amendment) {
+	for partition, decision := range decisions {
+		if seen := view.Leases[partition]; decision.Amendment != "" {
+			amendments = append(amendments, state.Amendment{Partition: partition, Kind: decision.Amendment, Seen: seen, Next: seen.Revise(decision.Next)})
+		}
+	}
+	return amendments
+}
+
+// Decide returns a decision for each partition.
+func (w *Worker) Decide(view state.View) []Decision {
+	homes, decisions := spread(view), make([]Decision, len(view.Leases))
+	// An heir is nominated while a silent owner's lease still runs, so that the nomination is safe when that ends.
+	awake := view
+	awake.Members = slices.DeleteFunc(slices.Clone(view.Members), func(member state.Member) bool {
+		return member.ID != w.Self.ID && slices.ContainsFunc(view.Leases, func(lease state.Lease) bool {
+			return lease.Held && lease.Owner.ID == member.ID && w.isSilent(lease)
+		})
+	})
+	nextHomes := spread(awake)
 	// A partition whose server is silent looks free, and would make every share look too large or too small.
 	complete := !slices.ContainsFunc(view.Leases, func(lease state.Lease) bool { return lease.Unknown })
 	for partition, lease := range view.Leases {
-		mine := homes[partition] == w.Self.ID
-		switch {
-		case lease.Unknown:
-		case !w.Claimed(partition):
-			moves[partition] = w.unclaimed(lease, w.Tips[partition], mine)
-		case lease.Renewed && complete && !mine && homes[partition] != "":
-			moves[partition] = HandOver
+		home, succession := memberOf(view, homes[partition]), lease.Succession
+		switch claimed := w.Claimed[partition]; {
+		case lease.Unknown, claimed && (lease.Doubt != nil || !lease.Renewed):
+		case claimed && (complete || w.Self.Leaving):
+			decisions[partition] = w.serving(succession, home)
+		case claimed:
+		case lease.Doubt != nil:
+			decisions[partition] = w.inDoubt(partition, lease)
+		case succession.Owner.ID == w.Self.ID && !succession.Released:
+			decisions[partition] = w.stillOwner(lease, home)
+		default:
+			decisions[partition] = w.outsider(partition, lease, view, nextHomes[partition] == w.Self.ID)
+		}
+		if decisions[partition].Move == Stay && w.Self.Leaving && lease.Doubt == nil && !succession.Needs(w.Self.ID) &&
+			lease.Safe.Version < w.partitions[partition].owed {
+			decisions[partition].Move = MakeSafe
 		}
 	}
-	return moves
+	return decisions
 }
 
-func (w Worker) unclaimed(lease state.Lease, tip state.Position, mine bool) Move {
-	// A lease in this worker's name that it does not hold is that of an earlier process, which is gone.
-	wasSelf := lease.Owner.ID == w.Self.ID
-	free := !lease.Held || wasSelf || lease.Owner.Address == w.Self.Address
-	// After a restart, workers need a moment to notice and say what they have. Only the last owner can
-	// know that nothing more is to come, so it need not wait out the whole grace period.
-	const settleShare = 4
-	settled, graceOver := lease.Since >= w.Lease/settleShare, lease.Since >= w.Lease
-	switch {
-	case lease.Diverged:
-		return Diverged
-	case tip.Index > lease.At.Index:
-		return Repair
-	case lease.Wanted > lease.At.Index:
-		return AwaitRepair
-	case !free || w.Self.Leaving:
-		return Stay
-	case lease.Restarted && wasSelf && settled, !lease.Restarted && mine:
-		return Claim
-	case lease.Restarted && graceOver && mine:
-		return ClaimAtRisk
+// memberOf returns the member with an id, or the zero one if that is leaving or gone.
+func memberOf(view state.View, id string) state.Member {
+	if at := slices.IndexFunc(view.Members, isWorker(id)); at >= 0 && !view.Members[at].Leaving {
+		return view.Members[at]
 	}
-	return Stay
+	return state.Member{}
+}
+
+// isSilent allows for a beat that is late.
+func (w *Worker) isSilent(lease state.Lease) bool { return lease.Idle >= w.Lease*2/5 }
+
+func nominate(succession state.Succession, heir state.Member) Decision {
+	if succession.Heir.ID == heir.ID {
+		return Decision{}
+	}
+	succession.Heir, succession.Promised = heir, false
+	return Decision{Amendment: state.Nominate, Next: succession}
+}
+
+func (w *Worker) serving(succession state.Succession, home state.Member) Decision {
+	if home.ID == w.Self.ID || home.ID == "" {
+		return nominate(succession, state.Member{})
+	}
+	decision := nominate(succession, home)
+	decision.Move = HandOver
+	return decision
+}
+
+// stillOwner is for a partition that this worker served last and no longer does. Any lease on it is that of an earlier
+// process, which is gone.
+func (w *Worker) stillOwner(lease state.Lease, home state.Member) Decision {
+	next := lease.Succession
+	switch {
+	case home.ID == w.Self.ID && !w.Self.Leaving:
+		return Decision{Move: Claim}
+	case home.ID == w.Self.ID:
+		return Decision{}
+	case next.Heir.ID != home.ID:
+		return nominate(next, home)
+	}
+	// The succession, with this heir, is in the worker's memory by now.
+	next.Released, next.Promised, next.Index = true, home.ID != "", lease.At.Index
+	return Decision{Amendment: state.Relinquish, Next: next}
+}
+
+// outsider is for a partition of which this worker is at most the heir.
+func (w *Worker) outsider(partition int, lease state.Lease, view state.View, mine bool) Decision {
+	succession := lease.Succession
+	isHeir, heirIsGone := succession.Heir.ID == w.Self.ID, memberOf(view, succession.Heir.ID).ID == ""
+	// A lease at this worker's address is that of a process which it has replaced.
+	replaced := lease.Owner.Address == w.Self.Address && lease.Owner.ID != w.Self.ID
+	vacant := w.isSilent(lease) || replaced || (succession.Released && heirIsGone)
+	lostRecords := w.hasLostRecords(partition, succession)
+	switch {
+	case lostRecords && lease.Safe.Loss == succession.Loss:
+		return Decision{Move: Abandon}
+	case w.Self.Leaving && (isHeir || (succession.Released && heirIsGone)):
+		return nominate(succession, state.Member{})
+	case !isHeir && mine && vacant && !w.Self.Leaving:
+		return nominate(succession, state.Member{ID: w.Self.ID, Address: w.Self.Address})
+	case lostRecords, isHeir && !succession.Promised && lease.Safe != succession && (vacant || succession.Released):
+		// The records before the loss stay in the copy until the registry can no longer need them.
+		return Decision{Move: MakeSafe}
+	case isHeir && (succession.Promised || lease.Safe == succession) && (succession.Released || vacant) && (!lease.Held || replaced):
+		return Decision{Move: Claim}
+	}
+	return Decision{}
 }

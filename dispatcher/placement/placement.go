@@ -30,10 +30,14 @@ func spread(view state.View) []string {
 	if len(shares) == 0 {
 		return homes
 	}
-	// A worker keeps what it holds before what it held last, so that it does not take back what it gave up.
+	// A worker keeps what it holds before what it is heir to or held last, so that it does not take back what it gave up.
 	for _, held := range []bool{true, false} {
 		for partition, lease := range view.Leases {
-			if owner := byID[lease.Owner.ID]; owner != nil && lease.Held == held {
+			owner := byID[lease.Owner.ID]
+			if !lease.Held {
+				owner = cmp.Or(byID[lease.Succession.Heir.ID], byID[lease.Succession.Owner.ID])
+			}
+			if owner != nil && lease.Held == held {
 				owner.partitions = append(owner.partitions, partition)
 				if held {
 					owner.held++

@@ -34,7 +34,9 @@ func anyWorld(t *rapid.T) *world {
 	owners := append([]state.Member{{}, member("gone")}, w.Members...)
 	for range rapid.IntRange(1, 24).Draw(t, "partitions") {
 		at := rapid.IntRange(0, len(owners)-1).Draw(t, "owner")
-		w.Leases = append(w.Leases, state.Lease{Owner: owners[at], Held: at >= 2 && rapid.IntRange(0, 3).Draw(t, "released") < 3})
+		held := at >= 2 && rapid.IntRange(0, 3).Draw(t, "released") < 3
+		succession := state.Succession{Version: 1, Owner: owners[at], Released: !held && at != 1}
+		w.Leases = append(w.Leases, state.Lease{Owner: owners[at], Held: held, Succession: succession})
 	}
 	return w
 }
@@ -42,23 +44,33 @@ func anyWorld(t *rapid.T) *world {
 // beat decides for a worker, and returns what carries that out, however much later.
 func (w *world) beat(self state.Member) (acts []func()) {
 	view := state.View{Members: w.Members, Leases: slices.Clone(w.Leases)}
+	worker := placement.NewWorker(len(view.Leases), lease)
+	worker.Self = self
 	for i, l := range view.Leases {
-		view.Leases[i].Renewed = l.Held && l.Owner.ID == self.ID
+		l.Renewed, l.Safe = l.Held && l.Owner.ID == self.ID, l.Succession
+		if l.Owner.ID == "gone" {
+			l.Idle = lease
+		}
+		view.Leases[i], worker.Claimed = l, append(worker.Claimed, l.Renewed)
 	}
-	worker := placement.Worker{Self: self, Lease: lease, Claimed: func(i int) bool { return view.Leases[i].Renewed }}
-	for i, move := range placement.Decide(worker, view) {
-		if move == placement.Stay {
+	worker.Learn(view)
+	for i, decision := range worker.Decide(view) {
+		seen := view.Leases[i]
+		if decision == (placement.Decision{}) {
 			continue
 		}
 		acts = append(acts, func() {
-			switch {
-			case w.Leases[i].Epoch != view.Leases[i].Epoch:
-			case move == placement.Claim:
-				w.claims++
-				w.Leases[i] = state.Lease{Epoch: strconv.Itoa(w.claims), Owner: self, Held: true}
-			case w.Leases[i].Held:
+			switch now := &w.Leases[i]; {
+			case now.Epoch != seen.Epoch:
+			case decision.Move == placement.HandOver && now.Held:
 				w.handovers++
-				w.Leases[i].Held = false
+				now.Held = false
+			case now.Succession != seen.Succession:
+			case decision.Move == placement.Claim:
+				w.claims++
+				*now = state.Lease{Epoch: strconv.Itoa(w.claims), Owner: self, Held: true, Succession: state.Claim{Self: self, Seen: seen}.Succession()}
+			case decision.Amendment != "":
+				now.Succession = seen.Revise(decision.Next)
 			}
 		})
 	}
@@ -127,7 +139,7 @@ func TestPartitionsSpreadEvenlyWithTheFewestMoves(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := anyWorld(t)
 		fewest := w.fewestHandovers()
-		w.settle(t, 2)
+		w.settle(t, 4)
 		if w.wantEven(t); w.handovers != fewest {
 			t.Fatalf("%d handovers, where %d would do", w.handovers, fewest)
 		}

@@ -32,7 +32,7 @@ func (w *world) totals() (totals partition.Totals, unstored int64, served bool) 
 
 func (w *world) holds(n *worker, number int) bool {
 	held, s := n.storage.Registry.(*connection).claims[number], w.redis.partitions[number]
-	return held != nil && held.epoch == s.epoch && s.vouchedRun == w.redis.run && s.expires.After(w.now)
+	return held != nil && held.epoch == s.epoch && s.vouchedRun == w.redis.run && s.doubt == nil && s.missing == "" && s.expires.After(w.now)
 }
 
 // settle requires progress: with the faults over, all work must end.

@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/engine"
@@ -26,18 +25,38 @@ type claimed struct {
 
 // beat does what a worker's cluster does, with time passing between seeing and acting.
 func (n *worker) beat() {
+	ctx, decider := context.Background(), n.placement
+	if n.now.Sub(n.lastBeat) > lease {
+		decider.Paused()
+	}
 	self := state.Member{ID: n.machine.id, Address: n.machine.id, Leaving: n.leaving}
-	before := slices.Clone(n.claims)
-	decider := placement.Worker{Self: self, Lease: lease, Tips: n.storage.Copy.Tips(), Claimed: func(p int) bool { return before[p] != nil }}
-	view, _ := n.storage.Registry.Beat(context.Background(), self, lease, decider.Tips)
+	n.lastBeat, decider.Self, decider.Claimed = n.now, self, make([]bool, n.partitions)
+	for number, c := range n.claims {
+		decider.Claimed[number] = c != nil
+	}
+	decider.Tips, decider.Memory = n.storage.Copy.Tips(), n.storage.Copy.Memory()
+	view, _ := n.storage.Registry.Beat(ctx, self, lease, decider.Reports())
 	n.after(time.Duration(n.random.Int64N(int64(5*time.Millisecond))), n, func() {
-		for number, move := range placement.Decide(decider, view) {
+		if memory, changed := decider.Learn(view); changed && n.write(func() error { return n.storage.Copy.Remember(memory) }) != nil {
+			return
+		}
+		decisions := decider.Decide(view)
+		for number, decision := range decisions {
 			if c := n.claims[number]; c != nil && view.Leases[number].Lost != nil {
 				n.step(func(e *engine.Engine) { e.Detach(c.tenure) })
 			}
 			if !n.crashed {
-				n.act(move, state.Claim{Partition: number, Self: self, Lease: lease, Seen: view.Leases[number]})
+				n.act(decision.Move, state.Claim{Partition: number, Self: self, Lease: lease, Seen: view.Leases[number]})
 			}
+		}
+		if n.crashed {
+			return
+		}
+		n.storage.Registry.Amend(ctx, placement.Amendments(decisions, view))
+		n.noteHolds(view)
+		n.trim(view)
+		if self.Leaving && decider.MayLeave(view) {
+			n.leave(view)
 		}
 		n.after(beatInterval, n, n.beat)
 	})
@@ -47,9 +66,10 @@ func (n *worker) act(move placement.Move, request state.Claim) {
 	ctx, number := context.Background(), request.Partition
 	var err error
 	switch move {
-	case placement.Stay, placement.AwaitRepair:
-	case placement.Claim, placement.ClaimAtRisk:
+	case placement.Stay:
+	case placement.Claim:
 		if err = n.storage.Registry.Claim(ctx, request); err == nil {
+			n.checkNothingIsLost(number)
 			n.claims[number] = &claimed{tenure: n.attach(number)[0]}
 			n.tally["claims"]++
 		}
@@ -58,13 +78,19 @@ func (n *worker) act(move placement.Move, request state.Claim) {
 	case placement.Repair:
 		if _, err = n.storage.Repair(ctx, request); err == nil {
 			n.tally["repairs"]++
+		} else if errors.Is(err, state.ErrGap) || errors.Is(err, state.ErrDiverged) {
+			n.placement.CannotRepair(number, request.Seen)
+			err = nil
 		}
 		_ = n.storage.Registry.Release(ctx, number)
-	case placement.Diverged:
-		err = state.ErrDiverged
+	case placement.MakeSafe:
+		n.storage.Registry.MakeSafe(number)
+	case placement.Abandon:
+		_, err = n.storage.Copy.Abandon(ctx, number, request.Seen.Succession)
+		n.tally["abandoned histories"]++
 	}
-	if err != nil && !errors.Is(err, state.ErrClaimRefused) && !errors.Is(err, state.ErrGap) {
-		n.failf("partition %d on %s: %v", number, n.machine.id, err)
+	if err != nil && !errors.Is(err, state.ErrClaimRefused) {
+		n.fatalf("partition %d on %s: %v", number, n.machine.id, err)
 	}
 }
 
@@ -100,11 +126,6 @@ func (n *worker) tend() {
 		case c.tenure.Stored():
 			n.step(func(e *engine.Engine) { e.Detach(c.tenure) })
 		}
-	}
-	if n.leaving && !slices.ContainsFunc(n.claims, func(c *claimed) bool { return c != nil }) {
-		_ = n.storage.Registry.Leave(context.Background(), state.Member{ID: n.machine.id})
-		n.crash()
-		return
 	}
 	n.after(10*time.Millisecond, n, n.tend)
 }
@@ -152,37 +173,21 @@ func (w *world) disturb() {
 	case n == nil || n.crashed:
 	case action == 0:
 		n.leaving = true
-	case action == 1 && w.now.After(w.healedBy):
+	case action == 1:
 		// It wakes believing that it still owns its partitions.
 		n.pausedUntil = w.now.Add(lease + time.Duration(w.random.Int64N(int64(lease))))
 		w.tally["pauses"]++
 		w.after(n.pausedUntil.Sub(w.now), n, n.readCached)
 	case w.rewinds:
-		w.rewindOrSnapshot()
+		w.harmRedis()
 	}
 }
 
 // readCached reads what a worker can answer without the store, and so without noticing that it is stale.
 func (n *worker) readCached() {
-	for _, t := range n.held {
+	for _, t := range n.tenures {
 		if address, read := n.lastRead[t]; read && t.Open() {
 			n.readState(t, address)
 		}
 	}
-}
-
-// rewindOrSnapshot restarts Redis from an older copy. Healing needs every worker to speak up in time, so
-// none may be paused.
-func (w *world) rewindOrSnapshot() {
-	if w.snapshot == nil || w.oneIn(3) {
-		w.snapshot = w.redis.snapshot()
-		return
-	}
-	if slices.ContainsFunc(w.machines, func(m *machine) bool { return m.worker == nil || m.worker.pausedUntil.After(w.now) }) {
-		return
-	}
-	run := w.redis.run + 1
-	w.redis = w.snapshot.snapshot()
-	w.redis.run, w.healedBy = run, w.now.Add(lease)
-	w.tally["rewinds"]++
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/statefun-go/statefun/state"
@@ -14,7 +12,9 @@ import (
 // redis models the shared store and its registry, so that it can be copied and put back.
 type redis struct {
 	// run changes with every restart.
-	run        int
+	run int
+	// unbounded says that this run began from a snapshot.
+	unbounded  bool
 	members    map[string]membership
 	partitions []shard
 }
@@ -25,17 +25,22 @@ type membership struct {
 }
 
 type shard struct {
-	epoch                  string
-	owner                  state.Member
-	expires                time.Time
-	vouchedRun, noticedRun int
-	noticed                time.Time
-	wanted                 uint64
+	epoch            string
+	owner            state.Member
+	expires, renewed time.Time
+	succession       state.Succession
+	vouchedRun       int
+	// doubt is nil until a beat has noticed one, on the server's noticedRun.
+	doubt      *state.Doubt
+	noticedRun int
+	repaired   time.Time
 
 	log      []state.Record
 	at, mark state.Position
 	rows     map[string][]byte
 	version  int
+	// missing names a key that has been evicted.
+	missing string
 }
 
 func (s *shard) apply(changes []state.Change) {
@@ -49,21 +54,22 @@ func (s *shard) apply(changes []state.Change) {
 func newRedis(partitions int) *redis {
 	r := &redis{run: 1, members: map[string]membership{}, partitions: make([]shard, partitions)}
 	for i := range r.partitions {
-		r.partitions[i] = shard{vouchedRun: r.run, rows: map[string][]byte{}}
+		r.partitions[i] = shard{vouchedRun: r.run, succession: state.Succession{Version: 1, Released: true}, rows: map[string][]byte{}}
 	}
 	return r
 }
 
 func (r *redis) snapshot() *redis {
-	copied := &redis{run: r.run, members: maps.Clone(r.members), partitions: slices.Clone(r.partitions)}
+	copied := &redis{run: r.run, unbounded: r.unbounded, members: maps.Clone(r.members), partitions: slices.Clone(r.partitions)}
 	for i := range copied.partitions {
 		s := &copied.partitions[i]
 		s.log, s.rows = slices.Clone(s.log), maps.Clone(s.rows)
+		if s.doubt != nil {
+			s.doubt = new(*s.doubt)
+		}
 	}
 	return copied
 }
-
-func (r *redis) restarted(s *shard) bool { return s.vouchedRun != r.run }
 
 // connection is one process's [state.Store], [state.Log] and [state.Registry].
 type connection struct {
@@ -76,7 +82,6 @@ type claim struct {
 	epoch   string
 	index   uint64
 	version int
-	repair  bool
 	lost    error
 }
 
@@ -89,7 +94,7 @@ func (c *connection) guard(partition int) (*shard, *claim, error) {
 	case held.lost != nil:
 	case s.epoch != held.epoch:
 		held.lost = state.ErrFenced
-	case s.at.Index < held.index || s.version < held.version:
+	case s.at.Index < held.index || s.version < held.version || s.missing != "":
 		held.lost = state.ErrWentBackwards
 	case !s.expires.After(c.now):
 		held.lost = state.ErrLeaseEnded
@@ -175,7 +180,7 @@ func (c *connection) Append(_ context.Context, records []state.Record) error {
 	for _, record := range records {
 		_ = lost.Absorb(c.each([]int{record.Partition}, func(_ int, s *shard, held *claim) {
 			if record.Previous != s.at {
-				c.failf("partition %d is at %v, and its owner appends after %v", record.Partition, s.at, record.Previous)
+				c.fatalf("partition %d is at %v, and its owner appends after %v", record.Partition, s.at, record.Previous)
 			}
 			s.log, s.at = append(s.log, record), record.Position()
 			held.index = s.at.Index
@@ -188,59 +193,6 @@ func (c *connection) Trim(_ context.Context, marks state.Marks) error {
 	return c.each(slices.Collect(maps.Keys(marks)), func(partition int, s *shard, _ *claim) {
 		s.log = slices.DeleteFunc(s.log, func(record state.Record) bool { return record.Position().Index <= marks[partition].Index })
 	})
-}
-
-func (c *connection) Beat(_ context.Context, self state.Member, lease time.Duration, tips state.Marks) (view state.View, err error) {
-	c.redis.members[self.ID] = membership{self, c.now.Add(lease)}
-	for _, member := range c.redis.members {
-		if member.expires.After(c.now) {
-			view.Members = append(view.Members, member.Member)
-		}
-	}
-	slices.SortFunc(view.Members, func(a, b state.Member) int { return strings.Compare(a.ID, b.ID) })
-	for partition := range c.redis.partitions {
-		view.Leases = append(view.Leases, c.beatPartition(partition, lease, tips[partition]))
-	}
-	return view, nil
-}
-
-func (c *connection) beatPartition(partition int, lease time.Duration, tip state.Position) (seen state.Lease) {
-	r := c.redis
-	s := &r.partitions[partition]
-	if r.restarted(s) {
-		if s.wanted = max(s.wanted, tip.Index); s.noticedRun != r.run {
-			s.noticedRun, s.noticed = r.run, c.now
-		}
-	}
-	if held := c.claims[partition]; held != nil {
-		if _, _, err := c.guard(partition); err == nil && !held.repair && s.wanted > s.at.Index {
-			held.lost = state.ErrWentBackwards
-		}
-		if seen.Lost, seen.Renewed = held.lost, held.lost == nil; seen.Renewed {
-			if s.expires = c.now.Add(lease); !held.repair {
-				s.vouchedRun, s.wanted = r.run, 0
-			}
-		}
-	}
-	seen.Epoch, seen.Owner, seen.Held, seen.At = s.epoch, s.owner, s.expires.After(c.now), s.at
-	seen.Restarted, seen.Since, seen.Wanted = r.restarted(s), c.now.Sub(s.noticed), s.wanted
-	seen.Diverged = tip.Index == s.at.Index && tip != s.at
-	return seen
-}
-
-func (c *connection) Claim(_ context.Context, request state.Claim) error {
-	s, seen := &c.redis.partitions[request.Partition], request.Seen
-	if s.epoch != seen.Epoch || s.at != seen.At || s.wanted != seen.Wanted || c.redis.restarted(s) != seen.Restarted ||
-		(s.expires.After(c.now) && !seen.Held) {
-		return state.ErrClaimRefused
-	}
-	c.epochs++
-	s.epoch, s.owner, s.expires = strconv.Itoa(c.epochs), request.Self, c.now.Add(request.Lease)
-	if !request.Repair {
-		s.vouchedRun, s.wanted = c.redis.run, 0
-	}
-	c.claims[request.Partition] = &claim{epoch: s.epoch, index: s.at.Index, version: s.version, repair: request.Repair}
-	return nil
 }
 
 func (c *connection) Verify(_ context.Context, partitions []int) error {
@@ -259,8 +211,3 @@ func (c *connection) Leave(_ context.Context, self state.Member) error {
 	delete(c.redis.members, self.ID)
 	return nil
 }
-
-// keptLog is a [state.Copy] that is never old enough to trim.
-type keptLog struct{ state.Copy }
-
-func (keptLog) Trim(context.Context, state.Marks) error { return nil }

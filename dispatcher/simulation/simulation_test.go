@@ -39,6 +39,9 @@ func play(t *testing.T, seed uint64, s scenario, tally map[string]int) *world {
 	w.runFor(200 * time.Millisecond)
 	w.redeployed = true
 	w.runFor(3 * time.Second)
+	if w.endsInALoss() {
+		return w
+	}
 	w.finish()
 	if len(w.savepoints) > 0 {
 		tally["savepoints"] += len(w.savepoints)
@@ -100,7 +103,8 @@ func TestAgreesWithTheModel(t *testing.T) {
 	}
 	t.Logf("%d seeds: %v", *seedCount, tally)
 	wantFaults(t, tally, "crashes", "pauses", "handovers", "fenced writes", "rewinds", "repairs", "savepoints", "savepoints left unfinished",
-		"steps", "reloads", "operator's repairs", "stale edits", "clock jumps")
+		"steps", "reloads", "late returns", "disks lost", "disks retired", "evictions", "old backups", "trims", "holds", "holds that ended by themselves",
+		"accepted losses", "abandoned histories", "operator's repairs", "stale edits", "clock jumps")
 }
 
 // A short run is played once for each moment before and after each of its writes, and crashed there.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/statefun-go/statefun/dispatcher/engine"
 	"github.com/statefun-go/statefun/dispatcher/partition"
+	"github.com/statefun-go/statefun/dispatcher/placement"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
 	"github.com/statefun-go/statefun/state/memstore"
@@ -31,6 +32,9 @@ type worker struct {
 	engine  *engine.Engine
 	storage state.Storage
 	claims  []*claimed
+	// placement and lastBeat are for Redis only.
+	placement *placement.Worker
+	lastBeat  time.Time
 
 	crashed, leaving bool
 	pausedUntil      time.Time
@@ -42,8 +46,8 @@ type worker struct {
 	sealing bool
 	tickAt  time.Time
 	// onLoss tells whoever waits on a partition that it is gone. Under nil are those to tell of a crash.
-	onLoss map[*engine.Tenure][]func()
-	held   []*engine.Tenure
+	onLoss  map[*engine.Tenure][]func()
+	tenures []*engine.Tenure
 }
 
 type callKey struct {
@@ -54,13 +58,14 @@ type callKey struct {
 func (w *world) start(m *machine) {
 	n := &worker{
 		world: w, machine: m, engine: engine.New(w.settings.engine, w.now), claims: make([]*claimed, w.partitions),
-		calling: map[callKey]bool{}, onLoss: map[*engine.Tenure][]func(){}, held: []*engine.Tenure{nil},
+		calling: map[callKey]bool{}, onLoss: map[*engine.Tenure][]func(){}, tenures: []*engine.Tenure{nil},
 		lastRead: map[*engine.Tenure]protocol.Address{},
 		storage:  state.Storage{Partitions: w.partitions, Store: w.store, Log: m.log},
 	}
 	if w.onRedis {
 		shared := &connection{world: w, claims: map[int]*claim{}}
-		n.storage.Store, n.storage.Log, n.storage.Registry, n.storage.Copy = shared, shared, shared, keptLog{m.log}
+		n.storage.Store, n.storage.Log, n.storage.Registry, n.storage.Copy = shared, shared, shared, m.log
+		n.placement = placement.NewWorker(w.partitions, lease)
 	}
 	m.worker, n.stages = n, make([][]*engine.Flush, len(n.storage.Logs()))
 	if w.onRedis {
@@ -78,14 +83,14 @@ func (w *world) start(m *machine) {
 func (n *worker) attach(numbers ...int) (tenures []*engine.Tenure) {
 	recovered, err := n.storage.Recover(context.Background(), numbers, engine.RecoveryBytes(n.settings.engine.MemoryBudget))
 	if err != nil {
-		n.failf("recover: %v", err)
+		n.fatalf("recover: %v", err)
 	}
 	n.step(func(e *engine.Engine) {
 		for i, number := range numbers {
 			tenures = append(tenures, e.Attach(number, recovered[i]))
 		}
 	})
-	n.held = append(n.held, tenures...)
+	n.tenures = append(n.tenures, tenures...)
 	return tenures
 }
 
@@ -114,18 +119,18 @@ func (n *worker) abort(t *engine.Tenure) {
 func (n *worker) crash() {
 	n.crashed = true
 	n.tally["crashes"]++
+	downtime := time.Duration(n.random.Int64N(int64(beatInterval)))
 	if !n.onRedis {
 		n.store.Crash(n.random.IntN(n.store.Uncommitted() + 1))
-	} else if !n.rewinds && n.oneIn(3) {
-		// A worker's disk can be lost, or Redis's latest writes, but not both.
-		n.wipe(n.machine)
+	} else {
+		downtime = n.harmMachine(n.machine, downtime)
 	}
-	n.after(time.Duration(n.random.Int64N(int64(beatInterval))), nil, func() {
-		for _, t := range n.held {
+	n.after(min(downtime, beatInterval), nil, func() {
+		for _, t := range n.tenures {
 			n.abort(t)
 		}
-		n.start(n.machine)
 	})
+	n.after(downtime, nil, func() { n.start(n.machine) })
 }
 
 func (n *worker) step(event func(*engine.Engine)) {

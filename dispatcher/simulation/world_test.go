@@ -10,14 +10,16 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/engine"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/state"
 	"github.com/statefun-go/statefun/state/memstore"
 )
 
 // settings are drawn from the seed. None of them may change the outcome, but for what becomes of poison.
 type settings struct {
 	partitions int
-	// onRedis shares the store among workers. rewinds then makes it go backwards, instead of disks being lost.
+	// onRedis shares the store among workers. rewinds then makes it go backwards, in the way that harm says.
 	onRedis, rewinds      bool
+	harm                  harm
 	workers               int
 	takesSavepoints       bool
 	engine                engine.Config
@@ -40,18 +42,17 @@ type world struct {
 	now    time.Time
 	events []*event
 
-	store           *memstore.Store
-	redis, snapshot *redis
-	machines        []*machine
-	clients         []*client
-	savepoints      []*savepoint
+	store      *memstore.Store
+	redis      *redis
+	machines   []*machine
+	clients    []*client
+	savepoints []*savepoint
 	observations
 	// stepResults holds those that a durable request has shown.
 	stepResults   map[string]string
 	agentOutcomes map[string]*agentOutcome
 	disks, epochs int
-	// healedBy is when the last rewind's grace period ends.
-	healedBy time.Time
+	redisPast
 	// tally counts what has happened, to show that the faults really do.
 	tally map[string]int
 
@@ -80,7 +81,14 @@ type event struct {
 
 type failure string
 
-func (w *world) failf(format string, args ...any) { panic(failure(fmt.Sprintf(format, args...))) }
+// failf ends the run, unless an operator has accepted a loss: clients and functions may then see anything.
+func (w *world) failf(format string, args ...any) {
+	if !w.lossAccepted {
+		w.fatalf(format, args...)
+	}
+}
+
+func (w *world) fatalf(format string, args ...any) { panic(failure(fmt.Sprintf(format, args...))) }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
@@ -104,6 +112,7 @@ func newWorld(seed uint64, adjust func(*settings), tally map[string]int) *world 
 	}
 	drawn.poisonIsTerminal = drawn.reportsFailures && w.oneIn(2)
 	drawn.clocks = &clocks{skewed: w.oneIn(2), ahead: map[*worker]time.Duration{}}
+	drawn.harm = harm(random.IntN(int(harms)))
 	adjust(&drawn)
 	w.build(drawn)
 	return w
@@ -116,6 +125,10 @@ func (w *world) build(settings settings) {
 	w.stepResults = map[string]string{}
 	w.engine.Routes, w.engine.Partitions, w.engine.Atomic = w.routes(), w.partitions, !w.onRedis
 	w.store, w.redis = memstore.NewStore(w.partitions), newRedis(w.partitions)
+	w.acknowledged, w.held = state.Marks{}, map[int]state.Lease{}
+	if w.onRedis {
+		w.after(0, nil, w.beginSnapshots)
+	}
 	for range w.workers {
 		m := &machine{}
 		w.wipe(m)
@@ -192,7 +205,7 @@ func (w *world) runUntil(limit time.Duration, done func() bool) bool {
 			e.run()
 		}
 	}
-	w.failf("still busy after %d events", maxEvents)
+	w.fatalf("still busy after %d events", maxEvents)
 	return false
 }
 

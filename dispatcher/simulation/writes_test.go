@@ -36,7 +36,7 @@ func (n *worker) write(do func() error) error {
 func (n *worker) absorb(err error, flush *engine.Flush) bool {
 	lost := state.LostError{}
 	if err = lost.Absorb(err); err != nil && !errors.Is(err, errCrashed) {
-		n.failf("write: %v", err)
+		n.fatalf("write: %v", err)
 	}
 	if err == nil && len(lost) > 0 {
 		n.tally["fenced writes"]++
@@ -83,6 +83,7 @@ func (n *worker) appendFirst(stage int) {
 		if stage+1 < len(n.stages) {
 			n.enter(stage+1, flush)
 		} else {
+			n.noteAcknowledged(flush)
 			e.Durable(flush)
 		}
 	})

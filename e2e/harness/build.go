@@ -12,6 +12,9 @@ import (
 	"testing"
 )
 
+// binaryVariable names a statefun to test in place of this tree's, such as a release that a new test should fail on.
+const binaryVariable = "STATEFUN_TEST_BINARY"
+
 var binaries string
 
 // Main runs a package's tests and removes the programs built for them. Call it from TestMain.
@@ -59,6 +62,9 @@ var (
 // program returns the path of "statefun", "golang" or an example, all built once.
 func program(t testing.TB, name string) string {
 	t.Helper()
+	if other := os.Getenv(binaryVariable); other != "" && name == "statefun" {
+		return other
+	}
 	root := Root(t)
 	buildOnce.Do(func() {
 		build := exec.CommandContext(context.Background(), "go", "build", RaceFlag(), "-ldflags=-s", "-o", binaries,

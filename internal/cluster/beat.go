@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/placement"
@@ -20,8 +19,6 @@ const (
 	// rebalanceWait is how long calls may finish when a partition moves only to even the load. All of its
 	// addresses wait meanwhile, so it is short.
 	rebalanceWait = 2 * time.Second
-	// leasesToHeal is how many leases a gap in a log may stand still before it is given up on.
-	leasesToHeal = 3
 )
 
 // Refresh implements [dispatcher.Peers].
@@ -33,6 +30,7 @@ func (c *Cluster) Refresh() {
 }
 
 func (c *Cluster) beatLoop() {
+	defer c.stopWaiting()
 	interval := min(c.config.Lease/beatsPerLease, maxBeatInterval)
 	for {
 		select {
@@ -51,49 +49,89 @@ func (c *Cluster) beatLoop() {
 			c.fail(fmt.Errorf("%w, %s: give each worker its own --data-dir, and an --advertise address at which the others reach it",
 				err, c.config.Self.Address))
 			return
-		} else if errors.Is(err, state.ErrStoreGone) {
+		} else if isFinal(err) {
 			c.fail(err)
 			return
 		}
 	}
 }
 
+var errCopy = errors.New("the local changelog failed")
+
 func isFinal(err error) bool {
-	return errors.Is(err, state.ErrSuperseded) || errors.Is(err, state.ErrStoreGone)
+	return errors.Is(err, state.ErrSuperseded) || errors.Is(err, state.ErrStoreGone) || errors.Is(err, errCopy)
 }
 
+// beat runs on one goroutine at a time.
 func (c *Cluster) beat(ctx context.Context) error {
-	c.mu.Lock()
-	self, tips := c.config.Self, c.config.Storage.Copy.Tips()
-	self.Leaving = c.leaving
-	claimed := make([]bool, c.config.Storage.Partitions)
-	for number := range c.claims {
-		claimed[number] = true
-	}
-	c.mu.Unlock()
-
-	began := time.Now()
+	began, reports := time.Now(), c.report()
 	ctx, cancel := context.WithTimeout(ctx, c.config.Lease/2)
 	defer cancel()
-	view, err := c.config.Storage.Registry.Beat(ctx, self, c.config.Lease, tips)
+	view, err := c.config.Storage.Registry.Beat(ctx, c.placement.Self, c.config.Lease, reports)
 	if err != nil {
 		return err
 	}
 	c.publish(view)
 
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	self.Leaving = c.leaving
-	worker := placement.Worker{Self: self, Lease: c.config.Lease, Tips: tips, Claimed: func(number int) bool { return claimed[number] }}
-	for number, move := range placement.Decide(worker, view) {
-		c.follow(number, view.Leases[number], began)
-		c.act(move, state.Claim{Partition: number, Self: self, Lease: c.config.Lease, Seen: view.Leases[number]})
+	for number, lease := range view.Leases {
+		c.follow(number, lease, began)
 	}
-	c.logShare(view)
-	if slices.ContainsFunc(view.Leases, func(lease state.Lease) bool { return !lease.Held }) {
+	memory, changed := c.placement.Learn(view)
+	c.mu.Unlock()
+	if changed {
+		if err := c.config.Storage.Copy.Remember(memory); err != nil {
+			return fmt.Errorf("%w: %w", errCopy, err)
+		}
+	}
+	if amendments := c.decide(view); len(amendments) > 0 {
+		c.config.Storage.Registry.Amend(ctx, amendments)
 		c.Refresh()
 	}
-	return nil
+	return c.abandon()
+}
+
+// report brings placement up to date with this worker, and returns what it tells the registry.
+func (c *Cluster) report() []state.Report {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	worker := c.placement
+	// The wall clock goes on while a machine is suspended.
+	if max(time.Since(c.lastBeat), time.Since(c.lastBeat.Round(0))) > c.config.Lease {
+		worker.Paused()
+	}
+	c.lastBeat, worker.Self = time.Now(), c.config.Self
+	worker.Self.Leaving, worker.Claimed = c.leaving, make([]bool, c.config.Storage.Partitions)
+	for number := range c.claims {
+		worker.Claimed[number] = true
+	}
+	worker.Tips, worker.Memory = c.config.Storage.Copy.Tips(), c.config.Storage.Copy.Memory()
+	return worker.Reports()
+}
+
+// decide makes placement's moves, and returns its amendments.
+func (c *Cluster) decide(view state.View) []state.Amendment {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	decisions, holds := c.placement.Decide(view), c.Holds()
+	complete := true
+	for number, decision := range decisions {
+		lease := view.Leases[number]
+		c.act(decision.Move, state.Claim{Partition: number, Self: c.config.Self, Lease: c.config.Lease, Seen: lease})
+		if _, held := holds[number]; !held && (!lease.Held || c.leaving) {
+			c.Refresh()
+		}
+		complete = complete && !lease.Unknown
+	}
+	if complete {
+		c.lastView = time.Now()
+	}
+	if c.placement.Self.Leaving && c.placement.MayLeave(view) {
+		c.safeToLeave = true
+		c.stopWaiting()
+	}
+	c.logShare(view)
+	return placement.Amendments(decisions, view)
 }
 
 // follow tells a claim what the beat found.
@@ -108,29 +146,23 @@ func (c *Cluster) follow(number int, lease state.Lease, began time.Time) {
 }
 
 func (c *Cluster) act(move placement.Move, request state.Claim) {
-	number, seen := request.Partition, request.Seen
-	switch move {
+	switch number := request.Partition; move {
 	case placement.Stay:
-	case placement.Claim, placement.ClaimAtRisk:
-		delete(c.gaps, number)
-		c.begin(number, func(claim *claim) error { return c.serve(claim, request, move == placement.ClaimAtRisk) })
+	case placement.Claim:
+		if !c.leaving {
+			c.begin(number, func(claim *claim) error { return c.serve(claim, request) })
+		}
 	case placement.HandOver:
-		if claim := c.claims[number]; claim != nil {
+		// A worker that is leaving has asked already, and gives its calls longer.
+		if claim := c.claims[number]; claim != nil && !c.leaving {
 			claim.askRebalance()
 		}
 	case placement.Repair:
-		if known := c.gaps[number]; known.tried && known.at == seen.At {
-			c.awaitRepair(number, seen)
-		} else if !c.leaving {
-			c.begin(number, func(claim *claim) error { return c.repair(claim, request) })
-		}
-	case placement.AwaitRepair:
-		c.awaitRepair(number, seen)
-	case placement.Diverged:
-		c.fail(errDiverged(number))
-	}
-	if seen.Held && !seen.Restarted && move == placement.Stay {
-		delete(c.gaps, number)
+		c.begin(number, func(claim *claim) error { return c.repair(claim, request) })
+	case placement.MakeSafe:
+		c.config.Storage.Registry.MakeSafe(number)
+	case placement.Abandon:
+		c.abandoned = append(c.abandoned, request)
 	}
 }
 

@@ -69,13 +69,9 @@ func (c *Cluster) begin(number int, work func(*claim) error) {
 	})
 }
 
-func (c *Cluster) serve(n *claim, request state.Claim, atRisk bool) (err error) {
+func (c *Cluster) serve(n *claim, request state.Claim) (err error) {
 	if err := c.config.Storage.Registry.Claim(n.ctx, request); err != nil {
 		return err
-	}
-	if atRisk {
-		c.warnings.warn("possible loss: Redis has restarted or failed over, and the partition's last owner has not come back "+
-			"to say whether it lost any writes", request.Partition, slog.String("last_owner", request.Seen.Owner.Address))
 	}
 	if n.owned, err = c.dispatcher.Attach(n.ctx, request.Partition); err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher"
+	"github.com/statefun-go/statefun/dispatcher/placement"
 	"github.com/statefun-go/statefun/internal/peer"
 	"github.com/statefun-go/statefun/state"
 )
@@ -24,9 +25,11 @@ type Config struct {
 	// Storage has a registry.
 	Storage state.Storage
 	// Self has [peer.TLSPrefix] before its address if the worker speaks TLS.
-	Self   state.Member
-	Lease  time.Duration
-	Logger *slog.Logger
+	Self  state.Member
+	Lease time.Duration
+	// Crowded, if set, says that the copy should be trimmed as soon as it can be.
+	Crowded func() bool
+	Logger  *slog.Logger
 }
 
 // Cluster is this worker's membership. It implements [dispatcher.Peers].
@@ -40,6 +43,11 @@ type Cluster struct {
 	directory atomic.Pointer[directory]
 	refresh   chan struct{}
 	failed    chan error
+	// waitOver is closed when a worker that is leaving has nothing more to wait for.
+	waitOver    chan struct{}
+	stopWaiting func()
+	// abandoned is the partitions that the beat under way has yet to drop from the copy.
+	abandoned []state.Claim
 
 	// ctx ends the beats, and with them every claim.
 	ctx        context.Context
@@ -48,18 +56,23 @@ type Cluster struct {
 
 	mu sync.Mutex
 	// claims has an entry for each partition that this worker is claiming, serving, repairing or letting go.
-	claims  map[int]*claim
-	leaving bool
-	gaps    map[int]gap
-	served  int
+	claims    map[int]*claim
+	leaving   bool
+	served    int
+	placement *placement.Worker
+	// lastBeat is when one last began, and lastView when one last heard of every partition.
+	lastBeat, lastView time.Time
+	safeToLeave        bool
 }
 
 // New returns a cluster that has yet to [Cluster.Join].
 func New(config Config) *Cluster {
 	c := &Cluster{
 		config: config, client: peer.NewClient(), refresh: make(chan struct{}, 1), failed: make(chan error, 1),
-		claims: map[int]*claim{}, gaps: map[int]gap{}, warnings: foldedLog{logger: config.Logger},
+		claims: map[int]*claim{}, warnings: foldedLog{logger: config.Logger},
+		placement: placement.NewWorker(config.Storage.Partitions, config.Lease), waitOver: make(chan struct{}),
 	}
+	c.stopWaiting = sync.OnceFunc(func() { close(c.waitOver) })
 	c.directory.Store(&directory{routes: make([]route, config.Storage.Partitions)})
 	// The secret is unknown until the first beat, so no request arrives before there is a dispatcher.
 	c.server = peer.NewServer(
@@ -87,6 +100,7 @@ func (c *Cluster) Join(ctx context.Context, d *dispatcher.Dispatcher) error {
 		return fmt.Errorf("join the application's workers: %w", err)
 	}
 	c.goroutines.Go(c.beatLoop)
+	c.goroutines.Go(c.trimLoop)
 	for _, claim := range c.currentClaims() {
 		select {
 		case <-claim.settled:
@@ -112,8 +126,8 @@ func (c *Cluster) fail(err error) {
 	}
 }
 
-// Leave hands every partition over, giving calls in flight until ctx ends. The worker can still forward
-// requests afterwards, until [Cluster.Close].
+// Leave hands every partition over, giving calls in flight until ctx ends. Then it waits until Redis has made
+// the worker's last writes safe. The worker can still forward requests afterwards, until [Cluster.Close].
 func (c *Cluster) Leave(ctx context.Context) {
 	c.mu.Lock()
 	c.leaving = true
@@ -125,6 +139,32 @@ func (c *Cluster) Leave(ctx context.Context) {
 	}
 	for _, claim := range claims {
 		<-claim.released
+	}
+	if !c.awaitSafety(ctx) {
+		c.config.Logger.Warn("Redis has not made this worker's last writes safe. Keep its data directory: " +
+			"if Redis goes back, its partitions are held until it returns")
+	}
+}
+
+// awaitSafety waits for as long as ctx and Redis's answers last, but a little in any case, since the calls may have
+// taken all of the time.
+func (c *Cluster) awaitSafety(ctx context.Context) bool {
+	const leastWait = 3 * time.Second
+	for began, over := time.Now(), false; ; {
+		c.mu.Lock()
+		safe, heardAt := c.safeToLeave, c.lastView
+		c.mu.Unlock()
+		if heardAt.IsZero() {
+			return true // It never took part.
+		}
+		if over || (ctx.Err() != nil && time.Since(began) >= leastWait) || time.Since(heardAt) >= c.config.Lease {
+			return safe
+		}
+		select {
+		case <-c.waitOver:
+			over = true
+		case <-time.After(hurriedInterval):
+		}
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher"
@@ -24,6 +23,9 @@ type directory struct {
 	secret  string
 	members []state.Member
 	routes  []route
+	// leases has each partition as the beat saw it, and holds the ones that are held.
+	leases []state.Lease
+	holds  map[int]dispatcher.Hold
 }
 
 // route is the way to one partition. The zero value leads nowhere.
@@ -37,7 +39,9 @@ type route struct {
 
 func (c *Cluster) publish(view state.View) {
 	next := &directory{secret: view.Secret, members: view.Members}
-	for number, last := range c.directory.Load().routes {
+	previous := c.directory.Load()
+	next.leases, next.holds = view.Leases, c.findHolds(view, previous.holds)
+	for number, last := range previous.routes {
 		lease := view.Leases[number]
 		if lease.Unknown || (lease.Held && lease.Epoch == last.epoch) {
 			next.routes = append(next.routes, last)
@@ -84,7 +88,7 @@ func (c *Cluster) Workers() []dispatcher.Worker {
 	directory := c.directory.Load()
 	workers := make([]dispatcher.Worker, len(directory.members))
 	for i, member := range directory.members {
-		workers[i] = dispatcher.Worker{Address: strings.TrimPrefix(member.Address, peer.TLSPrefix), Partitions: []int{}}
+		workers[i] = dispatcher.Worker{Address: showAddress(member.Address), Partitions: []int{}}
 		for number, r := range directory.routes {
 			if r.owner.ID == member.ID {
 				workers[i].Partitions = append(workers[i].Partitions, number)
@@ -92,12 +96,4 @@ func (c *Cluster) Workers() []dispatcher.Worker {
 		}
 	}
 	return workers
-}
-
-// Holds implements [dispatcher.Peers].
-func (c *Cluster) Holds() map[int]dispatcher.Hold { return nil }
-
-// AcceptLoss implements [dispatcher.Peers].
-func (c *Cluster) AcceptLoss(_ context.Context, _ int, id string) error {
-	return dispatcher.NoHoldError(id)
 }

@@ -8,47 +8,68 @@ import (
 	"github.com/statefun-go/statefun/state"
 )
 
-const wayOut = "To go on without those writes, start this worker once with --accept-data-loss, which keeps its local changelog aside"
-
-// gap is a partition whose log ends before records that some worker holds.
-type gap struct {
-	at    state.Position
-	since time.Time
-	// tried says that this worker's copy does not go on from there.
-	tried bool
-}
+const (
+	trimInterval = time.Second
+	// crowdedInterval is how often a Redis is asked to make its writes safe only so that the copy can be trimmed.
+	crowdedInterval = 30 * time.Second
+)
 
 func (c *Cluster) repair(n *claim, request state.Claim) error {
 	_, err := c.config.Storage.Repair(n.ctx, request)
 	switch {
-	case errors.Is(err, state.ErrGap):
+	case errors.Is(err, state.ErrGap), errors.Is(err, state.ErrDiverged):
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.gaps[request.Partition] = gap{at: request.Seen.At, since: time.Now(), tried: true}
+		c.placement.CannotRepair(request.Partition, request.Seen)
 		return nil
-	case errors.Is(err, state.ErrDiverged):
-		return errDiverged(request.Partition)
 	case err == nil:
 		c.warnings.warn("Redis had lost its latest writes, and the local changelog has restored them", request.Partition)
 	}
 	return err
 }
 
-// awaitRepair gives other workers time to close a gap. The caller holds the lock.
-func (c *Cluster) awaitRepair(number int, seen state.Lease) {
-	known, waiting := c.gaps[number]
-	if !waiting || known.at != seen.At {
-		c.gaps[number] = gap{at: seen.At, since: time.Now()}
-		return
+// abandon drops from the copy the histories that an operator has given up. It is part of a beat, so that no other
+// write of the worker's memory can overlap it.
+func (c *Cluster) abandon() error {
+	abandoned := c.abandoned
+	c.abandoned = nil
+	// One a beat, since reading the copy takes time, and the leases must be renewed meanwhile.
+	for _, request := range abandoned[:min(len(abandoned), 1)] {
+		keptAt, err := c.config.Storage.Copy.Abandon(c.ctx, request.Partition, request.Seen.Succession)
+		if err != nil {
+			return fmt.Errorf("%w: %w", errCopy, err)
+		}
+		if keptAt != "" {
+			c.config.Logger.Error("DATA IS LOST, as an operator has accepted: the partition goes on without records of this worker's, "+
+				"which have been set aside", "partition", request.Partition, "path", keptAt)
+		}
+		c.Refresh()
 	}
-	if time.Since(known.since) >= leasesToHeal*c.config.Lease {
-		c.fail(fmt.Errorf("acknowledged writes to partition %d are lost: Redis has gone back to its record %d, and no running worker "+
-			"has the next one in its local changelog. Start the workers that owned it, on their own data directories, along with "+
-			"this one, or restore newer Redis data. %s", number, seen.At.Index, wayOut))
-	}
+	return nil
 }
 
-func errDiverged(number int) error {
-	return fmt.Errorf("acknowledged writes to partition %d are lost: Redis went backwards, and the partition has gone on without "+
-		"records that only this worker's local changelog holds. The two histories cannot be joined. %s", number, wayOut)
+// trimLoop trims the copy behind what Redis has made safe.
+func (c *Cluster) trimLoop() {
+	var askedAt time.Time
+	for ticks := time.Tick(trimInterval); ; {
+		select {
+		case <-ticks:
+		case <-c.ctx.Done():
+			return
+		}
+		crowded := c.config.Crowded != nil && time.Since(askedAt) >= crowdedInterval && c.config.Crowded()
+		if crowded {
+			askedAt = time.Now()
+		}
+		safe := state.Marks{}
+		for number, lease := range c.directory.Load().leases {
+			if safe[number] = (state.Position{Index: lease.SafeIndex}); crowded {
+				c.config.Storage.Registry.MakeSafe(number)
+			}
+		}
+		if err := c.config.Storage.Copy.Trim(c.ctx, safe); err != nil {
+			c.fail(fmt.Errorf("%w: %w", errCopy, err))
+			return
+		}
+	}
 }

@@ -56,8 +56,8 @@ const (
 	clusterNode
 )
 
-// Start runs a server on a free loopback port until the test ends. It persists nothing by itself, unless
-// extraArgs say so: with "--appendonly", "yes", "--appendfsync", "always" a restart keeps every write.
+// Start runs a server on a free loopback port until the test ends. It takes a snapshot only when it is asked
+// to, unless extraArgs say otherwise: with "--appendonly", "yes", "--appendfsync", "always" a restart keeps every write.
 func Start(t testing.TB, extraArgs ...string) *Server {
 	t.Helper()
 	return start(t, plainServer, nil, extraArgs)
@@ -149,6 +149,32 @@ func (s *Server) RestartFrom(snapshot Snapshot) {
 	s.Restart()
 }
 
+// RestartEmpty kills the server and starts it again with no data. It must have no append-only file.
+func (s *Server) RestartEmpty() {
+	s.t.Helper()
+	s.Kill()
+	s.must(os.RemoveAll(filepath.Join(s.dir, snapshotFile)))
+	s.Restart()
+}
+
+// CutAppendOnlyFile drops what a server that has been killed appended beyond a size, as a power cut does.
+func (s *Server) CutAppendOnlyFile(size int64) {
+	s.t.Helper()
+	s.must(os.Truncate(s.appendOnlyFile(), size))
+}
+
+// AppendOnlySize returns a size for [Server.CutAppendOnlyFile].
+func (s *Server) AppendOnlySize() int64 {
+	s.t.Helper()
+	info, err := os.Stat(s.appendOnlyFile())
+	s.must(err)
+	return info.Size()
+}
+
+func (s *Server) appendOnlyFile() string {
+	return filepath.Join(s.dir, "appendonlydir", "appendonly.aof.1.incr.aof")
+}
+
 // Freeze stops the process, so that its connections hang instead of closing, until Thaw.
 func (s *Server) Freeze() {
 	s.t.Helper()
@@ -226,7 +252,7 @@ func (s *Server) commandLine() []string {
 	case plainServer:
 	}
 	// A replica learns of its master's offset, which a failover needs, from the first ping.
-	return slices.Concat(args, []string{"--save", "", "--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1"}, s.args)
+	return slices.Concat(args, []string{"--save", "86400 1", "--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1"}, s.args)
 }
 
 func (s *Server) awaitReady(outputPath string) error {

@@ -95,23 +95,6 @@ func (d directory) readFile(name string) ([]byte, error) {
 	return data, errors.Join(err, file.Close())
 }
 
-// replaceFile leaves either the old content or the new, whenever a crash comes.
-func (d directory) replaceFile(name string, data []byte) error {
-	temporary := d.join(name + temporarySuffix)
-	file, err := d.fs.Create(temporary, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := d.fs.Rename(temporary, d.join(name)); err != nil {
-		return err
-	}
-	return d.sync()
-}
-
 // privateFS is the real file system, on which what we create is for this user alone.
 type privateFS struct {
 	vfs.FS

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+
+	"github.com/statefun-go/statefun/state/changelog"
 )
 
 const (
@@ -25,6 +27,10 @@ type identity struct {
 	Partitions int    `json:"partitions"`
 	// WorkerID is new whenever the local changelog is.
 	WorkerID string `json:"workerId"`
+	// Redis names the server that the store was last found in. Only there is a store that has vanished built again.
+	Redis string `json:"redis,omitempty"`
+	// BeganEmpty is [redisstore.App.BeganEmpty].
+	BeganEmpty bool `json:"beganEmpty,omitempty"`
 	// Restoring is set until a restore has filled an embedded store.
 	Restoring bool `json:"restoring,omitempty"`
 	// Creating is set until an embedded store has all its folders.
@@ -39,7 +45,7 @@ func (d directory) writeIdentity(id identity) error {
 	id.Format = formatVersion
 	data, err := json.MarshalIndent(id, "", "  ")
 	if err == nil {
-		err = d.replaceFile(identityFile, append(data, '\n'))
+		err = changelog.ReplaceFile(d.fs, d.join(identityFile), append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", d.join(identityFile), err)

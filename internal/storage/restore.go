@@ -89,7 +89,9 @@ func restoreRedis(ctx context.Context, config Config, dir directory, fill func(s
 	if err != nil {
 		return err
 	}
-	return dir.writeIdentity(*newIdentity(redisBackend, config.App, app.StoreID, app.Partitions))
+	id := newIdentity(redisBackend, config.App, app.StoreID, app.Partitions)
+	id.Redis = client.Name()
+	return dir.writeIdentity(*id)
 }
 
 // lockEmpty locks a directory that is still empty, and clears it of an unfinished restore.

@@ -66,12 +66,8 @@ func TestRefusedRestoreCreatesNothing(t *testing.T) {
 func TestNoWorkerStartsDuringARestoreToRedis(t *testing.T) {
 	url := redistest.Start(t).URL()
 	storetest.Must(t, Restore(t.Context(), testConfig(t, url), func(state.Store, int) error {
-		for _, accept := range []bool{false, true} {
-			config := testConfig(t, url)
-			config.AcceptDataLoss = accept
-			_, err := Open(t.Context(), config)
-			storetest.WantError(t, err, "unfinished restore")
-		}
+		_, err := Open(t.Context(), testConfig(t, url))
+		storetest.WantError(t, err, "unfinished restore")
 		return nil
 	}))
 }

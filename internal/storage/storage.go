@@ -3,7 +3,7 @@
 //	LOCK            held while a worker runs
 //	identity.json   which store the directory belongs to
 //	changelog/      the local changelog
-//	changelog-TIME/ one that was set aside when a loss was accepted
+//	changelog-lost-*/ records that were set aside when a loss was accepted
 //	store/          the embedded store; absent with Redis
 package storage
 
@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -44,9 +45,9 @@ type Config struct {
 	// Partitions is 0 for the store's own count, or 16 for a new store.
 	Partitions   int
 	MemoryBudget int64
-	// AcceptDataLoss lets a worker start on a Redis that has lost what no changelog here can give back.
-	AcceptDataLoss bool
-	Logger         *slog.Logger
+	// RedisVolatile allows a Redis that loses everything when it restarts.
+	RedisVolatile bool
+	Logger        *slog.Logger
 }
 
 // Validate reports a flag that is wrong whatever is stored.
@@ -69,8 +70,12 @@ type Backend struct {
 	Storage state.Storage
 	// WorkerID is the [state.Member] id, which is kept in the data directory.
 	WorkerID string
+	// Created says that the store did not exist, and is empty. Place says where it is.
+	Created bool
+	Place   string
 
 	redis   *redisstore.Client
+	copy    *changelog.Copy
 	space   *spaceWatch
 	closers []io.Closer
 }
@@ -92,6 +97,9 @@ func open(ctx context.Context, config Config, fs vfs.FS) (*Backend, error) {
 		return nil, err
 	}
 	b := &Backend{space: &spaceWatch{dir: dir, logger: config.Logger}, closers: []io.Closer{lock}}
+	if b.Place, err = filepath.Abs(dir.path); err != nil {
+		b.Place = dir.path
+	}
 	id, err := dir.readIdentity(config)
 	switch {
 	case err != nil:
@@ -123,13 +131,10 @@ func (b *Backend) openEmbedded(ctx context.Context, config Config, dir directory
 		config.Logger.Warn("--partitions is ignored, since the store exists; to change the count, restore a savepoint",
 			"requested", config.Partitions, "partitions", id.Partitions)
 	}
-	if config.AcceptDataLoss {
-		config.Logger.Warn("--accept-data-loss is ignored without --redis")
-	}
 	if !id.Creating {
 		return trimToMarks(ctx, b.Storage)
 	}
-	id.Creating = false
+	id.Creating, b.Created = false, true
 	return dir.writeIdentity(*id)
 }
 
@@ -198,6 +203,11 @@ func (b *Backend) Room() error {
 		}
 	}
 	return b.space.check(time.Now())
+}
+
+// Crowded reports whether the local changelog of a store in Redis has grown large, or its disk is nearly full.
+func (b *Backend) Crowded() bool {
+	return b.copy.Size() > crowdedCopyBytes || b.space.check(time.Now()) != nil
 }
 
 // HostTowardRedis returns the IP address from which this process reaches Redis. The back end must be Redis.

@@ -40,7 +40,7 @@ func (b *Backend) self() state.Member {
 
 func beat(t *testing.T, backend *Backend) []state.Lease {
 	t.Helper()
-	view, err := backend.Storage.Registry.Beat(t.Context(), backend.self(), time.Hour, backend.Storage.Copy.Tips())
+	view, err := backend.Storage.Registry.Beat(t.Context(), backend.self(), time.Hour, make([]state.Report, backend.Storage.Partitions))
 	storetest.Must(t, err)
 	return view.Leases
 }
@@ -205,11 +205,11 @@ func TestRedisRefusalsFenceNobody(t *testing.T) {
 	checkRefused(t, changed, "add --redis")
 	changed.RedisURL = other.URL()
 	for range 2 { // The first refusal must not have created a store.
-		checkRefused(t, changed, "no such app", "--accept-data-loss")
+		checkRefused(t, changed, "no such app", server.Addr, "Correct --redis")
 	}
 	otherHistory := &storetest.History{}
 	otherRunning := start(t, testConfig(t, other.URL()), otherHistory)
-	checkRefused(t, changed, "this Redis holds store", "--accept-data-loss")
+	checkRefused(t, changed, "this Redis holds store", "move the directory away")
 
 	segment := filepath.Join(config.DataDir, changelogFolder, "000000000001.log")
 	storetest.Must(t, os.WriteFile(segment, []byte("damage"), fileMode))

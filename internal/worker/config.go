@@ -42,8 +42,8 @@ type Config struct {
 	Partitions int
 	// Lease is how long a silent worker keeps its partitions.
 	Lease time.Duration
-	// AcceptDataLoss goes on where Redis has lost writes that cannot be restored.
-	AcceptDataLoss bool
+	// RedisVolatile allows a Redis that loses everything when it restarts.
+	RedisVolatile bool
 	// Resume runs an application that was stopped at a savepoint.
 	Resume bool
 	// MaterializeInterval is how often changes go from the changelog into the store.
@@ -121,7 +121,7 @@ func (c *Config) Validate() error {
 func (c *Config) storage() storage.Config {
 	return storage.Config{
 		DataDir: c.DataDir, RedisURL: c.RedisURL, App: c.App, Partitions: c.Partitions, MemoryBudget: c.MemoryBudget,
-		AcceptDataLoss: c.AcceptDataLoss, Logger: c.Logger,
+		RedisVolatile: c.RedisVolatile, Logger: c.Logger,
 	}
 }
 

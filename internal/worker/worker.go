@@ -95,8 +95,14 @@ func (w *worker) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if w.backend.Created {
+		w.Logger.Warn("made a new store, which is empty. If you expected state, check the working directory, --data-dir, --redis and --app",
+			"app", w.App, "in", w.backend.Place)
+	} else {
+		w.Logger.Info("opened the store", "app", w.App, "in", w.backend.Place)
+	}
 	if len(w.Command) > 0 {
-		if w.command, err = startCommand(&w.Config); err != nil {
+		if w.command, err = startCommand(&w.Config, routes.module.SecretVariables...); err != nil {
 			return err
 		}
 	}
@@ -127,7 +133,7 @@ func (w *worker) openDispatcher(ctx context.Context) (err error) {
 	if w.certificate != nil {
 		self.Address = peer.TLSPrefix + self.Address
 	}
-	w.cluster = cluster.New(cluster.Config{Storage: w.backend.Storage, Self: self, Lease: w.Lease, Logger: w.Logger})
+	w.cluster = cluster.New(cluster.Config{Storage: w.backend.Storage, Self: self, Lease: w.Lease, Crowded: w.backend.Crowded, Logger: w.Logger})
 	config.Peers = w.cluster
 	if w.dispatcher, err = dispatcher.Open(ctx, config); err != nil {
 		return err

@@ -120,7 +120,7 @@ func TestASecondWorkerOnTheSameDataStartsNoCommand(t *testing.T) {
 
 func TestFailedStorageEndsTheWorkerWithItsCause(t *testing.T) {
 	t.Parallel()
-	redis := redistest.Start(t, "--appendonly", "no", "--save", "")
+	redis := redistest.Start(t)
 	app := workertest.Prepare(t)
 	app.Config.RedisURL = redis.URL()
 	w, err := app.Launch()
@@ -128,20 +128,11 @@ func TestFailedStorageEndsTheWorkerWithItsCause(t *testing.T) {
 		t.Fatal(err)
 	}
 	w.Do(t, "POST /v1/call/test/echo/a", "kept").WantBody("kept")
-	redis.Kill()
-	meanwhile := workertest.Begin(t, w.URL, "POST /v1/send/test/echo/a", "refused")
-	redis.Restart()
-	// The worker may have seen the loss by itself, and be gone already.
-	if late, err := http.Post(w.URL+"/v1/send/test/echo/a", "text/plain", strings.NewReader("refused")); err == nil {
-		if _ = late.Body.Close(); late.StatusCode != http.StatusServiceUnavailable {
-			t.Errorf("a send to the empty Redis got %s, want 503", late.Status)
-		}
-	}
-	meanwhile().Want(503)
+	redis.Do("HSET", "statefun:{statefun}:app", "storeId", "ANOTHER")
 
 	giveUp := time.AfterFunc(time.Minute, w.Interrupt)
 	wantError(t, w.Wait(), "Redis")
 	if !giveUp.Stop() {
-		t.Error("the worker carried on with a Redis that came back empty")
+		t.Error("the worker carried on with a Redis that holds another store")
 	}
 }

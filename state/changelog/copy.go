@@ -2,37 +2,232 @@ package changelog
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
 	"maps"
+	"sync"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/statefun-go/statefun/state"
 )
 
-// Copy makes a log a [state.Copy]. Marks mean nothing to it: a shared store can forget a mark that it has
-// confirmed, along with the records before it.
+const (
+	memoryName   = "memory.json"
+	memoryFormat = 1
+)
+
+// Copy makes a log a [state.Copy]. What has to outlast the records is in one more file beside the segments.
 type Copy struct {
 	*Log
-	// Keep is how long a record stays, unless the log passes MaxBytes. Opening the log starts that time anew.
+	// Keep is how long a record stays although it is safe, unless the log passes MaxBytes. That lets it heal a
+	// store which is put back to an older backup. Opening the log starts the time anew.
 	Keep     time.Duration
 	MaxBytes int64
+
+	// saving guards stored and its file.
+	saving sync.Mutex
+	stored storedMemory
 }
 
-// Tips implements [state.Copy]. A tip outlasts the trimming of its record, for as long as the log is open.
-func (c Copy) Tips() state.Marks {
+// storedMemory is the content of memory.json.
+type storedMemory struct {
+	Format int `json:"format"`
+	state.Memory
+	// Tips are at least as far as every record that has been trimmed.
+	Tips state.Marks `json:"tips"`
+	// FirstSegments says for some partitions that their records in earlier segments have been abandoned.
+	FirstSegments map[int]uint64 `json:"firstSegments"`
+}
+
+// NewCopy reads what a log that has just been opened remembers. One that was never a copy remembers nothing.
+func NewCopy(log *Log, keep time.Duration, maxBytes int64) (*Copy, error) {
+	c := &Copy{Log: log, Keep: keep, MaxBytes: maxBytes, stored: storedMemory{Tips: state.Marks{}, FirstSegments: map[int]uint64{}}}
+	if err := c.load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fileError(c.path(memoryName), err)
+	}
+	for partition, first := range c.stored.FirstSegments {
+		c.hide(partition, first)
+	}
+	for partition, tip := range c.stored.Tips {
+		if tip.Index > c.tips[partition].Index {
+			c.tips[partition] = tip
+		}
+	}
+	return c, nil
+}
+
+func (c *Copy) load() error {
+	file, err := c.fs.Open(c.path(memoryName))
+	if err != nil {
+		return err
+	}
+	data, err := io.ReadAll(file)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	switch err := json.Unmarshal(data, &c.stored); {
+	case c.stored.Format > memoryFormat:
+		return fmt.Errorf("it has format %d, and this statefun reads up to format %d; run a newer statefun", c.stored.Format, memoryFormat)
+	case err != nil || c.stored.Format != memoryFormat || c.stored.Tips == nil || c.stored.FirstSegments == nil:
+		return damage("it is not the JSON that was written")
+	}
+	return nil
+}
+
+// save leaves either the old file or the new one, whenever a crash comes. The caller holds saving.
+func (c *Copy) save() error {
+	c.stored.Format, c.stored.Tips = memoryFormat, c.Tips()
+	data, err := json.Marshal(c.stored)
+	if err == nil {
+		err = ReplaceFile(c.fs, c.path(memoryName), data)
+	}
+	if err != nil {
+		return c.fail(fileError(c.path(memoryName), err))
+	}
+	return nil
+}
+
+// ReplaceFile gives a file new content durably, by way of one whose name ends in ".new".
+func ReplaceFile(files vfs.FS, path string, data []byte) error {
+	file, err := files.Create(path+".new", vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := files.Rename(path+".new", path); err != nil {
+		return err
+	}
+	return syncDir(files, files.PathDir(path))
+}
+
+// Tips implements [state.Copy].
+func (c *Copy) Tips() state.Marks {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return maps.Clone(c.tips)
 }
 
+// Memory implements [state.Copy].
+func (c *Copy) Memory() state.Memory {
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	return c.stored.Memory
+}
+
+// Remember implements [state.Copy].
+func (c *Copy) Remember(memory state.Memory) error {
+	// A tip from the last frame must not be stored before that frame is known to be synced.
+	if err := c.ready(); err != nil {
+		return err
+	}
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	c.stored.Memory = memory
+	return c.save()
+}
+
+// Size returns the bytes in the log's segments.
+func (c *Copy) Size() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.size()
+}
+
+func (c *Copy) size() int64 {
+	size := c.active.end
+	for _, s := range c.full {
+		size += s.end
+	}
+	return size
+}
+
 // Trim implements [state.Copy].
-func (c Copy) Trim(context.Context, state.Marks) error {
+func (c *Copy) Trim(_ context.Context, safe state.Marks) error {
 	c.trimming.Lock()
 	defer c.trimming.Unlock()
-	return c.discardWhile(func(oldest *segment) bool {
-		size := c.active.end
-		for _, s := range c.full {
-			size += s.end
+	expendable := func(oldest *segment) bool {
+		return oldest.coveredBy(safe) && (c.size() > c.MaxBytes || time.Since(oldest.filled) >= c.Keep)
+	}
+	c.mu.Lock()
+	wanted, active := len(c.full) > 0 && expendable(c.full[0]), c.active.sequence
+	c.mu.Unlock()
+	if !wanted {
+		return nil
+	}
+	// The tips go to disk first, so that a store which comes back without those records is still noticed.
+	c.saving.Lock()
+	err := c.save()
+	c.saving.Unlock()
+	if err != nil {
+		return err
+	}
+	return c.discardWhile(func(oldest *segment) bool { return oldest.sequence < active && expendable(oldest) })
+}
+
+// Abandon implements [state.Copy]. The lost records become a log of their own, in a folder beside this one.
+func (c *Copy) Abandon(ctx context.Context, partition int, succession state.Succession) (keptAt string, err error) {
+	if keptAt, err = c.setAside(ctx, partition, succession.Loss); err != nil {
+		return "", err
+	}
+	c.appending.Lock()
+	if err = c.roll(); err != nil {
+		err = c.fail(err)
+	}
+	first := c.active.sequence
+	c.appending.Unlock()
+	if err != nil {
+		return "", err
+	}
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	c.hide(partition, first)
+	c.stored.FirstSegments[partition], c.stored.Memory = first, c.stored.With(partition, succession)
+	return keptAt, c.save()
+}
+
+func (c *Copy) setAside(ctx context.Context, partition int, loss state.Loss) (dir string, err error) {
+	const batchRecords, batchBytes = 4096, 1 << 20
+	var aside *Log
+	var batch []state.Record
+	var bytes int
+	err = c.Replay(ctx, state.Marks{partition: {Index: loss.After}}, func(record state.Record) (err error) {
+		if aside == nil {
+			dir = fmt.Sprintf("%s-lost-%d-%s", c.dir, partition, time.Now().UTC().Format("20060102T150405.000Z"))
+			if aside, err = Open(Options{FS: c.fs, Dir: dir, StoreID: c.storeID}); err != nil {
+				return err
+			}
 		}
-		return size > c.MaxBytes || time.Since(oldest.filled) >= c.Keep
+		if batch, bytes = append(batch, record), bytes+len(record.Data); len(batch) == batchRecords || bytes >= batchBytes {
+			err, batch, bytes = aside.Append(ctx, batch), nil, 0
+		}
+		return err
 	})
+	if aside != nil {
+		err = errors.Join(err, aside.Append(ctx, batch), aside.Close())
+	}
+	return dir, err
+}
+
+// hide makes the segments before one count as having no record of a partition.
+func (c *Copy) hide(partition int, first uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	hasLater := c.active.highest[partition] > 0
+	for _, s := range c.full {
+		if s.sequence < first {
+			delete(s.highest, partition)
+		}
+		hasLater = hasLater || s.highest[partition] > 0
+	}
+	if !hasLater {
+		delete(c.tips, partition)
+	}
 }

@@ -107,6 +107,10 @@ func Open(options Options) (*Log, error) {
 
 func (l *Log) create() error {
 	err := makeDir(l.fs, l.dir)
+	if err == nil {
+		// One that has outlived its segments would describe the new ones wrongly.
+		err = l.fs.RemoveAll(l.path(memoryName))
+	}
 	if err != nil {
 		return fileError(l.dir, err)
 	}

@@ -16,6 +16,8 @@ type loan struct {
 	segment *segment
 	end     int64
 	file    vfs.File
+	// marks are those of the partitions that count as being in the segment.
+	marks state.Marks
 }
 
 // Replay implements [state.Log]. It visits the records that the log held when it began, and holds up
@@ -32,7 +34,7 @@ func (l *Log) Replay(ctx context.Context, marks state.Marks, visit func(state.Re
 		}
 	}()
 	for i := 0; i < len(loans) && err == nil; i++ {
-		err = loans[i].replay(ctx, marks, visit)
+		err = loans[i].replay(ctx, visit)
 	}
 	return err
 }
@@ -44,8 +46,8 @@ func (l *Log) borrow(marks state.Marks) ([]loan, error) {
 	var loans []loan
 	l.mu.Lock()
 	for _, s := range append(slices.Clip(l.full), l.active) {
-		if s.reachesPast(marks) {
-			loans = append(loans, loan{segment: s, end: s.end})
+		if passed := s.marksPassed(marks); len(passed) > 0 {
+			loans = append(loans, loan{segment: s, end: s.end, marks: passed})
 		}
 	}
 	l.mu.Unlock()
@@ -60,10 +62,10 @@ func (l *Log) borrow(marks state.Marks) ([]loan, error) {
 	return loans, nil
 }
 
-func (l loan) replay(ctx context.Context, marks state.Marks, visit func(state.Record) error) error {
+func (l loan) replay(ctx context.Context, visit func(state.Record) error) error {
 	var stopped error
 	err := readOpenSegment(l.file, func(r *reader) error {
-		return visitRecords(r, l.end, marks, func(record state.Record) bool {
+		return visitRecords(r, l.end, l.marks, func(record state.Record) bool {
 			if stopped = ctx.Err(); stopped == nil {
 				stopped = visit(record)
 			}

@@ -1,10 +1,7 @@
 package changelog
 
 import (
-	"maps"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -58,28 +55,4 @@ func TestTrimRemembersEarlierMarks(t *testing.T) {
 		storetest.Must(t, log.Trim(t.Context(), state.Marks{partition: mark}))
 	}
 	checkFiles(t, fs, segmentName(2), "spare-0")
-}
-
-func TestCopyTrimsByAgeAndSizeAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		fs := vfs.NewMem()
-		log, history := fill(t, testOptions(fs), 9)
-		local := Copy{Log: log, Keep: time.Minute, MaxBytes: 1 << 20}
-		trimAfter := func(wait time.Duration, marks state.Marks, want ...string) {
-			t.Helper()
-			time.Sleep(wait)
-			storetest.Must(t, local.Trim(t.Context(), marks))
-			checkFiles(t, fs, want...)
-			if got := local.Tips(); !maps.Equal(got, history.Ends()) {
-				t.Fatalf("Tips = %v, want %v", got, history.Ends())
-			}
-		}
-		trimAfter(59*time.Second, history.Ends(), segmentName(1), segmentName(2), segmentName(3))
-		local.Log = open(t, testOptions(fs))
-		trimAfter(59*time.Second, history.Ends(), segmentName(1), segmentName(2), segmentName(3))
-		extend(t, local.Log, history, 8)
-		trimAfter(time.Second, nil, segmentName(3), segmentName(4), segmentName(5), "spare-0", "spare-1")
-		local.MaxBytes = 2000
-		trimAfter(0, nil, segmentName(4), segmentName(5), "spare-0", "spare-1")
-	})
 }

@@ -57,14 +57,15 @@ func (s *segment) coveredBy(marks state.Marks) bool {
 	return true
 }
 
-// reachesPast reports whether it has a record of one of the marks' partitions, after that mark.
-func (s *segment) reachesPast(marks state.Marks) bool {
+// marksPassed returns the marks after which the segment has a record of their partition.
+func (s *segment) marksPassed(marks state.Marks) state.Marks {
+	passed := state.Marks{}
 	for partition, mark := range marks {
 		if s.highest[partition] > mark.Index {
-			return true
+			passed[partition] = mark
 		}
 	}
-	return false
+	return passed
 }
 
 func (l *Log) path(name string) string {

@@ -15,6 +15,7 @@ type Log struct {
 	mu      sync.Mutex
 	records [][]state.Record // by partition
 	tips    state.Marks
+	memory  state.Memory
 }
 
 // NewLog returns an empty log.
@@ -51,11 +52,35 @@ func (l *Log) Append(_ context.Context, records []state.Record) error {
 	return nil
 }
 
-// Tips implements [state.Copy]. A tip outlasts the trimming of its record.
+// Tips implements [state.Copy].
 func (l *Log) Tips() state.Marks {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return maps.Clone(l.tips)
+}
+
+// Memory implements [state.Copy].
+func (l *Log) Memory() state.Memory {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.memory
+}
+
+// Remember implements [state.Copy].
+func (l *Log) Remember(memory state.Memory) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.memory = memory
+	return nil
+}
+
+// Abandon implements [state.Copy]. It sets nothing aside.
+func (l *Log) Abandon(_ context.Context, partition int, succession state.Succession) (string, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.records[partition], l.memory = nil, l.memory.With(partition, succession)
+	delete(l.tips, partition)
+	return "", nil
 }
 
 // Trim implements [state.Log]. It forgets everything that it may.

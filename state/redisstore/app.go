@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	formatVersion = 1
+	// formatVersion 2 added successions. A store of format 1 is taken over in place, by the beats.
+	formatVersion = 2
 	// MaxPartitions bounds a store, since every beat visits every partition.
 	MaxPartitions = 1024
 )
@@ -21,6 +22,12 @@ const (
 type App struct {
 	StoreID    string
 	Partitions int
+	// BeganEmpty says that every row came through the log, so that the whole history can rebuild a partition. That is
+	// not so after a restore or an import, and not known of a store that began in format 1.
+	BeganEmpty bool
+	// Created says that this client has just made the store.
+	Created bool
+	format  uint64
 	// complete says that every partition has been created, so one that is missing has been lost.
 	complete bool
 	// restoring is set until a restore has finished, to how many partitions it or one before it has touched.
@@ -28,7 +35,21 @@ type App struct {
 }
 
 func newApp(partitions int) App {
-	return App{StoreID: rand.Text(), Partitions: partitions}
+	return App{StoreID: rand.Text(), Partitions: partitions, format: formatVersion}
+}
+
+// fields returns those of a new hash for the application.
+func (a App) fields() []any {
+	return []any{"format", formatVersion, "storeId", a.StoreID, "partitions", a.Partitions, "beganEmpty", a.BeganEmpty, "secret", rand.Text()}
+}
+
+// emptyChecksum is that of a partition which has lost its rows. The first record of a history that needs other rows
+// to build on does not follow it.
+func (a App) emptyChecksum() int {
+	if a.BeganEmpty {
+		return 0
+	}
+	return 1
 }
 
 func (c *Client) membersKey() string {
@@ -41,6 +62,14 @@ func (c *Client) appKey() string {
 
 func (c *Client) partitionKey(partition int, kind string) string {
 	return "statefun:{" + c.app + ":" + strconv.Itoa(partition) + "}:" + kind
+}
+
+// partitionKeys returns the keys that every script on a partition takes.
+func (c *Client) partitionKeys(partition int) (keys []string) {
+	for _, kind := range []string{"meta", "log", "rows", "keys"} {
+		keys = append(keys, c.partitionKey(partition, kind))
+	}
+	return keys
 }
 
 // Lookup returns the application's store, if Redis has one. It changes nothing.
@@ -92,17 +121,17 @@ func (c *Client) Create(ctx context.Context, partitions int) (App, error) {
 		}
 		return app, err
 	}
-	app, err := c.create(ctx, newApp(partitions), "")
-	if err == nil {
+	wanted := newApp(partitions)
+	wanted.BeganEmpty = true
+	app, err := c.create(ctx, wanted, "")
+	if app.Created = app.StoreID == wanted.StoreID; err == nil {
 		err = c.checkUsable(app)
 	}
 	return app, err
 }
 
 func (c *Client) create(ctx context.Context, app App, replacing string) (App, error) {
-	create := &call{script: createScript, keys: []string{c.appKey()}, args: []any{
-		replacing, "format", formatVersion, "storeId", app.StoreID, "partitions", app.Partitions, "secret", rand.Text(),
-	}}
+	create := &call{script: createScript, keys: []string{c.appKey()}, args: append([]any{replacing}, app.fields()...)}
 	if app.restoring > 0 {
 		create.args = append(create.args, "restoring", app.restoring)
 	}
@@ -112,8 +141,14 @@ func (c *Client) create(ctx context.Context, app App, replacing string) (App, er
 	return c.parseApp(parseHash(create.reply))
 }
 
-// Open finishes the store's creation if need be, and checks that all its partitions are there. It claims none.
-func (c *Client) Open(ctx context.Context, app App) (*Registry, error) {
+// Open joins a store, and finishes its creation if need be, with the worker as the first owner of the partitions that
+// it makes. It claims none. Keys that are missing from a complete store are left to the beats.
+func (c *Client) Open(ctx context.Context, app App, workerID string) (*Registry, error) {
+	if app.format < formatVersion {
+		if err := c.awaitOlderWorkers(ctx); err != nil {
+			return nil, err
+		}
+	}
 	stores, err := c.partitionStores(ctx, app.Partitions)
 	if err != nil {
 		return nil, err
@@ -122,10 +157,8 @@ func (c *Client) Open(ctx context.Context, app App) (*Registry, error) {
 	for partition, storeID := range stores {
 		switch {
 		case storeID == "" && !app.complete:
-			creations = append(creations, c.reset(partition, "", app.StoreID))
-		case storeID == "":
-			return nil, c.gone(c.partitionKey(partition, "meta"))
-		case storeID != app.StoreID:
+			creations = append(creations, c.reset(partition, "", app.StoreID, state.Member{ID: workerID}))
+		case storeID != "" && storeID != app.StoreID:
 			return nil, c.damaged(c.partitionKey(partition, "meta"), errors.New("it belongs to another store"))
 		}
 	}
@@ -140,33 +173,43 @@ func (c *Client) Open(ctx context.Context, app App) (*Registry, error) {
 	return c.newRegistry(app), nil
 }
 
-// Salvage makes a store that has lost keys whole again, as when one master of a Cluster came back empty.
-// Partitions that are gone come back empty, and it returns their numbers. known is the store as a worker
-// remembers it, if one does. It leaves alone a store that is whole, and one of which nothing is left.
-func (c *Client) Salvage(ctx context.Context, known App) (emptied []int, err error) {
-	app, found, err := c.Lookup(ctx)
-	if err != nil && !errors.Is(err, state.ErrStoreGone) {
-		return nil, err
+// OrRemembered is for a worker that has taken part in a store before. It returns the store as Redis has it, or else as
+// the worker remembers it, and in either case as complete: a partition that is missing is then lost, and not new.
+func (a App) OrRemembered(storeID string, partitions int, beganEmpty bool) App {
+	if a.StoreID == "" {
+		a = App{StoreID: storeID, Partitions: partitions, BeganEmpty: beganEmpty, format: formatVersion}
 	}
-	if !found {
-		app = known
-	}
-	stores, err := c.partitionStores(ctx, app.Partitions)
-	if err != nil || (found && !app.complete) || (!found && !slices.Contains(stores, app.StoreID)) {
-		return nil, err
-	}
-	if !found {
-		if app, err = c.create(ctx, app, ""); err != nil || app.StoreID != known.StoreID {
-			return nil, err
+	a.complete = true
+	return a
+}
+
+// awaitOlderWorkers returns once no worker that knows only format 1 is a member, since such a worker would claim
+// partitions out of turn. It waits for the memberships of dead ones to run out, and fails if one is renewed.
+func (c *Client) awaitOlderWorkers(ctx context.Context) error {
+	for first := map[string]string(nil); ; {
+		app := &call{script: hashScript, keys: []string{c.appKey()}}
+		members := &call{script: liveMembersScript, keys: []string{c.membersKey()}}
+		// In this order, a worker of this version that has joined meanwhile is not taken for an older one.
+		if err := errors.Join(c.run(ctx, members), c.run(ctx, app)); err != nil {
+			return err
+		}
+		live := parseHash(members.reply).values
+		if len(live) == 0 || parseHash(app.reply).number("format") >= formatVersion {
+			return nil
+		}
+		if first == nil {
+			first = live
+		}
+		for address, expires := range live {
+			if expires != first[address] {
+				return fmt.Errorf("the worker at %s runs app %q with an older statefun, which cannot share Redis with this one; "+
+					"stop all the older workers, and then start the new ones", address, c.app)
+			}
+		}
+		if err := sleep(ctx, probeInterval); err != nil {
+			return err
 		}
 	}
-	var creations []*call
-	for partition, storeID := range stores {
-		if storeID == "" {
-			emptied, creations = append(emptied, partition), append(creations, c.reset(partition, "", app.StoreID))
-		}
-	}
-	return emptied, c.run(ctx, creations...)
 }
 
 // partitionStores returns the store id of each of the first partitions, or nothing for one that is missing.
@@ -189,13 +232,10 @@ func anyExists(stores []string) bool {
 	return slices.ContainsFunc(stores, func(storeID string) bool { return storeID != "" })
 }
 
-// reset returns a call of reset.lua.
-func (c *Client) reset(partition int, fromStore, toStore string) *call {
-	reset := &call{script: resetScript, args: []any{fromStore, toStore}}
-	for _, kind := range []string{"meta", "log", "rows", "keys"} {
-		reset.keys = append(reset.keys, c.partitionKey(partition, kind))
-	}
-	return reset
+// reset returns a call of reset.lua. With no owner, the partition begins as released.
+func (c *Client) reset(partition int, fromStore, toStore string, owner state.Member) *call {
+	first := state.Succession{Version: 1, Owner: owner, Released: owner.ID == ""}
+	return &call{script: resetScript, keys: c.partitionKeys(partition), args: []any{fromStore, toStore, encode(first)}}
 }
 
 func (c *Client) complete(ctx context.Context, app App) error {
@@ -215,6 +255,7 @@ func (c *Client) parseApp(fields *hash) (App, error) {
 			c.name, c.app, format, formatVersion)
 	}
 	app := App{StoreID: fields.text("storeId"), Partitions: int(fields.number("partitions")), complete: fields.flag("complete")}
+	app.BeganEmpty, app.format = fields.flag("beganEmpty"), fields.number("format")
 	fields.text("secret")
 	if fields.values["restoring"] != "" {
 		app.restoring = int(fields.number("restoring"))
@@ -229,8 +270,8 @@ func (c *Client) parseApp(fields *hash) (App, error) {
 }
 
 func (c *Client) gone(key string) error {
-	return fmt.Errorf("%w: in %s the key %s is missing or belongs to another store; restore Redis's data, "+
-		"or run with --accept-data-loss to go on with what it holds now", state.ErrStoreGone, c.name, key)
+	return fmt.Errorf("%w: in %s the key %s is missing or belongs to another store; start a worker whose data directory "+
+		"belongs to the store that Redis holds, restore Redis's data, or use another --app", state.ErrStoreGone, c.name, key)
 }
 
 func (c *Client) damaged(key string, cause error) error {

@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"errors"
-	"slices"
 	"testing"
 
 	"github.com/statefun-go/statefun/internal/redistest"
@@ -20,21 +19,6 @@ func TestNoStoreIsCreatedOverWhatIsLeftOfAnother(t *testing.T) {
 	}
 	_, err := w.Restore(t.Context(), storetest.Partitions, nil)
 	storetest.WantError(t, err, "already holds")
-}
-
-func TestSalvageKeepsThePartitionsThatAreLeft(t *testing.T) {
-	t.Parallel()
-	server := redistest.Start(t)
-	w := startWorker(t, server.URL(), "app")
-	w.appendTimes(1)
-	server.Do("DEL", w.appKey(), w.partitionKey(0, "meta"))
-	for _, want := range [][]int{{0}, nil} {
-		if emptied, err := w.Salvage(t.Context(), w.registry.app); err != nil || !slices.Equal(emptied, want) {
-			t.Fatalf("Salvage = %v, %v; want %v", emptied, err, want)
-		}
-	}
-	w.history[0] = nil
-	storetest.CheckReplay(t, startWorker(t, server.URL(), "app").log, &w.history, storetest.Beginning())
 }
 
 func TestLaterRestoreReplacesAnUnfinishedOne(t *testing.T) {
@@ -57,7 +41,7 @@ func TestLaterRestoreReplacesAnUnfinishedOne(t *testing.T) {
 		t.Fatalf("the first restore = %v", err)
 	}
 	w := newWorker(t, cluster.URL(), "app", "a")
-	if lease := w.see(1); lease.Held || lease.Restarted {
+	if lease := w.see(1); lease.Held || lease.Doubt != nil || len(lease.Succession.Witnesses()) > 0 {
 		t.Fatalf("lease = %+v", lease)
 	}
 	w.claim(0, 1)

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/statefun-go/statefun/state"
@@ -23,23 +25,27 @@ type roster struct {
 }
 
 // Beat implements [state.Registry].
-func (r *Registry) Beat(ctx context.Context, self state.Member, lease time.Duration, tips state.Marks) (state.View, error) {
+func (r *Registry) Beat(ctx context.Context, self state.Member, lease time.Duration, reports []state.Report) (state.View, error) {
 	join := &call{
 		script: membersScript,
 		keys:   []string{r.client.appKey(), r.client.membersKey()},
-		args: []any{
-			r.app.StoreID, self.ID, self.Address, self.Leaving, r.process, cmp.Or(r.lastRoster().joined, "0"), lease.Milliseconds(),
-		},
+		args: append([]any{
+			r.app.StoreID, formatVersion, self.ID, self.Address, self.Leaving, r.process, cmp.Or(r.lastRoster().joined, "0"), lease.Milliseconds(),
+		}, r.app.fields()...),
 	}
-	beats, calls := r.beats(self.ID, lease, tips)
+	beats, calls := r.beats(self, lease, reports)
 	r.client.once(ctx, append(calls, join)...)
 
 	if err := r.takeRoster(join); err != nil {
 		return state.View{}, r.noteRefusal(err)
 	}
-	leases, err := r.leases(beats)
+	leases, vanished, err := r.leases(beats)
 	if err != nil {
 		return state.View{}, r.noteRefusal(err)
+	}
+	// Only a worker that has just found the application's name to be its store's may make keys under it.
+	if join.reply.Err() == nil {
+		r.revive(ctx, vanished)
 	}
 	roster := r.lastRoster()
 	if err := join.reply.Err(); err != nil {
@@ -61,16 +67,6 @@ func (r *Registry) noteRefusal(err error) error {
 		r.client.noteLongWait(err)
 	}
 	return err
-}
-
-// Survey compares a worker's tips with the logs as a beat does, without making it a member. It is for a
-// worker that has no claims yet, and waits until every partition has answered.
-func (r *Registry) Survey(ctx context.Context, workerID string, tips state.Marks) ([]state.Lease, error) {
-	beats, calls := r.beats(workerID, 0, tips)
-	if err := r.client.run(ctx, calls...); err != nil {
-		return nil, err
-	}
-	return r.leases(beats)
 }
 
 // Leave implements [state.Registry]. If Redis does not answer, the membership runs out.
@@ -113,51 +109,113 @@ func (r *Registry) takeRoster(join *call) error {
 }
 
 // beats returns a run of beat.lua for each partition.
-func (r *Registry) beats(workerID string, lease time.Duration, tips state.Marks) ([]*operation, []*call) {
+func (r *Registry) beats(self state.Member, lease time.Duration, reports []state.Report) ([]*operation, []*call) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	beats, calls := make([]*operation, r.app.Partitions), make([]*call, r.app.Partitions, r.app.Partitions+1)
-	for partition := range beats {
-		held, tip := r.current(partition), tips[partition]
+	for partition, report := range reports {
+		held := r.current(partition)
 		role := held.role
 		if held.loss() != nil {
 			role = roleEnded
 		}
-		beat := held.begin(beatScript, held.logKeys, 7)
-		beat.with(beat.expected.at.Checksum, role, r.app.StoreID, workerID, lease.Milliseconds(), tip.Index, tip.Checksum)
+		// Nearly always nobody would read it, so it is sent only once a beat has found a doubt.
+		var encoded []byte
+		if report.Final && !r.sightings[partition].doubtSince.IsZero() {
+			encoded = encode(report)
+		}
+		beat := held.begin(beatScript, 11)
+		beat.with(beat.expected.at.Checksum, role, self.ID, self.Address, lease.Milliseconds(), report.Tip.Index, report.Tip.Checksum,
+			report.Known.Loss.Version, encoded, r.app.StoreID, r.app.emptyChecksum())
 		beats[partition], calls[partition] = beat, &beat.call
 	}
 	return beats, calls
 }
 
-// leases reads the answers of beat.lua, and ends the claims that it refused.
-func (r *Registry) leases(beats []*operation) ([]state.Lease, error) {
-	leases := make([]state.Lease, len(beats))
+// leases reads the answers of beat.lua, and ends the claims that it refused. It also returns the partitions that have
+// lost their meta hash.
+func (r *Registry) leases(beats []*operation) (leases []state.Lease, vanished []int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	leases = make([]state.Lease, len(beats))
 	for partition, beat := range beats {
 		fields := parseHash(beat.reply)
+		otherStore, notOurs := fields.values["store"]
+		leases[partition].Unknown = true
 		switch err := beat.reply.Err(); {
 		case err != nil && canPass(err):
-			leases[partition].Unknown = true
 			continue
 		case err != nil:
-			return nil, fmt.Errorf("partition %d: %w", partition, err)
-		case fields.empty():
-			return nil, r.client.gone(beat.keys[0])
+			return nil, nil, fmt.Errorf("partition %d: %w", partition, err)
+		case otherStore != "":
+			return nil, nil, r.client.gone(beat.keys[0])
+		case notOurs:
+			vanished = append(vanished, partition)
+			continue
+		case fields.values["again"] == "reindexed":
+			r.client.logger.Warn("Redis had lost a key, which has been built again from the partition's rows", "key", beat.keys[3])
+			continue
+		case fields.values["again"] != "":
+			continue
 		case fields.values["refusal"] != "":
 			beat.claim.end(beat.explain(fields.values["refusal"]))
 		}
-		leases[partition] = state.Lease{
-			Epoch:     fields.values["epoch"],
-			Owner:     state.Member{ID: fields.values["owner"], Address: fields.values["address"]},
-			Held:      fields.flag("held"),
-			Renewed:   beat.claim.loss() == nil,
-			At:        fields.position("index", "checksum"),
-			Restarted: fields.flag("restarted"),
-			Since:     time.Duration(fields.number("since")) * time.Millisecond,
-			Wanted:    fields.number("wanted"),
-			Diverged:  fields.flag("diverged"),
-		}
+		lease := parseLease(fields)
 		if fields.err != nil {
-			return nil, r.client.damaged(beat.keys[0], fields.err)
+			return nil, nil, r.client.damaged(beat.keys[0], fields.err)
+		}
+		lease.Renewed = beat.claim.loss() == nil
+		run := fields.values["run"]
+		r.sightings[partition].update(&lease, run, r.client.masterOf(beat.keys).safety.horizons(run))
+		leases[partition] = lease
+	}
+	return leases, vanished, nil
+}
+
+func parseLease(fields *hash) state.Lease {
+	now := fields.number("now")
+	ago := func(millis uint64) time.Duration { return time.Duration(now-min(millis, now)) * time.Millisecond }
+	lease := state.Lease{
+		Epoch: fields.values["epoch"],
+		Owner: state.Member{ID: fields.values["owner"], Address: fields.values["address"]},
+		Held:  fields.flag("held"),
+		Idle:  ago(fields.optional("renewed")),
+		At:    fields.position("index", "checksum"),
+		Now:   now,
+	}
+	if fields.values["succession"] != "" {
+		lease.Succession = decode[state.Succession](fields, "succession")
+	} else {
+		// Format 1 knew only who had served last, and whether that worker had ended its lease.
+		owner := state.Member{ID: fields.values["servedBy"], Address: lease.Owner.Address}
+		lease.Succession = state.Succession{Version: 1, Owner: owner, Released: owner.ID == "" || fields.values["endedCleanly"] == "1"}
+	}
+	if fields.values["noticedRun"] == "" {
+		return lease
+	}
+	noticed := fields.number("noticed")
+	lease.Doubt = &state.Doubt{
+		Since:     time.UnixMilli(int64(noticed)),
+		Quiet:     ago(max(noticed, fields.optional("repaired"))),
+		Unbounded: fields.flag("unbounded"),
+		Wanted:    fields.number("wanted"),
+		Conflict:  fields.values["conflict"],
+		Missing:   fields.values["missing"],
+		Unplaced:  fields.flag("unplaced"),
+	}
+	for _, field := range slices.Sorted(maps.Keys(fields.values)) {
+		if strings.HasPrefix(field, "report:") {
+			lease.Doubt.Reports = append(lease.Doubt.Reports, decode[state.Report](fields, field))
 		}
 	}
-	return leases, nil
+	return lease
+}
+
+// revive gives partitions their meta hash back. If that fails, the next beat finds them missing again.
+func (r *Registry) revive(ctx context.Context, partitions []int) {
+	calls := make([]*call, len(partitions))
+	for i, partition := range partitions {
+		calls[i] = &call{script: reviveScript, keys: r.current(partition).keys, args: []any{r.app.StoreID, r.app.emptyChecksum()}}
+	}
+	r.client.once(ctx, calls...)
 }

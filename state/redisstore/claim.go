@@ -54,8 +54,7 @@ type claim struct {
 	partition int
 	epoch     epoch
 	role      role
-	// Each list of keys begins with the meta hash.
-	logKeys, storeKeys []string
+	keys      []string
 
 	// life ends with the claim, and its cause says why.
 	life context.Context
@@ -74,12 +73,7 @@ type progress struct {
 }
 
 func (c *Client) newClaim(partition int, epoch epoch, role role) *claim {
-	meta := c.partitionKey(partition, "meta")
-	made := &claim{
-		client: c, partition: partition, epoch: epoch, role: role,
-		logKeys:   []string{meta, c.partitionKey(partition, "log")},
-		storeKeys: []string{meta, c.partitionKey(partition, "rows"), c.partitionKey(partition, "keys")},
-	}
+	made := &claim{client: c, partition: partition, epoch: epoch, role: role, keys: c.partitionKeys(partition)}
 	made.life, made.end = context.WithCancelCause(context.Background())
 	return made
 }
@@ -118,10 +112,10 @@ type operation struct {
 }
 
 // begin returns an operation whose script begins with meta.lua, with room for so many more arguments.
-func (c *claim) begin(script *redis.Script, keys []string, more int) *operation {
+func (c *claim) begin(script *redis.Script, more int) *operation {
 	expected := c.progress()
 	args := append(make([]any, 0, 3+more), string(c.epoch), expected.at.Index, expected.version)
-	return &operation{call: call{script: script, keys: keys, args: args}, claim: c, expected: expected}
+	return &operation{call: call{script: script, keys: c.keys, args: args}, claim: c, expected: expected}
 }
 
 func (o *operation) with(args ...any) *operation {
@@ -145,7 +139,9 @@ func (o *operation) explain(refusal string) error {
 	case reason == "epoch":
 		detail = "has forgotten this worker's claim"
 	case reason == "wanted":
-		detail = fmt.Sprintf("is at record %d, and a worker's changelog goes further", index)
+		detail = fmt.Sprintf("is at record %d, and a worker's changelog has records that it lacks", index)
+	case reason == "log" || reason == "rows" || reason == "keys":
+		detail = "has lost the key " + o.claim.client.partitionKey(o.claim.partition, reason)
 	default:
 		detail = fmt.Sprintf("is at record %d and store version %d, but had confirmed record %d and version %d",
 			index, version, o.expected.at.Index, o.expected.version)

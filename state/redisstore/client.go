@@ -2,13 +2,14 @@
 //
 //	statefun:{APP}:app      hash        the format, the store's id, its partition count and the workers' secret
 //	statefun:{APP}:members  hash        the workers
-//	statefun:{APP:P}:meta   hash        the claim, the log's position, the store's mark, and what is known of a restart
+//	statefun:{APP:P}:meta   hash        the claim, the succession, the log's position, the store's mark, and any doubt
 //	statefun:{APP:P}:log    stream      entry INDEX-0: previous, checksum, data
 //	statefun:{APP:P}:rows   hash        a row's key and value
 //	statefun:{APP:P}:keys   sorted set  the rows' keys, all with score 0, so ordered by their bytes
 //
 // P is a partition, and numbers are decimal. Every operation is a script on one hash tag, which first
-// checks that the caller still owns the partition and that Redis has not forgotten what it confirmed.
+// checks that the caller still owns the partition, that its keys are there, and that Redis has not forgotten
+// what it confirmed.
 // Every script is safe to send again, and is, until Redis answers.
 package redisstore
 
@@ -39,23 +40,28 @@ var silenceGoRedis = sync.OnceFunc(logging.Disable)
 type Options struct {
 	URL string
 	// App is part of every key, and must have no braces or colon.
-	App    string
-	Logger *slog.Logger
+	App string
+	// Volatile allows a Redis that loses everything when it restarts.
+	Volatile bool
+	Logger   *slog.Logger
 }
 
 // Client is a connection to one application's keys.
 type Client struct {
 	// name identifies Redis in messages, without credentials.
-	name   string
-	app    string
-	logger *slog.Logger
-	target *target
-	tls    *tls.Config
+	name     string
+	app      string
+	volatile bool
+	logger   *slog.Logger
+	target   *target
+	tls      *tls.Config
 
 	routes    atomic.Pointer[routes]
 	sentinels []*server
-	mu        sync.Mutex
-	servers   map[string]*server
+	// outvoted says that at most half of the sentinels last named our master.
+	outvoted atomic.Bool
+	mu       sync.Mutex
+	servers  map[string]*server
 
 	// reported holds the risks that have been logged.
 	reported       sync.Map
@@ -73,11 +79,12 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		name:    target.name(),
-		app:     options.App,
-		logger:  cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		target:  target,
-		servers: map[string]*server{},
+		name:     target.name(),
+		app:      options.App,
+		logger:   cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		target:   target,
+		volatile: options.Volatile,
+		servers:  map[string]*server{},
 	}
 	if c.tls, err = target.tlsConfig(); err != nil {
 		return nil, err
@@ -190,12 +197,23 @@ func (c *Client) tryToReach(ctx context.Context, masters locator) (trouble, refu
 	}
 	for i, s := range servers {
 		c.record(s, infos[i], troubles[i])
-		if troubles[i] == nil {
-			c.reportRisks(ctx, s, infos[i])
+		if troubles[i] != nil {
+			continue
 		}
+		settings, trouble := c.readSettings(ctx, s, infos[i])
+		if trouble != nil {
+			return trouble, nil
+		}
+		if err := settings.checkPersistence(infos[i]); err != nil && !c.volatile {
+			return nil, fmt.Errorf("%s %w", s.name, err)
+		}
+		c.reportRisks(s, infos[i], settings)
 	}
 	return nil, nil
 }
+
+// Name identifies the Redis and its database, without credentials.
+func (c *Client) Name() string { return fmt.Sprintf("%s, database %d", c.name, c.target.db) }
 
 // checkScheme explains a refusal that comes of asking the wrong kind of server.
 func (c *Client) checkScheme(ctx context.Context) error {

@@ -41,7 +41,7 @@ func TestCallsFollowASlot(t *testing.T) {
 		}
 	}
 	l := openLink(t, "redis+cluster://"+cluster.Nodes[1].Addr)
-	l.wantRisks(t, "saves nothing", "has no replica", "no maxmemory")
+	l.wantRisks(t, "since its last snapshot", "has no replica", "no maxmemory")
 	l.wantCount(t, 1, "{a}1")
 	l.wantCount(t, 1, "{a}2")
 	both := increment("{a}1", "{a}2")

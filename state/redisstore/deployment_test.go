@@ -35,7 +35,7 @@ func moveIn(t *testing.T, url string) *tenant {
 	}
 	app, err := n.Create(t.Context(), storetest.Partitions)
 	storetest.Must(t, err)
-	n.registry, err = n.Open(t.Context(), app)
+	n.registry, err = n.Open(t.Context(), app, "worker")
 	storetest.Must(t, err)
 	for partition := range storetest.Partitions {
 		eventually(t, "the claim is confirmed", func() bool {
@@ -53,7 +53,7 @@ func (n *tenant) beat() (view state.View) {
 	n.t.Helper()
 	eventually(n.t, "a beat is answered", func() bool {
 		var err error
-		if view, err = n.registry.Beat(n.t.Context(), tenantMember, time.Hour, nil); err != nil && !canPass(err) {
+		if view, err = n.registry.Beat(n.t.Context(), tenantMember, time.Hour, make([]state.Report, storetest.Partitions)); err != nil && !canPass(err) {
 			n.t.Fatal(err)
 		}
 		return err == nil && !slices.ContainsFunc(view.Leases, func(lease state.Lease) bool { return lease.Unknown })
@@ -145,7 +145,7 @@ func TestStorageThroughAMigration(t *testing.T) {
 
 func TestACLRuleHasJustTheCommandsInUse(t *testing.T) {
 	t.Parallel()
-	want := strings.Fields("+eval +evalsha +info +wait +select +asking +cluster|slots +cluster|info +config|get +acl|dryrun")
+	want := strings.Fields("+eval +evalsha +info +wait +select +asking +cluster|slots +cluster|info +config|get +acl|dryrun +bgsave")
 	files, err := fs.Glob(luaFiles, "lua/*")
 	storetest.Must(t, err)
 	for _, name := range files {
@@ -168,12 +168,11 @@ func TestDamagedKeysAreRefused(t *testing.T) {
 		harm []any
 		want []string
 	}{
-		{[]any{"HSET", "statefun:{app}:app", "format", "2"}, []string{"format 2", "newer statefun"}},
+		{[]any{"HSET", "statefun:{app}:app", "format", "3"}, []string{"format 3", "newer statefun"}},
 		{[]any{"HSET", "statefun:{app}:app", "partitions", "x"}, []string{"{app}:app", "partitions"}},
 		{[]any{"DEL", "statefun:{app}:app"}, []string{"{app}:app", "missing"}},
-		{[]any{"DEL", "statefun:{app:2}:meta"}, []string{"{app:2}:meta", "missing"}},
 		{[]any{"HSET", "statefun:{app:1}:meta", "storeId", "x"}, []string{"{app:1}:meta", "another store"}},
-		{[]any{"DEL", "statefun:{app:1}:log"}, []string{"{app:1}:log", "record 2 is missing"}},
+		{[]any{"DEL", "statefun:{app:1}:log"}, []string{"{app:1}:log", "lost the key"}},
 		{[]any{"XDEL", "statefun:{app:1}:log", "3-0"}, []string{"{app:1}:log", "record 3 is missing"}},
 	} {
 		server.Do("FLUSHALL")
@@ -185,7 +184,7 @@ func TestDamagedKeysAreRefused(t *testing.T) {
 		server.Do(test.harm...)
 		app, _, err := n.Lookup(t.Context())
 		if err == nil {
-			_, err = n.Open(t.Context(), app)
+			_, err = n.Open(t.Context(), app, "worker")
 		}
 		if err == nil {
 			err = n.registry.Log().Replay(t.Context(), marks, func(state.Record) error { return nil })
@@ -205,7 +204,7 @@ func TestInterruptedCreationIsFinished(t *testing.T) {
 		if err != nil || app.complete != complete {
 			t.Fatalf("Lookup = %+v, %v", app, err)
 		}
-		_, err = n.Open(t.Context(), app)
+		_, err = n.Open(t.Context(), app, "worker")
 		storetest.Must(t, err)
 	}
 }

@@ -76,10 +76,9 @@ func TestDelayedDuplicatesChangeNothing(t *testing.T) {
 	server := redistest.Start(t)
 	w := startWorker(t, server.URL(), "app")
 	held := w.registry.current(0)
-	oldWrite := held.begin(writeScript, held.storeKeys, 0).with(1, 1, "key", "old")
-	oldClaim := &call{script: claimScript, keys: held.logKeys[:1], args: []any{
-		string(held.epoch), w.registry.app.StoreID, "id", "address", 1000, roleServe, "", 0, 0, 0, false, false,
-	}}
+	oldWrite := held.begin(writeScript, 0).with(1, 1, "key", "old")
+	oldClaim := w.registry.ifAsSeen(claimScript, 0, state.Lease{Succession: state.Succession{Version: 1}}, true,
+		string(held.epoch), roleServe, "id", "address", 1000, 2, "{}")
 	storetest.Must(t, errors.Join(w.write(t.Context(), "old"), w.write(t.Context(), "new")))
 	if err := w.run(t.Context(), &oldWrite.call); err != nil || oldWrite.reply.Err() == nil {
 		t.Errorf("an old write got %v, %v; want a mismatch", oldWrite.reply, err)

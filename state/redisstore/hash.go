@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 
@@ -41,6 +42,26 @@ func (h *hash) number(field string) uint64 {
 		h.err = fmt.Errorf("its %s is not a number", field)
 	}
 	return n
+}
+
+// optional returns zero for a number that is missing.
+func (h *hash) optional(field string) uint64 {
+	if h.values[field] == "" {
+		return 0
+	}
+	return h.number(field)
+}
+
+func decode[T any](h *hash, field string) (value T) {
+	if json.Unmarshal([]byte(h.values[field]), &value) != nil {
+		h.err = fmt.Errorf("its %s is malformed", field)
+	}
+	return value
+}
+
+func encode[T state.Succession | state.Report](value T) []byte {
+	encoded, _ := json.Marshal(value) // These hold only numbers, flags and text.
+	return encoded
 }
 
 func (h *hash) flag(field string) bool {

@@ -12,6 +12,8 @@ import (
 const (
 	probeInterval = 250 * time.Millisecond
 	probeTimeout  = 2 * time.Second
+	// settingsInterval is how soon a change of Redis's settings is noticed.
+	settingsInterval = 5 * time.Second
 	// Above this share of maxmemory, the room that is left is kept for the messages already accepted.
 	nearlyFullPercent = 90
 	roomAgainPercent  = 85
@@ -83,17 +85,43 @@ func (m memory) next(info serverInfo) memory {
 	return next
 }
 
-// watch keeps a master's condition true until it is closed.
+// watch keeps a master's condition and its safety true until it is closed.
 func (c *Client) watch(s *server) {
-	for reviewed := false; s.alive.Err() == nil; _ = sleep(s.alive, probeInterval) {
+	var known settings
+	var readAt time.Time
+	var readRun string
+	for ; s.alive.Err() == nil; s.safety.pause(s.alive) {
+		sent := time.Now()
 		info, trouble := c.probe(s.alive, s)
+		seen := probed{info: info, sent: sent, answered: time.Now()}
 		if s.alive.Err() != nil {
 			return
 		}
-		c.record(s, info, trouble)
-		if !reviewed && trouble == nil {
-			reviewed = c.reportRisks(s.alive, s, info)
+		if c.record(s, info, trouble); trouble != nil {
+			continue
 		}
+		if info["run_id"] != readRun || time.Since(readAt) >= settingsInterval {
+			if known, trouble = c.readSettings(s.alive, s, info); trouble != nil {
+				continue
+			}
+			readAt, readRun = time.Now(), info["run_id"]
+			c.reportRisks(s, info, known)
+		}
+		if s.safety.observe(seen, known, c.isSoleMaster()) {
+			c.askForSnapshot(s)
+		}
+	}
+}
+
+func (c *Client) askForSnapshot(s *server) {
+	ctx, cancel := context.WithTimeout(s.alive, probeTimeout)
+	defer cancel()
+	// Any other failure means that Redis is saving already, or is away, and the next probe tells.
+	err := s.redis.Do(ctx, "BGSAVE", "SCHEDULE").Err()
+	if err != nil && (isDenial(err) || redis.HasErrorPrefix(err, "unknown command")) {
+		s.safety.refuseSnapshots()
+		c.logger.Warn("a Redis setting weakens durability", "redis", s.address,
+			"risk", "it keeps only snapshots and does not let workers ask for one; give their user +bgsave, or set appendonly yes")
 	}
 }
 

@@ -34,7 +34,7 @@ func (l changelog) Append(ctx context.Context, records []state.Record) error {
 		add := byPartition[record.Partition]
 		if add == nil {
 			held := l.current(record.Partition)
-			add = held.begin(appendScript, held.logKeys, 5).with(record.Previous.Index, record.Previous.Checksum)
+			add = held.begin(appendScript, 5).with(record.Previous.Index, record.Previous.Checksum)
 			appends, byPartition[record.Partition] = append(appends, add), add
 		} else if record.Previous != ends[record.Partition] {
 			return fmt.Errorf("record %d of partition %d does not follow the one before it", record.Position().Index, record.Partition)
@@ -71,7 +71,7 @@ func (l changelog) Trim(ctx context.Context, marks state.Marks) error {
 	var trims []*operation
 	for partition, mark := range marks {
 		held := l.current(partition)
-		trims = append(trims, held.begin(trimScript, held.logKeys, 1).with(mark.Index+1))
+		trims = append(trims, held.begin(trimScript, 1).with(mark.Index+1))
 	}
 	return l.client.perform(ctx, trims...)
 }
@@ -105,13 +105,13 @@ func (l changelog) Replay(ctx context.Context, marks state.Marks, visit func(sta
 
 // page returns at least one record, beginning with the one that follows an index.
 func (l changelog) page(ctx context.Context, held *claim, after uint64) ([]state.Record, error) {
-	replay := held.begin(replayScript, held.logKeys, 3).with(after, pageRecords, pageBytes)
+	replay := held.begin(replayScript, 3).with(after, pageRecords, pageBytes)
 	if err := l.client.perform(ctx, replay); err != nil {
 		return nil, err
 	}
 	values, err := replay.reply.StringSlice()
 	if err != nil {
-		return nil, l.client.damaged(held.logKeys[1], err)
+		return nil, l.client.damaged(held.keys[1], err)
 	}
 	var page []state.Record
 	for entry := range slices.Chunk(values, entryValues) {
@@ -122,7 +122,7 @@ func (l changelog) page(ctx context.Context, held *claim, after uint64) ([]state
 		page = append(page, record)
 	}
 	if len(page) == 0 {
-		return nil, l.client.damaged(held.logKeys[1], fmt.Errorf("record %d is missing or malformed", after+1))
+		return nil, l.client.damaged(held.keys[1], fmt.Errorf("record %d is missing or malformed", after+1))
 	}
 	return page, nil
 }

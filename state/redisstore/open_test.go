@@ -22,7 +22,7 @@ func openLink(t *testing.T, url string) *link {
 	t.Helper()
 	l := &link{}
 	var err error
-	l.Client, err = Connect(t.Context(), Options{URL: url, App: "app", Logger: l.logs.Logger()})
+	l.Client, err = Connect(t.Context(), Options{URL: url, App: "app", Volatile: true, Logger: l.logs.Logger()})
 	storetest.Must(t, err)
 	t.Cleanup(func() { storetest.Must(t, l.Close()) })
 	return l
@@ -134,19 +134,19 @@ func (l *link) wantRisks(t *testing.T, want ...string) {
 func TestRisksAreReported(t *testing.T) {
 	t.Parallel()
 	for settings, want := range map[string][]string{
-		"":                                      {"saves nothing"},
+		"--save=":                               {"saves nothing"},
 		"--save 3600 1":                         {"since its last snapshot"},
-		"--appendonly yes":                      {"appendfsync is everysec"},
+		"--appendonly yes":                      {},
 		"--appendonly yes --appendfsync always": {},
 		"--appendonly yes --appendfsync no --no-appendfsync-on-rewrite yes": {"appendfsync is no", "no-appendfsync-on-rewrite"},
 		"--appendonly yes --rename-command CONFIG HIDDEN":                   {"CONFIG GET is not allowed"},
 	} {
-		server := redistest.Start(t, strings.Fields(settings+" --maxmemory 1gb")...)
+		server := redistest.Start(t, strings.Split(strings.ReplaceAll(settings, "=", " ")+" --maxmemory 1gb", " ")...)
 		openLink(t, server.URL()).wantRisks(t, append(want, "has no replica")...)
 	}
 }
 
-func TestDefaultUserWhoCannotLoadTheFileIsReported(t *testing.T) {
+func TestDefaultUserWhoCannotLoadTheFileIsRefused(t *testing.T) {
 	t.Parallel()
 	for rule, want := range map[string][]string{
 		"off":                {"default user"},
@@ -157,7 +157,13 @@ func TestDefaultUserWhoCannotLoadTheFileIsReported(t *testing.T) {
 		worker := "user worker on >secret " + strings.ReplaceAll(documentedRule(t, "shop"), "shop", "app")
 		storetest.Must(t, os.WriteFile(users, []byte("user default "+rule+"\n"+worker+"\n"), 0o600))
 		server := redistest.Start(t, "--aclfile", users, "--appendonly", "yes", "--appendfsync", "always", "--maxmemory", "1gb")
-		openLink(t, "redis://worker:secret@"+server.Addr).wantRisks(t, append(want, "has no replica")...)
+		url := "redis://worker:secret@" + server.Addr
+		openLink(t, url).wantRisks(t, append(want, "has no replica")...)
+		if len(want) > 0 {
+			wantRefusal(t, url, "default user", "+@all")
+		} else {
+			connect(t, Options{URL: url, App: "app"})
+		}
 	}
 }
 

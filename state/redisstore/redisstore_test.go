@@ -56,7 +56,7 @@ func newWorker(t *testing.T, url, appName, id string) *worker {
 	w.Client = connect(t, Options{URL: url, App: appName, Logger: w.logs.Logger()})
 	app, err := w.Create(t.Context(), storetest.Partitions)
 	storetest.Must(t, err)
-	w.registry, err = w.Open(t.Context(), app)
+	w.registry, err = w.Open(t.Context(), app, id)
 	storetest.Must(t, err)
 	w.store, w.log = w.registry.Store(), w.registry.Log()
 	return w
@@ -71,7 +71,11 @@ func startWorker(t *testing.T, url, appName string) *worker {
 }
 
 func (w *worker) tryBeat() (state.View, error) {
-	return w.registry.Beat(w.t.Context(), w.self, w.lease, w.copy.Tips())
+	reports, tips := make([]state.Report, w.registry.app.Partitions), w.copy.Tips()
+	for partition := range reports {
+		reports[partition] = state.Report{Worker: w.self, Tip: tips[partition], Known: w.copy.Memory().Successions[partition], Final: true}
+	}
+	return w.registry.Beat(w.t.Context(), w.self, w.lease, reports)
 }
 
 // beat tries until every server answers.
@@ -96,9 +100,17 @@ func (w *worker) request(partition int, seen state.Lease) state.Claim {
 	return state.Claim{Partition: partition, Self: w.self, Lease: w.lease, Seen: seen}
 }
 
+func (w *worker) amend(partition int, kind state.AmendmentKind, seen state.Lease, next state.Succession) bool {
+	return w.registry.Amend(w.t.Context(), []state.Amendment{{Partition: partition, Kind: kind, Seen: seen, Next: seen.Revise(next)}})[0]
+}
+
+// claim takes partitions out of turn, and whatever doubt they are in.
 func (w *worker) claim(partitions ...int) {
 	w.t.Helper()
 	for _, partition := range partitions {
+		if seen := w.see(partition); seen.Doubt != nil && !w.amend(partition, state.Resolve, seen, seen.Succession) {
+			w.t.Fatalf("the doubt %+v did not end", seen.Doubt)
+		}
 		storetest.Must(w.t, w.registry.Claim(w.t.Context(), w.request(partition, w.see(partition))))
 	}
 }
@@ -240,11 +252,46 @@ func TestReplayPagesAreBounded(t *testing.T) {
 	}
 }
 
-// The fixture is the commands that rebuild an application's keys, with binary arguments quoted as in Go.
 func TestReadsFormat1(t *testing.T) {
 	t.Parallel()
+	server := loadFixture(t, "testdata/format1.txt")
+	client := connect(t, Options{URL: server.URL(), App: "shop"})
+	app, found, err := client.Lookup(t.Context())
+	if want := (App{StoreID: "FIXTURE", Partitions: 2, format: 1, complete: true}); err != nil || !found || app != want {
+		t.Fatalf("Lookup = %+v, %t, %v; want %+v", app, found, err, want)
+	}
+	server.Do("HDEL", client.membersKey(), "A")
+	w := newWorker(t, server.URL(), "shop", "B")
+	view := w.beat()
+	owner := state.Member{ID: "A", Address: "a:1"}
+	if lease := view.Leases[0]; view.Secret != "SECRET" || lease.Epoch != "3-TOKEN" || !lease.Held || lease.Owner != owner ||
+		lease.Succession != (state.Succession{Version: 1, Owner: owner}) || lease.Doubt.Wanted != 9 || view.Leases[1].Doubt != nil {
+		t.Fatalf("view = %+v", view)
+	}
+	if app, _, _ := client.Lookup(t.Context()); app.format != formatVersion {
+		t.Errorf("after a beat the format is %d, which an older worker would join", app.format)
+	}
+	checkFixtureRows(t, w)
+}
+
+func TestReadsFormat2(t *testing.T) {
+	t.Parallel()
+	w := newWorker(t, loadFixture(t, "testdata/format2.txt").URL(), "shop", "C")
+	a, b := state.Member{ID: "A", Address: "a:1"}, state.Member{ID: "B", Address: "b:1"}
+	want := state.Succession{Version: 12, Owner: a, Heir: b, Released: true, Promised: true, Index: 9, Loss: state.Loss{Version: 5, After: 2}}
+	view := w.beat()
+	if lease := view.Leases[0]; !w.registry.app.BeganEmpty || view.Members[0].Address != a.Address || lease.Succession != want ||
+		lease.Doubt == nil || lease.Doubt.Wanted != 9 || !lease.Doubt.Unbounded || lease.Doubt.Conflict != b.Address {
+		t.Fatalf("view = %+v", view)
+	}
+	checkFixtureRows(t, w)
+}
+
+// A fixture is the commands that rebuild an application's keys, with binary arguments quoted as in Go.
+func loadFixture(t *testing.T, path string) *redistest.Server {
+	t.Helper()
 	server := redistest.Start(t)
-	fixture, err := os.ReadFile("testdata/format1.txt")
+	fixture, err := os.ReadFile(path)
 	storetest.Must(t, err)
 	for line := range strings.Lines(string(fixture)) {
 		var args []any
@@ -256,20 +303,11 @@ func TestReadsFormat1(t *testing.T) {
 		}
 		server.Do(args...)
 	}
+	return server
+}
 
-	client := connect(t, Options{URL: server.URL(), App: "shop"})
-	app, found, err := client.Lookup(t.Context())
-	if want := (App{StoreID: "FIXTURE", Partitions: 2, complete: true}); err != nil || !found || app != want {
-		t.Fatalf("Lookup = %+v, %t, %v; want %+v", app, found, err, want)
-	}
-	w := newWorker(t, server.URL(), "shop", "GONE")
-	storetest.Must(t, w.copy.Append(t.Context(), []state.Record{{Previous: state.Position{Index: 5}}}))
-	view := w.beat()
-	owner := state.Member{ID: "A", Address: "a:1", Leaving: true}
-	if lease := view.Leases[0]; view.Secret != "SECRET" || view.Members[0] != owner || lease.Epoch != "3-TOKEN" || !lease.Held ||
-		lease.Owner.Address != owner.Address || !lease.Restarted || lease.Wanted != 9 || !lease.Diverged || view.Leases[1].Restarted {
-		t.Fatalf("view = %+v", view)
-	}
+func checkFixtureRows(t *testing.T, w *worker) {
+	t.Helper()
 	w.claim(0, 1)
 	store, log := w.store, w.log
 	marks := state.Marks{0: {Index: 7, Checksum: 1<<64 - 1}, 1: {}}

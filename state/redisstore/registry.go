@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/statefun-go/statefun/state"
 )
 
@@ -26,10 +28,13 @@ type Registry struct {
 	mu sync.Mutex
 	// roster is the last answer about the members.
 	roster roster
+	// sightings has what the beats have seen of each partition.
+	sightings []sighting
 }
 
 func (c *Client) newRegistry(app App) *Registry {
 	r := &Registry{client: c, app: app, claims: make([]atomic.Pointer[claim], app.Partitions), process: rand.Text()}
+	r.sightings = make([]sighting, app.Partitions)
 	for partition := range r.claims {
 		none := c.newClaim(partition, "", roleEnded)
 		none.giveUp(errNotClaimed)
@@ -55,16 +60,15 @@ func (r *Registry) Claim(ctx context.Context, request state.Claim) error {
 	}
 	r.current(request.Partition).giveUp(errReleased)
 	made := r.client.newClaim(request.Partition, epoch(seen.Epoch).next(), role)
-	take := &call{script: claimScript, keys: made.logKeys[:1], args: []any{
-		string(made.epoch), r.app.StoreID, request.Self.ID, request.Self.Address, request.Lease.Milliseconds(), role,
-		seen.Epoch, seen.At.Index, seen.At.Checksum, seen.Wanted, seen.Restarted, seen.Held,
-	}}
+	next := request.Succession()
+	take := r.ifAsSeen(claimScript, request.Partition, seen, true,
+		string(made.epoch), role, request.Self.ID, request.Self.Address, request.Lease.Milliseconds(), next.Version, encode(next))
 	ctx, cancel := context.WithTimeout(ctx, request.Lease)
 	defer cancel()
 	err := r.client.confirm(ctx, take)
 	meta := parseHash(take.reply)
 	switch {
-	case meta.empty():
+	case meta.err == nil && meta.values["epoch"] == "":
 		return state.ErrClaimRefused
 	case errors.Is(err, errUnconfirmed):
 		err = fmt.Errorf("%w: %w", state.ErrClaimRefused, err)
@@ -83,6 +87,40 @@ func (r *Registry) Claim(ctx context.Context, request state.Claim) error {
 	}
 	r.claims[request.Partition].Swap(made).giveUp(errReleased)
 	return err
+}
+
+// ifAsSeen returns a call of a script that begins with doubt.lua, and compares the partition with what was seen.
+func (r *Registry) ifAsSeen(script *redis.Script, partition int, seen state.Lease, samePosition bool, args ...any) *call {
+	var noticed, index any = "", ""
+	var wanted uint64
+	if seen.Doubt != nil {
+		noticed, wanted = seen.Doubt.Since.UnixMilli(), seen.Doubt.Wanted
+	}
+	if samePosition {
+		index = seen.At.Index
+	}
+	args = append([]any{seen.Epoch, seen.Succession.Version, seen.Held, noticed, wanted, index, seen.At.Checksum}, args...)
+	return &call{script: script, keys: r.current(partition).keys, args: append(args, r.app.StoreID, r.app.emptyChecksum())}
+}
+
+// Amend implements [state.Registry].
+func (r *Registry) Amend(ctx context.Context, amendments []state.Amendment) []bool {
+	calls, applied := make([]*call, len(amendments)), make([]bool, len(amendments))
+	for i, a := range amendments {
+		calls[i] = r.ifAsSeen(amendScript, a.Partition, a.Seen, a.Kind != state.Nominate, string(a.Kind), a.Next.Version, encode(a.Next), a.Next.Loss.Version)
+	}
+	r.client.once(ctx, calls...)
+	for i, amend := range calls {
+		applied[i] = parseHash(amend.reply).flag("applied")
+	}
+	return applied
+}
+
+// MakeSafe implements [state.Registry].
+func (r *Registry) MakeSafe(partition int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.client.masterOf(r.current(partition).keys).safety.want(r.sightings[partition].awaited())
 }
 
 var errUnconfirmed = errors.New("it was not confirmed")
@@ -108,7 +146,7 @@ func (r *Registry) Verify(ctx context.Context, partitions []int) error {
 	checks := make([]*operation, len(partitions))
 	for i, partition := range partitions {
 		held := r.current(partition)
-		checks[i] = held.begin(verifyScript, held.logKeys[:1], 0)
+		checks[i] = held.begin(verifyScript, 0)
 	}
 	return r.client.perform(ctx, checks...)
 }
@@ -117,7 +155,7 @@ func (r *Registry) Verify(ctx context.Context, partitions []int) error {
 func (r *Registry) Release(ctx context.Context, partition int) error {
 	held := r.current(partition)
 	held.giveUp(errReleased)
-	return r.client.tryOnce(ctx, &held.begin(releaseScript, held.logKeys[:1], 0).call)
+	return r.client.tryOnce(ctx, &held.begin(releaseScript, 0).call)
 }
 
 // tryOnce runs a call that need not succeed, and returns only an error that would not pass.
@@ -127,13 +165,4 @@ func (c *Client) tryOnce(ctx context.Context, optional *call) error {
 		return err
 	}
 	return nil
-}
-
-// ForgoWanted stops every partition waiting for records that were reported and have not come.
-func (r *Registry) ForgoWanted(ctx context.Context) error {
-	calls := make([]*call, r.app.Partitions)
-	for partition := range calls {
-		calls[partition] = &call{script: forgoScript, keys: []string{r.client.partitionKey(partition, "meta")}}
-	}
-	return r.client.run(ctx, calls...)
 }

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -83,27 +84,30 @@ func TestClaimComparesWhatWasSeen(t *testing.T) {
 	url := redistest.Start(t).URL()
 	a, b := newWorker(t, url, "app", "a"), newWorker(t, url, "app", "b")
 	unclaimed := b.see(0)
-	if unclaimed != (state.Lease{}) || !isLost(b.write(t.Context(), "early"), 0, state.ErrLeaseEnded) {
+	if unclaimed.Held || unclaimed.Epoch != "" || !unclaimed.Succession.Needs("a") || !isLost(b.write(t.Context(), "early"), 0, state.ErrLeaseEnded) {
 		t.Fatalf("before any claim, lease = %+v, or a write got through", unclaimed)
 	}
 	a.claim(0, 1)
 	b.wantRefused(0, unclaimed)
 	storetest.Must(t, a.append(t.Context()))
 	seen := b.see(0)
-	if want := (state.Lease{Epoch: seen.Epoch, Owner: a.self, Held: true, At: a.history.Ends()[0]}); seen != want {
-		t.Fatalf("lease = %+v, want %+v", seen, want)
+	if seen.Owner != a.self || !seen.Held || seen.At != a.history.Ends()[0] || seen.Succession.Owner != a.self || seen.Doubt != nil {
+		t.Fatalf("lease = %+v", seen)
 	}
 	for _, change := range []func(*state.Lease){
 		func(l *state.Lease) { l.Epoch += "x" },
 		func(l *state.Lease) { l.At.Index-- },
 		func(l *state.Lease) { l.At.Checksum++ },
-		func(l *state.Lease) { l.Wanted++ },
-		func(l *state.Lease) { l.Restarted = true },
+		func(l *state.Lease) { l.Succession.Version-- },
+		func(l *state.Lease) { l.Doubt = &state.Doubt{} },
 		func(l *state.Lease) { l.Held = false },
 	} {
 		stale := seen
 		change(&stale)
 		b.wantRefused(0, stale)
+		if b.amend(0, state.Relinquish, stale, stale.Succession) {
+			t.Fatalf("an amendment of %+v was applied", stale)
+		}
 	}
 	if !a.see(0).Renewed {
 		t.Fatal("a refused claim took the partition")
@@ -165,7 +169,7 @@ func TestBeatsRaceWithAppendsAndWrites(t *testing.T) {
 		}
 	})
 	for range 200 {
-		if lease := w.see(0); !lease.Renewed || lease.Restarted || lease.Diverged {
+		if lease := w.see(0); !lease.Renewed || lease.Doubt != nil {
 			t.Fatalf("lease = %+v", lease)
 		}
 	}
@@ -184,7 +188,7 @@ func TestReleaseEndsOnlyItsOwnWaitingOperations(t *testing.T) {
 	if err := <-read; !isLost(err, 0, state.ErrLeaseEnded) {
 		t.Errorf("Read = %v", err)
 	}
-	stale := held.begin(writeScript, held.storeKeys, 0).with(1, 1, "key", "stale")
+	stale := held.begin(writeScript, 0).with(1, 1, "key", "stale")
 	proxy.Restore()
 	if err := <-both; !isLost(err, 0, state.ErrLeaseEnded) {
 		t.Errorf("Append = %v", err)
@@ -243,25 +247,43 @@ func TestClusterGoesOnWithoutTheMembersMaster(t *testing.T) {
 	}
 }
 
-func TestBeatTellsAGoneStoreFromAnOutage(t *testing.T) {
+func TestBeatTellsAnotherStoreFromAnOutage(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	w := startWorker(t, server.URL(), "app")
-	server.Do("DEL", w.partitionKey(1, "meta"))
-	_, err := w.tryBeat()
-	storetest.WantError(t, err, state.ErrStoreGone.Error(), "{app:1}:meta", "--accept-data-loss")
 	server.Kill()
 	if _, err := w.tryBeat(); err == nil || errors.Is(err, state.ErrStoreGone) {
 		t.Fatalf("Beat = %v during an outage", err)
 	}
-	server.Restart()
-	w.awaitBeatError(state.ErrStoreGone)
-	if keys := server.Do("DBSIZE").Val(); keys != int64(0) {
-		t.Errorf("the beats wrote %v keys", keys)
-	}
+	server.RestartEmpty()
 	next := newWorker(t, server.URL(), "app", "next")
+	server.Do("DEL", w.partitionKey(1, "meta"))
 	w.awaitBeatError(state.ErrStoreGone)
+	if server.Do("EXISTS", w.partitionKey(1, "meta")).Val() != int64(0) {
+		t.Error("the beat made a key in another's store")
+	}
 	next.wantMembers(next)
+}
+
+func TestAnOlderWorkerThatRunsIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	server := loadFixture(t, "testdata/format1.txt")
+	client := connect(t, Options{URL: server.URL(), App: "shop"})
+	app, _, err := client.Lookup(t.Context())
+	storetest.Must(t, err)
+	opened := inBackground(func() error {
+		_, err := client.Open(t.Context(), app, "new")
+		return err
+	})
+	for expires := int64(9999999999999); ; expires-- {
+		server.Do("HSET", client.membersKey(), "A", fmt.Sprintf("%d 1 PROCESS 0 a:1", expires))
+		select {
+		case err := <-opened:
+			storetest.WantError(t, err, "a:1", "older statefun", "stop all")
+			return
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
 }
 
 func TestDocumentedRuleAllowsEveryScript(t *testing.T) {
@@ -280,9 +302,13 @@ func TestDocumentedRuleAllowsEveryScript(t *testing.T) {
 	storetest.Must(t, w.append(t.Context()))
 	w.checkAllSucceed()
 	storetest.Must(t, w.store.Write(t.Context(), 1, []state.Change{{Key: "key", Delete: true}}))
-	storetest.Must(t, w.copy.Append(t.Context(), []state.Record{state.NewRecord(1, state.Position{}, nil)}))
-	if !w.see(1).Diverged {
-		t.Error("the tip passed")
+	server.Do("DEL", w.partitionKey(0, "keys"), w.partitionKey(1, "meta"), w.appKey())
+	if seen := w.see(1); w.see(0).Doubt != nil || !w.amend(1, state.AcceptLoss, seen, seen.Succession) {
+		t.Errorf("the lost keys were not dealt with: %+v", w.beat().Leases)
 	}
-	storetest.Must(t, errors.Join(w.registry.ForgoWanted(t.Context()), w.registry.Release(t.Context(), 0), w.registry.Leave(t.Context(), w.self)))
+	storetest.Must(t, w.awaitSafe(t.Context()))
+	if strings.Contains(w.logs.String(), "+bgsave") {
+		t.Error("no snapshot could be asked for")
+	}
+	storetest.Must(t, errors.Join(w.registry.Release(t.Context(), 0), w.registry.Leave(t.Context(), w.self)))
 }

@@ -35,7 +35,7 @@ func (c *Client) occupied() error {
 }
 
 // Restore creates the application's store and lets fill write its rows. No worker can use it unless fill
-// succeeds. It replaces an unfinished restore, which fails if it is still running.
+// succeeds. No changelog has those rows, so it returns only once Redis has made them safe. It replaces an unfinished restore, which fails if it is still running.
 func (c *Client) Restore(ctx context.Context, partitions int, fill func(state.Store) error) (App, error) {
 	old, err := c.unfinishedRestore(ctx)
 	if err != nil {
@@ -62,15 +62,18 @@ func (c *Client) Restore(ctx context.Context, partitions int, fill func(state.St
 		c.abandon(ctx, app, leftovers)
 		return App{}, err
 	}
-	return app, c.complete(ctx, app)
+	if err := c.complete(ctx, app); err != nil {
+		return App{}, err
+	}
+	return app, c.awaitSafe(ctx)
 }
 
 func (c *Client) fill(ctx context.Context, app App, leftovers []string, fill func(state.Store) error) error {
 	resets := make([]*call, len(leftovers))
 	for partition, leftover := range leftovers {
-		resets[partition] = c.reset(partition, leftover, "")
+		resets[partition] = c.reset(partition, leftover, "", state.Member{})
 		if partition < app.Partitions {
-			resets[partition] = c.reset(partition, leftover, app.StoreID)
+			resets[partition] = c.reset(partition, leftover, app.StoreID, state.Member{})
 		}
 	}
 	if err := c.run(ctx, resets...); err != nil {
@@ -79,8 +82,9 @@ func (c *Client) fill(ctx context.Context, app App, leftovers []string, fill fun
 	r, beginning := c.newRegistry(app), state.Marks{}
 	for partition := range app.Partitions {
 		beginning[partition] = state.Position{}
-		// A repair vouches for nothing, so the first worker need not wait even if Redis restarts before it.
-		claim := state.Claim{Partition: partition, Self: state.Member{ID: "restore"}, Lease: restoreLease, Repair: true}
+		// A repair leaves the partition released, so the first worker waits for nobody even if Redis restarts before it.
+		seen := state.Lease{Succession: state.Succession{Version: 1}}
+		claim := state.Claim{Partition: partition, Self: state.Member{ID: "restore"}, Lease: restoreLease, Seen: seen, Repair: true}
 		if err := r.Claim(ctx, claim); err != nil {
 			return fmt.Errorf("claim partition %d: %w; restore again", partition, err)
 		}
@@ -93,7 +97,7 @@ func (c *Client) fill(ctx context.Context, app App, leftovers []string, fill fun
 	}
 	for partition := range app.Partitions {
 		held := r.current(partition)
-		release := held.begin(releaseScript, held.logKeys[:1], 0)
+		release := held.begin(releaseScript, 0)
 		if err := c.confirm(ctx, &release.call); err != nil {
 			return fmt.Errorf("finish partition %d: %w; restore again", partition, err)
 		}
@@ -110,7 +114,7 @@ func (c *Client) abandon(ctx context.Context, app App, leftovers []string) {
 	defer cancel()
 	var removals []*call
 	for partition, leftover := range leftovers {
-		removals = append(removals, c.reset(partition, leftover, ""), c.reset(partition, app.StoreID, ""))
+		removals = append(removals, c.reset(partition, leftover, "", state.Member{}), c.reset(partition, app.StoreID, "", state.Member{}))
 	}
 	err := c.run(ctx, removals...)
 	if err == nil {

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ func (w *worker) repair() (int, error) {
 	storage := state.Storage{Partitions: storetest.Partitions, Store: w.store, Log: w.log, Copy: w.copy, Registry: w.registry}
 	repaired, err := storage.Repair(w.t.Context(), w.request(0, w.see(0)))
 	if repaired > 0 {
-		if lease := w.see(0); !lease.Renewed || !lease.Restarted {
+		if lease := w.see(0); !lease.Renewed || lease.Doubt == nil {
 			w.t.Errorf("lease = %+v during a repair", lease)
 		}
 	}
@@ -81,14 +82,15 @@ func TestOwnerVouchesAfterARestartThatLostNothing(t *testing.T) {
 	a.appendTimes(1)
 	server.RestartFrom(server.Snapshot())
 	// A partition that looks never claimed may have had its first claim lost.
-	if leases := b.beat().Leases; !leases[0].Restarted || leases[0].Since != 0 || !leases[2].Restarted {
+	if leases := b.beat().Leases; leases[0].Doubt == nil || leases[0].Doubt.Quiet != 0 || leases[2].Doubt == nil {
 		t.Fatalf("leases = %+v", leases)
 	}
-	eventually(t, "Since grows", func() bool { return b.see(0).Since > 10*time.Millisecond })
+	eventually(t, "Quiet grows", func() bool { return b.see(0).Doubt.Quiet > 10*time.Millisecond })
+	b.wantRefused(0, b.see(0))
 	if !a.see(0).Renewed {
 		t.Fatal("the owner lost its partition")
 	}
-	if lease := b.see(0); lease.Restarted || lease.Wanted != 0 || lease.Since != 0 {
+	if lease := b.see(0); lease.Doubt != nil {
 		t.Fatalf("lease = %+v", lease)
 	}
 }
@@ -111,9 +113,9 @@ func TestTwoWorkersRepairInTurn(t *testing.T) {
 	if _, err := b.repair(); !errors.Is(err, state.ErrGap) {
 		t.Fatalf("Repair = %v out of turn", err)
 	}
-	eventually(t, "Since grows", func() bool { return b.see(0).Since > 0 })
+	eventually(t, "b has reported", func() bool { return len(b.see(0).Doubt.Reports) == 1 })
 	server.RestartFrom(server.Snapshot())
-	if lease := a.see(0); lease.Wanted != 9 || lease.At.Index != 2 || lease.Since != 0 || lease.Diverged {
+	if lease := a.see(0); lease.Doubt.Wanted != 9 || lease.At.Index != 2 || lease.Doubt.Quiet != 0 || len(lease.Doubt.Reports) > 0 {
 		t.Fatalf("after a second restart, lease = %+v", lease)
 	}
 	for i, w := range []*worker{a, b} {
@@ -121,12 +123,12 @@ func TestTwoWorkersRepairInTurn(t *testing.T) {
 			t.Fatalf("Repair by %s = %d, %v", w.self.ID, repaired, err)
 		}
 	}
-	if lease := b.see(0); !lease.Restarted || lease.Wanted != 9 || lease.At != b.history.Ends()[0] || lease.Held {
+	if lease := b.see(0); lease.Doubt.Wanted != 9 || lease.At != b.history.Ends()[0] || lease.Held {
 		t.Fatalf("after the repairs, lease = %+v", lease)
 	}
 	b.claim(0)
 	storetest.CheckReplay(t, b.log, &b.history, state.Marks{0: {}})
-	if lease := a.see(0); lease.Restarted || lease.Wanted != 0 || lease.Diverged {
+	if lease := a.see(0); lease.Doubt != nil {
 		t.Fatalf("lease = %+v", lease)
 	}
 }
@@ -140,7 +142,7 @@ func TestRewoundOwnerYieldsToALongerCopy(t *testing.T) {
 	b.appendTimes(1)
 	server.RestartFrom(snapshot)
 	b.beat()
-	if lease := a.see(0); !errors.Is(lease.Lost, state.ErrWentBackwards) || !lease.Restarted || lease.Wanted != 1 {
+	if lease := a.see(0); !errors.Is(lease.Lost, state.ErrWentBackwards) || lease.Doubt.Wanted != 1 {
 		t.Fatalf("lease = %+v", lease)
 	}
 }
@@ -158,26 +160,18 @@ func TestRewindToBeforeTheFirstClaimIsRepaired(t *testing.T) {
 	}
 }
 
-func TestDivergence(t *testing.T) {
+// A partition can go on without a worker's records only if an operator accepts that, or if nobody knew of the worker.
+func TestTwoHistoriesPutAPartitionInDoubt(t *testing.T) {
 	t.Parallel()
-	pastAndTrimmed := func(b *worker) {
-		b.appendTimes(3)
-		b.materialize()
-	}
-	for name, test := range map[string]struct {
-		// recorded says that Redis remembers the absent worker as the last owner.
-		recorded bool
-		goOn     func(*worker)
-	}{
-		"beyond the end": {goOn: func(*worker) {}},
-		"at the end":     {goOn: func(b *worker) { b.appendTimes(2) }},
-		"in the stream":  {goOn: func(b *worker) { b.appendTimes(3) }},
-		"at the mark": {goOn: func(b *worker) {
+	for name, goOn := range map[string]func(*worker){
+		"beyond the end": func(b *worker) { b.appendTimes(1) },
+		"at the end":     func(b *worker) { b.appendTimes(2) },
+		"in the stream":  func(b *worker) { b.appendTimes(3) },
+		"at the mark": func(b *worker) {
 			b.appendTimes(2)
 			b.materialize()
 			b.appendTimes(1)
-		}},
-		"trimmed away": {recorded: true, goOn: pastAndTrimmed},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := redistest.Start(t)
@@ -185,27 +179,36 @@ func TestDivergence(t *testing.T) {
 			first.appendTimes(1)
 			snapshot := server.Snapshot()
 			a.claim(0, 1)
-			if test.recorded {
-				snapshot = server.Snapshot()
-			}
 			a.history, b.history = first.history, first.history
 			a.appendTimes(2)
 			server.RestartFrom(snapshot)
 			b.history[0], b.history[1] = b.history[0][:1:1], b.history[1][:1:1]
 			b.claim(0, 1)
-			test.goOn(b)
-			server.RestartFrom(server.Snapshot())
-			if name == "beyond the end" {
-				b.beat()
-			}
-			if lease := a.see(0); !lease.Diverged || lease.Wanted != 0 {
+			goOn(b)
+			if lease := a.see(0); lease.Doubt == nil || (lease.Doubt.Conflict != a.self.Address && lease.Doubt.Wanted <= lease.At.Index) {
 				t.Fatalf("lease = %+v", lease)
 			}
-			pastAndTrimmed(b)
-			if !a.see(0).Diverged || first.see(0).Diverged || b.see(0).Diverged {
-				t.Fatal("only the worker that was left out has diverged, and it stays so")
+			seen := b.see(0)
+			if !errors.Is(seen.Lost, state.ErrWentBackwards) {
+				t.Fatalf("the owner sees %+v", seen)
+			}
+			if !b.amend(0, state.AcceptLoss, seen, state.Succession{Loss: state.Loss{Version: 1}}) || a.see(0).Doubt != nil {
+				t.Fatalf("after the loss was accepted, lease = %+v", a.see(0))
 			}
 		})
+	}
+}
+
+func TestOnlyASnapshotCanHaveLostWhatWasSafe(t *testing.T) {
+	t.Parallel()
+	for settings, want := range map[string]bool{"": true, "--appendonly yes --appendfsync always": false} {
+		server := redistest.Start(t, strings.Fields(settings)...)
+		startWorker(t, server.URL(), "app")
+		server.Do("SAVE")
+		server.Restart()
+		if doubt := newWorker(t, server.URL(), "app", "b").see(0).Doubt; doubt == nil || doubt.Unbounded != want {
+			t.Errorf("with %q the doubt is %+v", settings, doubt)
+		}
 	}
 }
 
@@ -220,7 +223,7 @@ func TestLastOwnerThatLostNothingIsConsistent(t *testing.T) {
 	b.appendTimes(3)
 	b.materialize()
 	for n := range 2 {
-		if lease := a.see(0); lease.Diverged {
+		if lease := a.see(0); lease.Doubt != nil {
 			t.Fatalf("lease = %+v", lease)
 		}
 		storetest.Must(t, a.copy.Append(t.Context(), b.history[0][n+1:n+2]))

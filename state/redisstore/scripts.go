@@ -19,16 +19,18 @@ const (
 var (
 	hashScript     = redis.NewScript(readsOnly + "return redis.call('HGETALL', KEYS[1])")
 	createScript   = redis.NewScript(evenWhenFull + lua("create"))
-	resetScript    = redis.NewScript(evenWhenFull + lua("reset"))
+	resetScript    = redis.NewScript(evenWhenFull + lua("clock", "server", "reset"))
 	completeScript = redis.NewScript(evenWhenFull + lua("complete"))
 	abandonScript  = redis.NewScript(evenWhenFull + lua("abandon"))
 
-	membersScript = redis.NewScript(evenWhenFull + lua("clock", "members"))
-	leaveScript   = redis.NewScript(evenWhenFull + lua("leave"))
-	beatScript    = redis.NewScript(evenWhenFull + lua("clock", "meta", "restart", "beat"))
-	claimScript   = redis.NewScript(evenWhenFull + lua("clock", "meta", "restart", "claim"))
-	releaseScript = redis.NewScript(evenWhenFull + lua("clock", "meta", "release"))
-	forgoScript   = redis.NewScript(evenWhenFull + "return redis.call('HDEL', KEYS[1], 'wanted')")
+	membersScript     = redis.NewScript(evenWhenFull + lua("clock", "members"))
+	liveMembersScript = redis.NewScript(readsOnly + lua("clock", "live_members"))
+	leaveScript       = redis.NewScript(evenWhenFull + lua("leave"))
+	beatScript        = redis.NewScript(evenWhenFull + lua("clock", "meta", "server", "doubt", "beat"))
+	claimScript       = redis.NewScript(evenWhenFull + lua("clock", "meta", "server", "doubt", "claim"))
+	releaseScript     = redis.NewScript(evenWhenFull + lua("clock", "meta", "release"))
+	amendScript       = redis.NewScript(evenWhenFull + lua("clock", "meta", "server", "doubt", "amend"))
+	reviveScript      = redis.NewScript(evenWhenFull + lua("clock", "server", "revive"))
 
 	guardLua = lua("clock", "meta", "guard")
 	// It counts as a write, so that a replica cannot answer it.

@@ -32,7 +32,7 @@ func (l *sentinelLocator) locate(ctx context.Context) ([]shard, error) {
 	var best sentinelAnswer
 	var failure error
 	var enough <-chan time.Time
-	dissenting := 0
+	dissenting, agreeing := 0, 0
 collect:
 	for range sentinels {
 		select {
@@ -41,6 +41,8 @@ collect:
 		case answer := <-answers:
 			if answer.err == nil && answer.master != l.current.master {
 				dissenting++
+			} else if answer.err == nil {
+				agreeing++
 			}
 			switch {
 			case answer.err != nil:
@@ -52,6 +54,7 @@ collect:
 			}
 		}
 	}
+	l.client.outvoted.Store(agreeing <= len(sentinels)/2)
 	if best.master == "" {
 		return nil, failure
 	}
@@ -62,6 +65,10 @@ collect:
 	}
 	return onlyShard(l.current.master), nil
 }
+
+// isSoleMaster is false while most sentinels do not say that a server is the master, so that another may be one too.
+// A Cluster's master that is cut off stops taking writes by itself.
+func (c *Client) isSoleMaster() bool { return !c.outvoted.Load() }
 
 func (l *sentinelLocator) ask(ctx context.Context, s *server) sentinelAnswer {
 	ctx, cancel := context.WithTimeout(ctx, locateTimeout)

@@ -17,7 +17,7 @@ func TestMasterThatHangsIsLeft(t *testing.T) {
 	t.Parallel()
 	servers := redistest.StartSentinel(t)
 	l := openLink(t, servers.URL()+"?read_timeout=1h")
-	l.wantRisks(t, "saves nothing", "min-replicas-to-write is 0", "no maxmemory")
+	l.wantRisks(t, "since its last snapshot", "min-replicas-to-write is 0", "no maxmemory")
 	l.wantCount(t, 1, "key")
 	l.awaitReplicated(t, "other")
 	servers.Master().Freeze()

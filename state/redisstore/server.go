@@ -14,8 +14,8 @@ import (
 )
 
 // aclCommands is every command that the client or its scripts send. docs/redis.md prints the same list.
-const aclCommands = "+eval +evalsha +info +wait +select +asking +cluster|slots +cluster|info +config|get +acl|dryrun " +
-	"+time +del +unlink +exists +hget +hmget +hgetall +hset +hsetnx +hdel +zadd +zrem +zrange +xadd +xrange +xtrim"
+const aclCommands = "+eval +evalsha +info +wait +select +asking +cluster|slots +cluster|info +config|get +acl|dryrun +bgsave " +
+	"+time +del +unlink +exists +hget +hmget +hgetall +hscan +hset +hsetnx +hdel +zadd +zrem +zrange +xadd +xrange +xtrim"
 
 const sentinelACLCommands = "+sentinel|master +sentinel|get-master-addr-by-name"
 
@@ -34,6 +34,7 @@ type server struct {
 	end   context.CancelCauseFunc
 
 	condition atomic.Pointer[condition]
+	safety    safety
 	// localAddress is our end of the latest connection, as a string.
 	localAddress atomic.Value
 }
@@ -42,6 +43,7 @@ func (c *Client) newServer(address string, login login, db int) *server {
 	s := &server{address: address, name: "Redis at " + address, aclRule: "~statefun:{" + c.app + "[:}]* " + aclCommands}
 	s.alive, s.end = context.WithCancelCause(c.alive)
 	s.condition.Store(&condition{})
+	s.safety.wake = make(chan struct{}, 1)
 	s.redis = redis.NewClient(&redis.Options{
 		Addr:         address,
 		Username:     login.user,

@@ -52,6 +52,19 @@ func (info serverInfo) hasReplica() bool {
 	return false
 }
 
+// replicaOffset returns how much of the master's stream the furthest replica has confirmed, unless that is hidden.
+func (info serverInfo) replicaOffset() (furthest int64, shown bool) {
+	for i := range int(info.number("connected_slaves")) {
+		line := info["slave"+strconv.Itoa(i)]
+		_, rest, found := strings.Cut(line, ",offset=")
+		digits, _, _ := strings.Cut(rest, ",")
+		if offset, err := strconv.ParseInt(digits, 10, 64); found && err == nil && strings.Contains(line, "state=online") {
+			furthest, shown = max(furthest, offset), true
+		}
+	}
+	return furthest, shown
+}
+
 func (info serverInfo) mode() mode {
 	switch {
 	case cmp.Or(info["redis_mode"], info["server_mode"]) == "sentinel":
@@ -115,19 +128,60 @@ func (c *Client) checkMaster(s *server, info serverInfo) error {
 	return nil
 }
 
-// reportRisks logs each risk the first time that any master has it. It returns false if it is to be tried again.
-func (c *Client) reportRisks(ctx context.Context, s *server, info serverInfo) bool {
+// settings is what a server shows of how it is set up, beyond INFO.
+type settings struct {
+	// config is empty where CONFIG is forbidden.
+	config map[string]string
+	// skipsItsLog says that the default user may not write. Redis loads its append-only file as that user, and many
+	// versions drop each transaction that the user may not run. A script's writes are one.
+	skipsItsLog bool
+}
+
+// readSettings returns an error only for trouble that can pass.
+func (c *Client) readSettings(ctx context.Context, s *server, info serverInfo) (settings, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	config := map[string]string{}
-	pairs, err := s.redis.Do(ctx, "CONFIG", "GET", "appendfsync", "no-appendfsync-on-rewrite", "save", "min-replicas-to-write",
-		"proto-max-bulk-len", "client-query-buffer-limit").StringSlice()
-	if err != nil && canPass(err) {
-		return false
+	pipeline := s.redis.Pipeline()
+	config := pipeline.Do(ctx, "CONFIG", "GET", "appendfsync", "no-appendfsync-on-rewrite", "save", "min-replicas-to-write",
+		"proto-max-bulk-len", "client-query-buffer-limit")
+	dryRun := pipeline.ACLDryRun(ctx, "default", "HSET", c.partitionKey(0, "meta"), "index", "0")
+	_, _ = pipeline.Exec(ctx) // Each reply has its own error.
+	for _, err := range []error{config.Err(), dryRun.Err()} {
+		if err != nil && canPass(err) {
+			return settings{}, s.explain(err)
+		}
 	}
-	for i := 0; i+1 < len(pairs); i += 2 {
-		config[pairs[i]] = pairs[i+1]
+	skips := info["aof_enabled"] == "1" && dryRun.Err() == nil && dryRun.Val() != "OK"
+	return settings{config: parseHash(config).values, skipsItsLog: skips}, nil
+}
+
+// snapshots reports whether a restart loads a snapshot that Redis takes by itself, as far as that can be known.
+func (s settings) snapshots(info serverInfo) bool {
+	return info["aof_enabled"] != "1" && s.config["save"] != ""
+}
+
+// savesNothing is false where CONFIG is forbidden, since it is not known there.
+func (s settings) savesNothing(info serverInfo) bool {
+	save, known := s.config["save"]
+	return info["aof_enabled"] != "1" && known && save == ""
+}
+
+// checkPersistence says why a restart of the server would lose what no changelog has any more. A master keeps its
+// replication backlog for a while after a replica has gone, and has one when it has just been promoted.
+func (s settings) checkPersistence(info serverInfo) error {
+	switch {
+	case s.skipsItsLog:
+		return errors.New("has a default user who may not write, so on many versions a restart skips what the append-only file holds; " +
+			"give that user the rule off ~* &* +@all, or add --redis-volatile")
+	case s.savesNothing(info) && info.number("connected_slaves") == 0 && info["repl_backlog_active"] != "1":
+		return errors.New("has no append-only file, no snapshots and no replica, so a restart would lose all state; " +
+			"set appendonly yes, or add --redis-volatile if the state need not last")
 	}
+	return nil
+}
+
+// reportRisks logs each risk the first time that any master has it.
+func (c *Client) reportRisks(s *server, info serverInfo, known settings) {
 	report := func(message string, risks ...string) {
 		for _, risk := range risks {
 			if _, known := c.reported.LoadOrStore(risk, true); !known {
@@ -135,20 +189,8 @@ func (c *Client) reportRisks(ctx context.Context, s *server, info serverInfo) bo
 			}
 		}
 	}
-	const weakens = "a Redis setting weakens durability"
-	report(weakens, risks(info, config)...)
-	report("a Redis setting can hold up large writes", lowSizeLimits(config)...)
-	if info["aof_enabled"] != "1" {
-		return true
-	}
-	// Redis loads that file as the default user, and drops each transaction that the user may not run.
-	// A script's writes are one.
-	verdict, err := s.redis.ACLDryRun(ctx, "default", "HSET", c.partitionKey(0, "meta"), "index", "0").Result()
-	if err == nil && verdict != "OK" {
-		report(weakens, "its default user may not write, so on many versions a restart skips what the append-only file holds; "+
-			"give that user the rule ~* +@all, and turn it off")
-	}
-	return err == nil || !canPass(err)
+	report("a Redis setting weakens durability", risks(info, known)...)
+	report("a Redis setting can hold up large writes", lowSizeLimits(known.config)...)
 }
 
 func lowSizeLimits(config map[string]string) (found []string) {
@@ -161,21 +203,21 @@ func lowSizeLimits(config map[string]string) (found []string) {
 	return found
 }
 
-// risks lists what could make a master lose writes. The config is empty where CONFIG is forbidden.
-func risks(info serverInfo, config map[string]string) (found []string) {
+// risks lists what could make a master lose writes.
+func risks(info serverInfo, known settings) (found []string) {
+	config := known.config
 	add := func(applies bool, risk string) {
 		if applies {
 			found = append(found, risk)
 		}
 	}
 	aof, replicas := info["aof_enabled"] == "1", info.number("connected_slaves") > 0
-	save, saveKnown := config["save"]
-	fsync := config["appendfsync"]
-	neverSaves := saveKnown && save == ""
+	fsync, neverSaves := config["appendfsync"], known.savesNothing(info)
+	add(known.skipsItsLog, "its default user may not write, so on many versions a restart skips what the append-only file holds; "+
+		"give that user the rule off ~* &* +@all")
 	add(!aof && neverSaves, "it saves nothing, so a restart loses all state and empties any replica; set appendonly yes")
-	add(!aof && !neverSaves, "it has no append-only file, so a restart loses all since its last snapshot; set appendonly yes")
-	add(aof && fsync != "" && fsync != "always",
-		"appendfsync is "+fsync+", so a crash of its host loses the latest writes; set appendfsync always")
+	add(!aof && !neverSaves, "it has no append-only file, so after a restart the workers must give back all since its last snapshot; set appendonly yes")
+	add(aof && fsync == "no", "appendfsync is no, so nothing tells when its writes are safe; set appendfsync everysec")
 	add(aof && config["no-appendfsync-on-rewrite"] == "yes",
 		"no-appendfsync-on-rewrite is yes, so nothing is synced while it saves; set it to no")
 	add(!replicas, "it has no replica, so the loss of its disk loses all state; add a replica, or take savepoints")

@@ -30,7 +30,7 @@ func (s store) Write(ctx context.Context, partition int, changes []state.Change)
 		}
 	}
 	held := s.current(partition)
-	write := held.begin(writeScript, held.storeKeys, 2+2*len(changes))
+	write := held.begin(writeScript, 2+2*len(changes))
 	write.with(write.expected.version+1, len(changes)-len(deletes))
 	for _, change := range changes {
 		if !change.Delete {
@@ -45,7 +45,7 @@ func (s store) Commit(ctx context.Context, marks state.Marks) error {
 	var commits []*operation
 	for partition, mark := range marks {
 		held := s.current(partition)
-		commit := held.begin(commitScript, held.storeKeys, 3)
+		commit := held.begin(commitScript, 3)
 		commits = append(commits, commit.with(commit.expected.version+1, mark.Index, mark.Checksum))
 	}
 	err := s.raiseVersions(ctx, commits...)
@@ -74,7 +74,7 @@ func (s store) raiseVersions(ctx context.Context, operations ...*operation) erro
 // Read implements [state.Store].
 func (s store) Read(ctx context.Context, partition int, query state.Query) (state.Result, error) {
 	held := s.current(partition)
-	read := held.begin(readScript, held.storeKeys, 2+len(query.Keys)+3*len(query.Ranges)).with(query.MaxBytes, len(query.Keys))
+	read := held.begin(readScript, 2+len(query.Keys)+3*len(query.Ranges)).with(query.MaxBytes, len(query.Keys))
 	for _, key := range query.Keys {
 		read.with(key)
 	}

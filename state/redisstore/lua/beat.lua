@@ -1,56 +1,72 @@
 -- Compares a worker's tip with the log, renews or ends its claim, and describes the partition.
--- KEYS[2] is the log. ARGV[1..3] are the claim, as for fault. Returns nothing if the store is gone.
-local claimChecksum, role, store, worker, lease, tipIndex, tipChecksum = unpack(ARGV, 4)
-if storeId ~= store then
-  return {}
+-- ARGV[1..3] are the claim, as for fault. An empty report is not stored.
+local claimChecksum, role, worker, address, lease, tipIndex, tipChecksum, knownLoss, report = unpack(ARGV, 4)
+local loss, renewed = unpack(redis.call('HMGET', KEYS[1], 'loss', 'renewed'))
+local tip, last = tonumber(tipIndex), tonumber(at)
+if tonumber(knownLoss) < (tonumber(loss) or 0) then
+  tip = 0 -- It belongs to a history that an operator has given up.
 end
-local tip, last = tonumber(tipIndex), tonumber(index)
+
+-- Format 1 recorded neither of these. A partition that has been materialized has rows.
+if not hasRows then
+  local any = markIndex ~= '0' or redis.call('EXISTS', KEYS[3], KEYS[4]) > 0
+  redis.call('HSET', KEYS[1], 'hasRows', any and '1' or '0', 'endedCleanly', expires == '0' and '1' or '0')
+  return {'again', 'upgraded'}
+end
+
+-- The index of keys follows from the rows. Each beat rebuilds a page of it, unless the user may not scan.
+if missing == 'keys' then
+  local page = redis.pcall('HSCAN', KEYS[3], redis.call('EXISTS', KEYS[4]) == 1 and reindexAt or '0', 'COUNT', 1000)
+  if not page.err then
+    for i = 1, #page[2], 2 do
+      redis.call('ZADD', KEYS[4], '0', page[2][i])
+    end
+    redis.call('HSET', KEYS[1], 'reindexAt', page[1])
+    if page[1] ~= '0' then
+      return {'again', 'reindexing'}
+    end
+    redis.call('HDEL', KEYS[1], 'reindexAt')
+    return {'again', 'reindexed'}
+  end
+end
 
 -- Returns the checksum of the log's history at the tip's index, if that is still known.
 local function checksumAtTip()
-  if tip >= last then
-    return tip == last and checksum
-  end
-  local markIndex, markChecksum = unpack(redis.call('HMGET', KEYS[1], 'markIndex', 'markChecksum'))
-  if tipIndex == markIndex then
+  if tip == last then
+    return atChecksum
+  elseif tipIndex == markIndex then
     return markChecksum
   end
   local entry = redis.call('XRANGE', KEYS[2], tipIndex .. '-0', tipIndex .. '-0')[1]
   return entry and entry[2][4]
 end
 
--- A worker's fork is the index beyond which its records are known not to be the log's.
-local function hasDiverged()
-  local field = 'fork:' .. worker
-  local fork, known = tonumber(redis.call('HGET', KEYS[1], field)), checksumAtTip()
-  local diverged
-  if known then
-    diverged = known ~= tipChecksum
-  elseif fork then
-    diverged = tip > fork
-  else
-    diverged = tip > last and not restarted
-  end
-  if diverged then
-    redis.call('HSETNX', KEYS[1], field, tip - 1) -- Trimming will remove the evidence.
-  elseif fork then
-    redis.call('HDEL', KEYS[1], field)
-  end
-  return diverged
+-- A server that had the last renewal before it started has loaded it, from a snapshot unless it keeps a log.
+local function loadedASnapshot()
+  local started = now - 1000 * (string.match(serverInfo, 'uptime_in_seconds:(%d+)') - 1)
+  return vouchedRun ~= run and started > (tonumber(renewed) or 0) and
+    not string.find(redis.call('INFO', 'persistence'), 'aof_enabled:1', 1, true)
 end
 
--- A tip beyond the end proves a rewind, even without a restart. It can be healed as long as nobody else
--- has served since.
-if tip > last and (not servedBy or servedBy == worker) then
-  restarted = true
+local diverged = tip > 0 and tip <= last and (checksumAtTip() or tipChecksum) ~= tipChecksum
+inDoubt = inDoubt or diverged or tip > last
+if inDoubt and noticedRun ~= run then
+  -- A snapshot can hold the reports of an earlier doubt, after which the partition went on.
+  dropReports()
+  noticed = whole(now)
+  redis.call('HSET', KEYS[1], 'noticedRun', run, 'noticed', noticed)
+  if loadedASnapshot() then
+    redis.call('HSET', KEYS[1], 'unbounded', '1')
+  end
 end
-if restarted and noticedRun ~= run then
-  redis.call('HSET', KEYS[1], 'noticedRun', run, 'noticed', now)
-end
-local diverged = tip > 0 and hasDiverged()
-if restarted and not diverged and tip > wanted then
+if diverged then
+  redis.call('HSETNX', KEYS[1], 'conflict', address)
+elseif inDoubt and tip > wanted then
   wanted = tip
   redis.call('HSET', KEYS[1], 'wanted', tipIndex)
+end
+if inDoubt and report ~= '' then
+  redis.call('HSET', KEYS[1], 'report:' .. worker, report)
 end
 
 local reason
@@ -58,22 +74,25 @@ if role == 'serve' or role == 'repair' then
   reason = fault()
   if reason ~= 'epoch' and index == ARGV[2] and checksum ~= claimChecksum then
     reason = 'position'
-  elseif not reason and role == 'serve' and wanted > last then
+  elseif not reason and role == 'serve' and inDoubt and (wanted > last or redis.call('HGET', KEYS[1], 'conflict')) then
     reason = 'wanted'
   end
 end
 if epoch == ARGV[1] and held then
   held = not reason and role ~= 'ended'
-  redis.call('HSET', KEYS[1], 'expires', held and now + lease or 0)
-  if held and restarted and role == 'serve' then
-    vouch()
+  redis.call('HSET', KEYS[1], 'expires', held and now + lease or 0, 'renewed', now)
+  if held and inDoubt and role == 'serve' then
+    endDoubt() -- The lease has lasted throughout, so nobody else has served.
+  elseif held and inDoubt then
+    redis.call('HSET', KEYS[1], 'repaired', now)
   end
 end
 
-local address, noticed = unpack(redis.call('HMGET', KEYS[1], 'address', 'noticed'))
-return {
-  'epoch', epoch or '', 'owner', owner or '', 'address', address or '', 'held', held and '1' or '0',
-  'index', index, 'checksum', checksum, 'refusal', reason and refusal(reason) or '',
-  'restarted', restarted and '1' or '0', 'since', tostring(math.max(now - (noticed or now), 0)),
-  'wanted', string.format('%.0f', wanted), 'diverged', diverged and '1' or '0',
-}
+local answer = redis.call('HGETALL', KEYS[1])
+for _, value in ipairs({
+  'now', whole(now), 'run', run, 'held', held and '1' or '0', 'index', at, 'checksum', atChecksum,
+  'refusal', reason and refusal(reason) or '', 'missing', missing or '', 'wanted', whole(wanted),
+}) do
+  answer[#answer + 1] = value -- Of two values for one field, the later counts.
+end
+return answer

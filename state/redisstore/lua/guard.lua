@@ -4,6 +4,7 @@ local function mismatch(reason)
   return redis.error_reply(refusal(reason))
 end
 
-if fault() then
-  return mismatch(fault())
+local unsound = fault()
+if unsound then
+  return mismatch(unsound)
 end

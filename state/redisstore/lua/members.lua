@@ -1,10 +1,17 @@
 -- KEYS[1] is the application's hash and KEYS[2] its members, each as EXPIRES JOINED PROCESS LEAVING ADDRESS.
 -- JOINED is when a process first beat, and 0 in the arguments until it has been told.
 -- Returns a verdict. After "member" follow JOINED, the secret, and each member's id, LEAVING and address.
-local store, worker, address, leaving, process, joined, lease = unpack(ARGV)
-local storeId, secret = unpack(redis.call('HMGET', KEYS[1], 'storeId', 'secret'))
-if storeId ~= store then
+-- The remaining arguments are the fields of the application's hash, in case that is lost or of an older format.
+local store, format, worker, address, leaving, process, joined, lease = unpack(ARGV, 1, 8)
+if redis.call('EXISTS', KEYS[1]) == 0 then
+  redis.call('HSET', KEYS[1], 'complete', '1', unpack(ARGV, 9))
+end
+local storeId, secret, storedFormat, restoring =
+  unpack(redis.call('HMGET', KEYS[1], 'storeId', 'secret', 'format', 'restoring'))
+if storeId ~= store or restoring then
   return {'gone'}
+elseif tonumber(storedFormat) < tonumber(format) then
+  redis.call('HSET', KEYS[1], 'format', format)
 end
 
 local answer, stale, newestRival = {'member', joined, secret, worker, leaving, address}, {}, 0

@@ -3,4 +3,4 @@ if epoch ~= ARGV[1] then
   return 0
 end
 redis.call('HSET', KEYS[1], 'expires', '0')
-return fault() == 'position' and 0 or 1
+return (fault() or 'lease') == 'lease' and 1 or 0

@@ -1,0 +1,94 @@
+package placement
+
+import (
+	"slices"
+	"time"
+
+	"github.com/statefun-go/statefun/state"
+)
+
+// Verdict is what the reports on a partition that is in doubt add up to.
+type Verdict struct {
+	// Newest is the newest succession that the registry or any reporter has.
+	Newest state.Succession
+	// Absent are the workers that may have acknowledged records which the log lacks, and have not reported.
+	Absent []state.Member
+	// Gap says that the log ends before a record which is known to have been written.
+	Gap bool
+	// Conflict is [state.Doubt.Conflict].
+	Conflict string
+}
+
+// Whole reports whether the log is known to have every acknowledged record.
+func (v Verdict) Whole() bool {
+	return v.Newest.Version > 0 && len(v.Absent) == 0 && !v.Gap && v.Conflict == ""
+}
+
+func assess(lease state.Lease) Verdict {
+	doubt, verdict := lease.Doubt, Verdict{Newest: lease.Succession, Conflict: lease.Doubt.Conflict}
+	for _, report := range doubt.Reports {
+		if report.Known.Version > verdict.Newest.Version {
+			verdict.Newest = report.Known
+		}
+	}
+	newest := verdict.Newest
+	awaited := newest.Witnesses()
+	// Where even safe writes may be lost, so may a takeover. A witness that was not awake for all that time
+	// cannot rule one out, and so everybody whom it knew must report too.
+	if doubt.Unbounded && (!newest.Released || newest != lease.Succession) {
+		for _, report := range doubt.Reports {
+			isOwner := report.Worker.ID == newest.Owner.ID
+			if (isOwner && !newest.Released) || (newest.Released && report.Known == newest) {
+				awaited = append(awaited, report.Rivals...)
+			}
+		}
+	}
+	for _, worker := range awaited {
+		reported := slices.ContainsFunc(doubt.Reports, func(report state.Report) bool { return report.Worker.ID == worker.ID })
+		if !reported && !slices.ContainsFunc(verdict.Absent, isWorker(worker.ID)) {
+			verdict.Absent = append(verdict.Absent, worker)
+		}
+	}
+	verdict.Gap = max(doubt.Wanted, newest.Index) > lease.At.Index
+	return verdict
+}
+
+// Held reports whether a partition waits for a worker that is not running, or for an operator. Until half a lease has
+// passed with no repair, it may merely be waiting for the running workers' next beats.
+func Held(lease state.Lease, leaseTime time.Duration) (Verdict, bool) {
+	if lease.Doubt == nil || lease.Held || lease.Doubt.Quiet < leaseTime/2 {
+		return Verdict{}, false
+	}
+	verdict := assess(lease)
+	return verdict, !verdict.Whole()
+}
+
+// AcceptLoss returns the amendment that makes what is left of a partition in doubt the whole of it.
+func AcceptLoss(partition int, lease state.Lease) state.Amendment {
+	next := lease.Revise(state.Succession{Version: assess(lease).Newest.Version, Released: true, Index: lease.At.Index})
+	if lease.Doubt.Unplaced {
+		next.Index = 0
+	}
+	next.Loss = state.Loss{Version: next.Version, After: next.Index}
+	return state.Amendment{Partition: partition, Kind: state.AcceptLoss, Seen: lease, Next: next}
+}
+
+func (w *Worker) mayRepair(partition int, lease state.Lease) bool {
+	tried := w.partitions[partition].unrepairable
+	return w.Tips[partition].Index > lease.At.Index && (tried == nil || *tried != gapIn(lease)) &&
+		!w.hasLostRecords(partition, assess(lease).Newest)
+}
+
+// inDoubt decides about a partition that is in doubt and that this worker has not claimed.
+func (w *Worker) inDoubt(partition int, lease state.Lease) Decision {
+	if w.mayRepair(partition, lease) {
+		return Decision{Move: Repair}
+	}
+	// The pause lets running workers report that nobody is known to wait for, in case one has more.
+	const settleShare = 4
+	settled := time.UnixMilli(int64(lease.Now)).Sub(lease.Doubt.Since) >= w.Lease/settleShare
+	if verdict := assess(lease); settled && verdict.Whole() {
+		return Decision{Amendment: state.Resolve, Next: verdict.Newest}
+	}
+	return Decision{}
+}

@@ -1,0 +1,247 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// hurriedProbeInterval is for while somebody waits for a write to become safe.
+	hurriedProbeInterval = 40 * time.Millisecond
+	// syncInterval is a little more than how often Redis begins a sync under appendfsync everysec.
+	syncInterval = 1100 * time.Millisecond
+	// kernelWriteBack is well beyond how long Linux lets written data stay unsynced.
+	kernelWriteBack = 2 * time.Minute
+	// hiddenWindow is how long records are kept for a server that does not show what it does to keep them.
+	hiddenWindow = time.Hour
+	// failoverWait is how long a replica that has left may be on its way to becoming the master.
+	failoverWait  = 5 * time.Second
+	maxProbesKept = 128
+)
+
+// horizons are moments, on this worker's clock, before which all that a master had confirmed is safe.
+type horizons struct {
+	// proven is for trimming copies. Every means by which the master keeps its data has those writes.
+	proven time.Time
+	// prompt is for what a worker waits for. It leaves out a means that could take minutes and cannot be hurried.
+	prompt time.Time
+}
+
+// safety follows how far a master has made its writes safe from a restart and from a failover: synced to its
+// append-only file or in a finished snapshot, and on a replica. It needs only INFO, which every version answers.
+type safety struct {
+	// wake ends the pause between two probes.
+	wake chan struct{}
+
+	mu sync.Mutex
+	// wanted is the moment up to which somebody waits for the writes to be safe.
+	wanted           time.Time
+	snapshotsRefused bool
+	history
+}
+
+// history is what the probes have found since the server started.
+type history struct {
+	run string
+	horizons
+	synced, saved, replicated time.Time
+	// unsynced are the probes that found no sync under way, and unreplicated all, of those not yet known to be safe.
+	unsynced, unreplicated []moment
+	// idle is the last probe that found no snapshot under way.
+	idle          probed
+	replicaSeenAt time.Time
+}
+
+// probed is one answer to INFO.
+type probed struct {
+	info           serverInfo
+	sent, answered time.Time
+}
+
+// moment is what is kept of a probe.
+type moment struct {
+	sent, answered time.Time
+	offset         int64
+}
+
+// observe takes a probe, and reports whether Redis should be asked for a snapshot.
+func (s *safety) observe(probe probed, known settings, soleMaster bool) (wantsSnapshot bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info := probe.info
+	if info["run_id"] != s.run {
+		s.history = history{run: info["run_id"]}
+	}
+	now := moment{sent: probe.sent, answered: probe.answered, offset: info.number("master_repl_offset")}
+	s.followSyncs(now, info, known)
+	s.followSnapshots(probe)
+	s.followReplicas(now, info)
+
+	next := horizons{proven: now.sent, prompt: now.sent}
+	replicated := now.sent.Sub(s.replicaSeenAt) < failoverWait || !soleMaster
+	switch {
+	case info["aof_enabled"] == "1":
+		next = horizons{proven: s.synced, prompt: s.synced}
+		if known.config["appendfsync"] == "no" || known.config["no-appendfsync-on-rewrite"] == "yes" {
+			next.proven = earlier(s.synced, now.sent.Add(-kernelWriteBack))
+		}
+	case known.savesNothing(info), replicated && !known.snapshots(info):
+	default:
+		if next.proven = s.saved; !known.snapshots(info) {
+			next.proven = later(s.saved, now.sent.Add(-hiddenWindow))
+		}
+		if !s.snapshotsRefused {
+			next.prompt, wantsSnapshot = s.saved, s.wanted.After(s.saved) && info["rdb_bgsave_in_progress"] != "1"
+		}
+	}
+	if replicated {
+		next = horizons{proven: earlier(next.proven, s.replicated), prompt: earlier(next.prompt, s.replicated)}
+	}
+	s.history.horizons = next
+	return wantsSnapshot
+}
+
+// followSyncs infers what no field says. What was confirmed before a moment with no sync under way is written at once,
+// and Redis begins to sync it within its interval. If after that it twice shows no sync under way, that one has ended.
+// Once is not enough, since a server that has stood still answers before it looks at its clock.
+func (h *history) followSyncs(now moment, info serverInfo, known settings) {
+	switch {
+	case info["aof_enabled"] != "1":
+		h.unsynced = nil
+	case info["aof_last_write_status"] != "ok":
+	case known.config["appendfsync"] == "always":
+		h.synced = now.sent
+	case info.number("aof_pending_bio_fsync") == 0:
+		if len(h.unsynced) > 0 {
+			previous := h.unsynced[len(h.unsynced)-1]
+			h.unsynced = advance(&h.synced, h.unsynced, func(m moment) bool { return previous.sent.Sub(m.answered) >= syncInterval })
+		}
+		h.unsynced = append(h.unsynced, now)
+	}
+}
+
+// followSnapshots counts on a snapshot that has ended having begun after the last probe that found none under way.
+func (h *history) followSnapshots(probe probed) {
+	info, before := probe.info, h.idle.info
+	if info["rdb_bgsave_in_progress"] == "1" {
+		return
+	}
+	// The time tells that one has succeeded. The count tells of a second one within the same second.
+	const microseconds = 1_000_000
+	savedAt := info.number("rdb_last_save_time")
+	again := info["rdb_saves"] != before["rdb_saves"] && savedAt >= before.number("server_time_usec")/microseconds
+	if before != nil && info["rdb_last_bgsave_status"] == "ok" && (savedAt != before.number("rdb_last_save_time") || again) {
+		h.saved = h.idle.sent
+	}
+	h.idle = probe
+}
+
+// followReplicas goes by the replica that is furthest, which is the one that a failover prefers.
+func (h *history) followReplicas(now moment, info serverInfo) {
+	if !info.hasReplica() {
+		h.unreplicated = nil
+		return
+	}
+	h.replicaSeenAt = now.sent
+	if len(h.unreplicated) < maxProbesKept {
+		h.unreplicated = append(h.unreplicated, now)
+	}
+	offset, shown := info.replicaOffset()
+	h.unreplicated = advance(&h.replicated, h.unreplicated, func(m moment) bool {
+		return (shown && m.offset <= offset) || (!shown && now.sent.Sub(m.answered) >= syncInterval)
+	})
+}
+
+// advance moves a horizon past the leading moments that are safe, and returns the others.
+func advance(horizon *time.Time, moments []moment, isSafe func(moment) bool) []moment {
+	count := 0
+	for ; count < len(moments) && isSafe(moments[count]); count++ {
+		*horizon = moments[count].sent
+	}
+	return slices.Delete(moments, 0, count)
+}
+
+// horizons returns none if the last probe was of another run of the server.
+func (s *safety) horizons(run string) horizons {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if run != s.run {
+		return horizons{}
+	}
+	return s.history.horizons
+}
+
+// want hurries the probes, and has a snapshot taken where one is needed, until the writes before a moment are safe.
+func (s *safety) want(moment time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if moment.After(s.wanted) {
+		s.wanted = moment
+		select {
+		case s.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (s *safety) refuseSnapshots() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.snapshotsRefused = true
+}
+
+// pause waits until the next probe is due.
+func (s *safety) pause(ctx context.Context) {
+	s.mu.Lock()
+	interval := probeInterval
+	if s.wanted.After(s.prompt) {
+		interval = hurriedProbeInterval
+	}
+	s.mu.Unlock()
+	select {
+	case <-time.After(interval):
+	case <-s.wake:
+	case <-ctx.Done():
+	}
+}
+
+// awaitSafe returns once the masters have made safe all that they had confirmed. It fails if one has restarted or been
+// replaced meanwhile.
+func (c *Client) awaitSafe(ctx context.Context) error {
+	began := time.Now()
+	for _, s := range c.routes.Load().masters {
+		s.safety.mu.Lock()
+		run := s.safety.run
+		s.safety.mu.Unlock()
+		for s.safety.want(began); s.safety.horizons(run).prompt.Before(began); {
+			if err := sleep(ctx, hurriedProbeInterval); err != nil {
+				return fmt.Errorf("%w while waiting for %s to make its data safe", err, s.name)
+			}
+			s.safety.mu.Lock()
+			restarted := run != "" && run != s.safety.run
+			run = s.safety.run
+			s.safety.mu.Unlock()
+			if restarted || s.alive.Err() != nil {
+				return fmt.Errorf("%s restarted or failed over before it had made its data safe; restore again, under another --app", s.name)
+			}
+		}
+	}
+	return nil
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
