@@ -247,6 +247,37 @@ func TestADamagedRowStopsTheDispatcherWithItsCause(t *testing.T) {
 	}
 }
 
+// A retried record is checked inside the engine, on the goroutine of its request.
+func TestAPanicInTheEngineStopsTheDispatcherEvenIfItsCallerWouldRecover(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		var broken atomic.Bool
+		a.routes.Egresses[outEgress] = func(protocol.Address, protocol.Value) (protocol.Address, protocol.Value, error) {
+			if broken.Load() {
+				panic("a mistake")
+			}
+			return protocol.Address{}, protocol.Value{}, errors.New("rejected")
+		}
+		a.carts.deploy(sendAndEmit)
+		a.open()
+		a.send(cart("1"), "a")
+		a.flush()
+		letter := only(t, "dead letters", a.deadLetters())
+
+		broken.Store(true)
+		func() {
+			defer func() { _ = recover() }() // As net/http does.
+			if a.RetryDeadLetter(t.Context(), letter.ID) == nil {
+				t.Error("the retry succeeded")
+			}
+		}()
+		wantText(t, "cause", a.wantFailure().Error(), "a mistake")
+
+		a.open()
+		want(t, "the dead letter", only(t, "dead letters", a.deadLetters()).ID, letter.ID)
+		want(t, "backlog", a.status().Backlog, 0)
+	})
+}
+
 func TestOpenFailsOnWhatItCannotRead(t *testing.T) {
 	withApp(t, func(t *testing.T, a *app) {
 		cause := errors.New("input/output error")

@@ -218,7 +218,10 @@ func TestParallelAndSerialRunsOfOnePlanEndTheSame(t *testing.T) {
 		seed := *firstSeed + offset
 		outcome := func(serial bool) map[string]*agentOutcome {
 			return play(t, seed, scenario{
-				adjust: func(s *settings) { s.runsAgents, s.serial, s.maxAttempts = true, serial, 0 },
+				adjust: func(s *settings) {
+					s.runsAgents, s.serial, s.maxAttempts = true, serial, 0
+					s.harm %= losesDisksToo // A run that ends in a loss has no outcome to compare.
+				},
 				prepare: func(w *world) {
 					for _, id := range ids[seed%3 : 5] {
 						w.addAgentClient(seed, id)
