@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -210,6 +211,28 @@ func TestAStockRedisThatIsKilledIsHealed(t *testing.T) {
 	members[0].Crash()
 	redis.Restart()
 	c.bump(members[0])
+}
+
+func TestANewWorkerDoesNotTakeAKilledStockRedisForAnUnusedOne(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t, stockSaves...)
+	first, second := smallApplication(t, redis)
+	first.Start()
+	countTo(t, first, 1)
+	harness.Eventually(t, func() error {
+		if info := redis.Do("INFO", "persistence").String(); strings.Contains(info, "rdb_saves:0") || strings.Contains(info, "rdb_bgsave_in_progress:1") {
+			return errors.New("no snapshot has been taken")
+		}
+		return nil
+	})
+	countTo(t, first, 2)
+	first.Kill()
+	redis.Restart()
+	second.Start()
+	awaitPartitionHolds(t, second, 0)
+	first.Start()
+	awaitPartitionHolds(t, second)
+	countTo(t, second, 3)
 }
 
 func TestTheChangelogIsKeptUntilRedisHasASnapshot(t *testing.T) {

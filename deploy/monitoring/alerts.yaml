@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "No scraped worker of {{ $labels.job }} serves {{ $value }} partitions."
 
+      - alert: StatefunHold
+        expr: max by (namespace, job, kind) (statefun_holds) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} has {{ $value }} {{ $labels.kind }} holds. `statefun holds` lists the choices."
+
       - alert: StatefunFunctionUnavailable
         expr: max by (namespace, job, function) (statefun_function_unavailable) == 1
         for: 5m

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/statefun-go/statefun/state"
 )
@@ -168,6 +169,10 @@ func (c *Client) Open(ctx context.Context, app App, workerID string) (*Registry,
 		}
 		if err := c.complete(ctx, app); err != nil {
 			return nil, err
+		}
+		// A Redis that came back with no trace of the store would let a new worker make another.
+		for _, master := range c.routes.Load().masters {
+			master.safety.want(time.Now())
 		}
 	}
 	return c.newRegistry(app), nil
