@@ -228,7 +228,7 @@ func (x *exchange) emit(egress protocol.TypeName, body string) {
 // occurrence is that of the first message.
 func (x *exchange) occurrence() string { return string(x.batch.GetInvocations()[0].GetOccurrence()) }
 
-// step takes a step of the first message, as our SDK does. Unless it is done, the code must return at once.
+// step runs a step of the first message at once, even if the journal has another. Unless it is done, the code must return at once.
 func (x *exchange) step(name string, run func() string) (result string, done bool) {
 	at, journal := x.stepsTaken, x.batch.GetSteps()
 	if at < len(journal) && journal[at].GetName() == name {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,14 +20,22 @@ var (
 )
 
 // asFunctionAndAsAction gives a test an open app, in which a message may fail once, and a way to replace some code.
-func asFunctionAndAsAction(t *testing.T, test func(t *testing.T, a *app, address protocol.Address, deploy func(handler))) {
+func asFunctionAndAsAction(t *testing.T, test deployTest) {
+	t.Helper()
+	withMaxAttempts(t, 1, test)
+}
+
+type deployTest func(t *testing.T, a *app, address protocol.Address, deploy func(handler))
+
+// withMaxAttempts is asFunctionAndAsAction with another limit. Zero is none.
+func withMaxAttempts(t *testing.T, attempts int, test deployTest) {
 	t.Helper()
 	t.Parallel()
 	for name, address := range map[string]protocol.Address{"function": cart("1"), "action": review("1")} {
 		t.Run(name, func(t *testing.T) {
 			withApp(t, func(t *testing.T, a *app) {
 				g := a.addAgent()
-				a.carts.MaxAttempts, g.MaxAttempts = 1, 1
+				a.carts.MaxAttempts, g.MaxAttempts = attempts, attempts
 				a.open()
 				test(t, a, address, func(code handler) {
 					a.carts.run(code)
@@ -170,24 +179,107 @@ func TestAFunctionsOwnFailuresAfterItsStepsStillUseUpMaxAttempts(t *testing.T) {
 }
 
 func TestAMessageWithStepsWaitsIfItsFunctionBecomesAnAgent(t *testing.T) {
-	withApp(t, func(t *testing.T, a *app) {
-		g, o := a.addAgent(), newOutside()
-		o.fail("ship", errBusy)
-		a.carts.run(o.steps("charge ship"))
-		g.on("plan", o.steps("charge ship"))
-		a.open()
-		a.send(cart("1"), "x")
+	t.Parallel()
+	for name, cause := range map[string]error{"under way": errBusy, "dead letter": errDeclined} {
+		t.Run(name, func(t *testing.T) {
+			withApp(t, func(t *testing.T, a *app) {
+				g, o := a.addAgent(), newOutside()
+				o.fail("ship", cause)
+				a.carts.run(o.steps("charge ship"))
+				g.on("plan", o.steps("charge ship"))
+				a.open()
+				a.send(cart("1"), "x")
+				pass(time.Minute)
+				changed := &call.Routes{Endpoints: maps.Clone(a.routes.Endpoints), Agents: map[protocol.TypeName]*call.Agent{cartType: g.Agent}}
+				delete(changed.Endpoints, cartType)
+				a.SetRoutes(changed)
+				steps := "charge ship"
+				if statefun.IsTerminal(cause) {
+					a.retryLetter()
+					steps += " charge ship"
+				}
+				pass(time.Minute)
+				a.wantDifference(cart("1"), "the module now declares an agent")
+				o.fail("ship", nil)
+				a.SetRoutes(a.routes)
+				pass(time.Minute)
+				o.want(t, steps, 2)
+				a.wantIdle()
+				a.wantPruned()
+			})
+		})
+	}
+}
+
+func TestAfterARollbackRerunDropsNothing(t *testing.T) {
+	withMaxAttempts(t, 0, func(t *testing.T, a *app, address protocol.Address, deploy func(handler)) {
+		o := newOutside()
+		order := onSDK(func(ctx statefun.Context, _ statefun.Message) error {
+			_, _ = o.step(ctx, "charge", "")
+			return errBusy
+		})
+		deploy(order)
+		a.send(address, "x")
 		pass(time.Minute)
-		changed := &call.Routes{Endpoints: maps.Clone(a.routes.Endpoints), Agents: map[protocol.TypeName]*call.Agent{cartType: g.Agent}}
-		delete(changed.Endpoints, cartType)
-		a.SetRoutes(changed)
+		deploy(o.steps("pay"))
 		pass(time.Minute)
-		a.wantDifference(cart("1"), "the module now declares an agent")
-		o.fail("ship", nil)
-		a.SetRoutes(a.routes)
+		a.wantDifference(address, `"pay"`)
+		deploy(order)
 		pass(time.Minute)
-		o.want(t, "charge ship", 2)
+		wantIs(t, a.Rerun(t.Context(), address), dispatcher.ErrConflict)
+		pass(time.Minute)
+		want(t, "steps run", o.count(), 1)
+	})
+}
+
+func TestAfterARollbackAStepThatTimesOutStillGivesUp(t *testing.T) {
+	asFunctionAndAsAction(t, func(t *testing.T, a *app, address protocol.Address, deploy func(handler)) {
+		o := newOutside()
+		o.fail("charge", errBusy)
+		deploy(o.steps("charge"))
+		a.send(address, "x")
+		pass(500 * time.Millisecond)
+		deploy(o.steps("pay"))
+		pass(time.Minute)
+		a.wantDifference(address, `"pay"`)
+
+		o.fail("charge", nil)
+		order := onSDK(func(ctx statefun.Context, _ statefun.Message) error {
+			_, _ = o.step(ctx, "charge", "", statefun.MaxAttempts(3))
+			return nil
+		})
+		deploy(func(x *exchange) error {
+			before := o.count()
+			if err := order(x); err != nil || o.count() == before {
+				return err
+			}
+			return &call.Error{Kind: call.Failed, Reason: "the call timed out"}
+		})
+		pass(time.Hour)
+		want(t, "attempts", o.count(), 3)
 		a.wantIdle()
+	})
+}
+
+func TestAStepThatAnSDKRanDespiteADifferenceIsRecorded(t *testing.T) {
+	withMaxAttempts(t, 0, func(t *testing.T, a *app, address protocol.Address, deploy func(handler)) {
+		var runs atomic.Int32
+		taking := func(name string, then error) handler {
+			return func(x *exchange) error {
+				if _, done := x.step(name, func() string { runs.Add(1); return "" }); !done {
+					return nil
+				}
+				return then
+			}
+		}
+		deploy(taking("charge", errCrashing))
+		a.send(address, "x")
+		pass(time.Minute)
+		deploy(taking("pay", nil))
+		pass(time.Hour)
+		want(t, "steps run", runs.Load(), 2)
+		a.wantIdle()
+		a.wantPruned()
 	})
 }
 

@@ -40,7 +40,7 @@ func (r *replyReader) readSuspension(wire *pb.FromFunction_Suspension) error {
 	if index == 0 {
 		journal = request.Steps
 	}
-	differs := wire.GetDivergence() != ""
+	differs := wire.GetDivergence() != "" && len(wire.GetSteps()) == 0
 	switch {
 	case index >= len(request.Messages) || (r.Failure != nil && index != r.Applied) || kept > len(journal) || (differs && kept == len(journal)):
 		return fmt.Errorf("the reply suspends invocation %d after step %d, which the batch does not have: fix the function's SDK", index, kept)
@@ -58,7 +58,12 @@ func (r *replyReader) readSuspension(wire *pb.FromFunction_Suspension) error {
 				"spread the work over several messages, or return references from steps", kept+len(s.Steps), s.Bytes, maxSteps)}
 		return nil
 	}
-	r.Suspension = s
+	if r.Suspension = s; wire.GetDivergence() != "" && r.Failure == nil {
+		// The step has run, and would at every retry unless it is recorded. The failure makes a loop of such steps back off.
+		r.Failure = &pb.FromFunction_InvocationFailure{Message: fmt.Sprintf(
+			"the function ran a step although its replay differs from its journal (%.500s): build it with the current SDK, which stops first",
+			wire.GetDivergence())}
+	}
 	return nil
 }
 

@@ -32,7 +32,7 @@ func (p *Partition) tryCommit(m *Mailbox, reply *call.Reply, endpoint *call.Endp
 		}
 	}
 	if reply.Failure != nil {
-		p.blameFirst(m, unfinished[0], judgeReply(reply), endpoint)
+		p.blameFirst(m, unfinished[0], judgeReply(reply, m.queue.head.GetJournal()), endpoint)
 	}
 	p.endTurn(m)
 	return true

@@ -52,10 +52,15 @@ func (p *Partition) recordSteps(owner rows.AddressKey, message rows.Message, jou
 	s := reply.Suspension
 	if journal == nil && s.UnderWay && reply.Failure == nil {
 		if _, progress := message.CutProgress(); len(progress.GetSteps()) > 0 {
-			s = &call.Suspension{Identity: s.Identity, Steps: progress.GetSteps(), Bytes: proto.Size(progress)}
+			return p.restoreOutline(owner, s.Identity, progress)
 		}
 	}
 	return p.extendJournal(owner, journal, s)
+}
+
+// restoreOutline makes a journal of what a dead letter has kept.
+func (p *Partition) restoreOutline(owner rows.AddressKey, identity []byte, progress *rows.Progress) *rows.Journal {
+	return p.extendJournal(owner, nil, &call.Suspension{Identity: identity, Steps: progress.GetSteps(), Bytes: proto.Size(progress)})
 }
 
 // withOutline returns a message as its dead letter keeps it.
@@ -82,18 +87,23 @@ type verdict struct {
 	terminal, excused bool
 }
 
-// judgeReply takes a reply that has a failure.
-func judgeReply(reply *call.Reply) verdict {
+// judgeReply takes a reply that has a failure. Any failure but a difference leaves nothing for rerun to drop.
+func judgeReply(reply *call.Reply, journal *rows.Journal) verdict {
 	s := reply.Suspension
-	return verdict{reason: reply.Failure.GetMessage(), terminal: reply.Failure.GetTerminal(), excused: s != nil && (s.UnderWay || s.Divergence != "")}
+	differs := s != nil && s.Divergence != ""
+	if journal != nil && !differs {
+		journal.DiffersAt = 0
+	}
+	return verdict{reason: reply.Failure.GetMessage(), terminal: reply.Failure.GetTerminal(), excused: differs || s != nil && s.UnderWay}
 }
 
 // judgeNoReply takes a call that brought no reply, or was not even made. One that was made counts as an attempt at
 // the step under way, so that the step's own limits cover timeouts too.
 func judgeNoReply(reason string, journal *rows.Journal, made bool) verdict {
-	underWay, differs := journal.GetUnderWay() != 0, journal.GetDiffersAt() != 0
-	if made && underWay && !differs {
-		journal.LostAttempts++
+	underWay := journal.GetUnderWay() != 0
+	if made && underWay {
+		// Even after a difference, since a rollback may have let the step run.
+		journal.LostAttempts, journal.DiffersAt = journal.GetLostAttempts()+1, 0
 	}
-	return verdict{reason: reason, excused: underWay || differs}
+	return verdict{reason: reason, excused: underWay || journal.GetDiffersAt() != 0}
 }

@@ -47,12 +47,6 @@ func (m *Mailbox) Admit() {
 		agent := p.host.Routes().Agents[m.address.Type]
 		switch {
 		case agent == nil || !m.runnable():
-		case m.queue.head.GetJournal().GetSteps() > 0:
-			// The actions' steps would have other keys.
-			m.queue.head.Journal.DiffersAt = 1
-			p.noteFailure(m, call.DivergenceReason(m.address, "the message has taken steps in a function, and the module now declares an agent",
-				"Declare the function again, and the message goes on by itself"))
-			p.backOffUntil(m, p.after(unservedRetry.Milliseconds()))
 		case m.queue.head.GetRun() == nil && !p.beginRun(m, agent):
 			return false
 		case m.queue.head.GetRun() != nil:
@@ -65,13 +59,25 @@ func (m *Mailbox) Admit() {
 	})
 }
 
-// beginRun makes the first message an event, or a dead letter if nothing listens to it.
+// beginRun makes the first message an event, or a dead letter if nothing listens to it. One that has taken steps
+// in a function waits, since the actions' steps would have other keys.
 func (p *Partition) beginRun(m *Mailbox, agent *call.Agent) (cached bool) {
 	first, cached := m.queue.peek(1, 1)
 	if !cached || !p.callerCached(first[0]) {
 		return false
 	}
 	sent, remains := first[0].CutProgress()
+	head := m.queue.head
+	if head.GetJournal() == nil && len(remains.GetSteps()) > 0 {
+		head.Journal = p.restoreOutline(m.key, sent.Identity(), remains)
+	}
+	if head.GetJournal().GetSteps() > 0 {
+		head.Journal.DiffersAt = 1
+		p.noteFailure(m, call.DivergenceReason(m.address, "the message has taken steps in a function, and the module now declares an agent",
+			"Declare the function again, and the message goes on by itself"))
+		p.backOffUntil(m, p.after(unservedRetry.Milliseconds()))
+		return true
+	}
 	input, resumes := newEvent(agent, sent), remains.GetRun()
 	var s *keyedState
 	if resumes {
@@ -83,7 +89,7 @@ func (p *Partition) beginRun(m *Mailbox, agent *call.Agent) (cached bool) {
 		return true
 	}
 	p.touchMailbox(m)
-	m.queue.head.Run = &rows.Run{Identity: sent.Identity([]byte(m.key)), Caller: sent.Split().Caller, StartedAt: p.now()}
+	head.Run = &rows.Run{Identity: sent.Identity([]byte(m.key)), Caller: sent.Split().Caller, StartedAt: p.now()}
 	if resumes {
 		m.storedRun().resume(s, remains)
 	} else {

@@ -150,7 +150,7 @@ func (t *task) Commit(reply *call.Reply, endpoint *call.Endpoint) {
 		}
 		switch {
 		case reply.Failure != nil:
-			t.blame(judgeReply(reply), endpoint)
+			t.blame(judgeReply(reply, t.row.GetJournal()), endpoint)
 		case s == nil:
 			p.cache.Insert(rows.ResultKey(m.key, t.row.GetIdentity()), reply.Stored())
 			p.host.Hurry()

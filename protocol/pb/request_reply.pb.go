@@ -1488,7 +1488,8 @@ type FromFunction_Suspension struct {
 	// The steps that follow them. The first is the one that has begun, failed an attempt or got its outcome.
 	Steps []*Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
 	// Says how the invocation differs from its journal at the step after the kept ones. No step has run. The
-	// runtime leaves the whole journal as it is, and retries without limit.
+	// runtime leaves the whole journal as it is, and retries without limit. If steps stand beside it, they
+	// have run: the runtime records them, and counts the call as failed.
 	Divergence string `protobuf:"bytes,4,opt,name=divergence,proto3" json:"divergence,omitempty"`
 	// Set with a divergence if only the step's arguments differ. It is that step, begun with the new ones.
 	Revised       *Step `protobuf:"bytes,5,opt,name=revised,proto3" json:"revised,omitempty"`
