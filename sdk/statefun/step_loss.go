@@ -17,9 +17,10 @@ import (
 
 var errBinaryString = errors.New("it has a string that is not UTF-8, which JSON cannot hold: use []byte for binary data")
 
-// checkResult takes a result and its encoding, which shows a trace of either loss.
+// checkResult takes a result and its encoding, which shows a trace of either loss. Whether the replacement
+// character is escaped there depends on the version of encoding/json.
 func checkResult(result any, encoded []byte) error {
-	if !bytes.Contains(encoded, []byte("{}")) && !bytes.Contains(encoded, []byte(`\ufffd`)) {
+	if !bytes.Contains(encoded, []byte("{}")) && !bytes.Contains(encoded, []byte(`\ufffd`)) && !bytes.Contains(encoded, []byte("\ufffd")) {
 		return nil
 	}
 	return findLoss(reflect.ValueOf(result), 0)
