@@ -2,6 +2,7 @@ package module
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -88,7 +89,13 @@ func (l *loader) kafkaIngress(spec *section, at Location) {
 		Location:        at,
 	}
 	l.kafkaTopics(spec, &ingress)
+	textKeys := slices.Contains(slices.Collect(maps.Values(ingress.KeyEncodings)), TextKeys)
+	if textKeys && strings.HasSuffix(properties.fields["key.deserializer"].written(), ".LongDeserializer") {
+		properties.field("key.deserializer").fail("it has no effect, and the keys would be read as text: give each topic keyEncoding: long, or remove it")
+	}
 	fieldOrProperty(spec, "consumerGroupId", properties, "group.id", &ingress.ConsumerGroupID, anyText)
+	spec.field("consumerGroupId").refuseLostVariable()
+	properties.field("group.id").refuseLostVariable()
 	startupPosition(spec, ingress.Topics, &ingress.StartupPosition, StartAtGroupOffsets, StartAtEarliest, StartAtLatest, StartAtOffsets, StartAtDate)
 	reset := oneOf(StartAtEarliest, StartAtLatest)
 	if optional(spec, "autoOffsetResetPosition", &ingress.AutoOffsetReset, reset) {
@@ -130,6 +137,9 @@ func (l *loader) kafkaEgress(spec *section, at Location) {
 		agree(semantic, "transactionTimeout", egress.TransactionTimeout, positiveDuration, "transactionTimeoutMillis")
 	default:
 		required(semantic, "transactionTimeout", &egress.TransactionTimeout, withUnit(positiveDuration))
+	}
+	if class := properties.fields["partitioner.class"].written(); class != "" && !strings.HasSuffix(class, ".DefaultPartitioner") {
+		properties.field("partitioner.class").fail("it is not supported, and records would go to the partitions that Java's default chooses: remove it if that will do")
 	}
 	egress.Producer = kafkaProducer(properties, egress.Delivery)
 	if egress.Delivery == DeliverExactlyOnce {

@@ -19,6 +19,12 @@ func TestAModuleThatWouldNotDoWhatItSaysIsRefused(t *testing.T) {
 		{component("table.v1/egress", tableFields+"path: '${UNSET}/x'"), "7: spec.path: the variable UNSET is not set"},
 		{component("table.v1/egress", tableFields+"path: '${EMPTY:-${UNSET}}/x'"), "7: spec.path: the variable UNSET is not set"},
 		{component("table.v1/egress", tableFields+"path: '${PORT-hunter2}/x'"), "7: spec.path: …not a variable"},
+		{component("table.v1/egress", tableFields+"path: '${EMPTY}/x'"), "7: spec.path: the variable EMPTY is empty"},
+		{component("table.v1/egress", tableFields+"path: $DATA/x"), `7: spec.path: "$DATA" is not replaced`},
+		{component("table.v1/egress", tableFields+"path: a/$(DATA)"), `7: spec.path: "$(DATA)" is not replaced`},
+		{component("table.v1/egress", tableFields+"path: '%DATA%/x'"), `7: spec.path: "%DATA%" is not replaced`},
+		{component("table.v1/egress", tableFields+"path: '${DATA/x'"), `7: spec.path: "${DATA/" is not replaced`},
+		{component("kafka.v1/ingress", strings.Replace(kafkaSpec, "consumerGroupId: d", "consumerGroupId: $GROUP", 1)), `7: …"$GROUP" is not replaced`},
 		{replace("127.0.0.1", "${UNSET}"), "4: …UNSET is not set"},
 		{minimal + "  headers:\n    A: ${UNSET}", "6: …UNSET is not set"},
 		{minimal + "  headers:\n    A: !hunter2", "6: …YAML tag"},
@@ -64,6 +70,8 @@ func TestAModuleThatWouldNotDoWhatItSaysIsRefused(t *testing.T) {
 		{component("kafka.v1/ingress", kafkaSpec+"startupPosition: {type: latest, offsets: [e/0: 1]}"), "7: …no effect with this type"},
 		{component("kafka.v1/ingress", kafkaSpec+"startupPosition: {type: specific-offsets, offsets: [x/0: 1]}"), `7: …does not read the topic "x"`},
 		{ingressWith("auto.offset.reset: none"), "12: …use one of earliest, latest"},
+		{ingressWith("key.deserializer: org.apache.kafka.common.serialization.LongDeserializer"), "12: …keyEncoding: long"},
+		{egressWith("at-least-once", "partitioner.class: shop.ByRegion"), "12: …Java's default chooses"},
 		{ingressWith("bootstrap.servers: other"), "12: …contradicts address"},
 		{ingressWith("security.protocol: SSL", "security.protocol: PLAINTEXT"), "13: …already set on line 12"},
 		{ingressWith(plainLogin), "12: …no effect unless security.protocol is SASL_PLAINTEXT"},
@@ -90,12 +98,13 @@ func TestAModuleThatWouldNotDoWhatItSaysIsRefused(t *testing.T) {
 	}
 }
 
-// These are the properties of Kafka's Java clients that the connectors do not read, less those about security.
+// These are the properties of Kafka's Java clients that the connectors do not read, less those about security
+// and partitioner.class.
 const otherJavaProperties = `auto.include.jmx.reporter batch.size buffer.memory check.crcs client.dns.lookup compression.gzip.level
 	default.api.timeout.ms delivery.timeout.ms enable.auto.commit enable.metrics.push exclude.internal.topics group.instance.id
 	group.protocol group.remote.assignor heartbeat.interval.ms interceptor.classes key.deserializer key.serializer linger.ms
 	max.block.ms max.in.flight.requests.per.connection max.poll.interval.ms metadata.max.idle.ms metadata.recovery.strategy
-	metric.reporters metrics.num.samples partition.assignment.strategy partitioner.class partitioner.ignore.keys
+	metric.reporters metrics.num.samples partition.assignment.strategy partitioner.ignore.keys
 	receive.buffer.bytes reconnect.backoff.max.ms reconnect.backoff.ms retries retry.backoff.ms send.buffer.bytes
 	session.timeout.ms transaction.timeout.ms value.deserializer value.serializer`
 
@@ -106,6 +115,8 @@ func TestWhatStateFunIgnoresOrPassesOnHarmlesslyStillLoads(t *testing.T) {
 	}
 	for _, text := range []string{
 		minimal + "  description: carts\n  transport: {timeouts: {call: 1min, connect: 10s, read: 10s, write: 10s}}\nmetadata: {name: shop}",
+		component("kafka.v1/ingress", strings.Replace(kafkaSpec, "consumerGroupId: d", "consumerGroupId: $Default", 1)),
+		egressWith("at-least-once", "partitioner.class: org.apache.kafka.clients.producer.internals.DefaultPartitioner"),
 		component("kafka.v1/egress", egressSpec+"consumerGroupId: g, startupPosition: {type: earliest}, properties: "),
 		component("kafka.v1/ingress", kafkaSpec+"autoOffsetResetPosition: EARLIEST, properties: [auto.offset.reset: earliest, group.id: d, group.id: d]"),
 		egressWith("exactly-once, transactionTimeout: 1min", "transaction.timeout.ms: 60000", "bootstrap.servers: broker:9092"),

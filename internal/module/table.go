@@ -48,6 +48,7 @@ func (l *loader) table(spec *section, at Location) {
 			l.claim("table path", absolute, at)
 		}
 	}
+	spec.field("path").refuseLostVariable()
 	optional(spec, "format", &table.Format, oneOf(Parquet, JSONLines))
 	optional(spec, "buckets", &table.Buckets, integer(1, maxBuckets))
 	optional(spec, "commitInterval", &table.CommitInterval, withUnit(positiveDuration))

@@ -52,3 +52,20 @@ func (v value) expand(match string) string {
 	}
 	return content
 }
+
+var (
+	// foreignReference matches a variable as a shell, Kubernetes or Windows writes it, and one that lacks its last brace.
+	foreignReference = regexp.MustCompile(`\$[A-Z_][A-Z0-9_]*\b|\$\(\w+\)|%[A-Z_]{2,}%|\$\{\w+(/|$)`)
+	leadingFolder    = regexp.MustCompile(`^\$\{(\w+)\}/`)
+)
+
+// refuseLostVariable checks the name of a place that is made if it is missing, so that a wrong one would go unnoticed.
+func (v value) refuseLostVariable() {
+	if found := foreignReference.FindString(v.written()); found != "" {
+		v.fail("%.100q is not replaced, and would be part of the name: write a variable as ${NAME}", found)
+	} else if match := leadingFolder.FindStringSubmatch(v.written()); match != nil {
+		if content, set := v.file.lookupEnv(match[1]); set && content == "" {
+			v.fail("the variable %.100s is empty, so the path would start at the root: set it, or write ${%.100[1]s:-default}", match[1])
+		}
+	}
+}
