@@ -40,7 +40,7 @@ type command struct {
 }
 
 // startCommand takes the variables that hold the module's credentials.
-func startCommand(config *Config, secretVariables ...string) (*command, error) {
+func startCommand(config *Config, secretVariables []string) (*command, error) {
 	c := &command{process: groupLeader(config.Command[0], config.Command[1:]...), exited: make(chan struct{}), logger: config.Logger}
 	c.process.Env = config.commandEnvironment(secretVariables)
 	if len(secretVariables) > 0 {

@@ -19,7 +19,7 @@ func startScript(t *testing.T, script string) (c *command, ended func() string) 
 	}
 	config := DefaultConfig()
 	config.Command, config.Stdout, config.Logger = []string{"sh", "-c", script}, input, slog.New(slog.DiscardHandler)
-	if c, err = startCommand(&config); err != nil {
+	if c, err = startCommand(&config, nil); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = output.Close() })

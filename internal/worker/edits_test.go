@@ -19,6 +19,14 @@ spec:
     Authorization: Bearer hunter2
   maxBacklog: 1000
 ---
+kind: io.statefun.agent.v1/agent
+spec:
+  function: a/agent
+  actions:
+    - function: a/f
+      listensTo: [a/Event]
+      parallel: false
+---
 kind: io.statefun.kafka.v1/ingress
 spec:
   id: a/in
@@ -100,6 +108,9 @@ func TestAnEditInPlaceMayOnlyAddAndTune(t *testing.T) {
 		{"long", "hex", "gives up the long keys of one"},
 		{"  consumerGroupId: g\n", "  consumerGroupId: g\n  properties: [isolation.level: read_uncommitted]\n", "gives up read_committed"},
 		{"at-least-once", "none", "gives up at-least-once in Kafka egress a/out"},
+		{"zstd\n", "zstd\n    - enable.idempotence: false\n", "gives up idempotence"},
+		{"parallel: false", "parallel: true", "gives up running a/f in turn in agent a/agent"},
+		{"parallel: false", "parallel: true\n  parallel: false", ""},
 		{"SSL", "PLAINTEXT", "gives up TLS in Kafka egress a/out"},
 		{"5000000\n", "6", "ends with no line break in Kafka egress a/out"},
 	} {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/internal/module"
 )
 
@@ -38,6 +39,12 @@ func promises(settings any) map[string]bool {
 	switch s := settings.(type) {
 	case endpointSettings:
 		return map[string]bool{"TLS": hasScheme(s.transport.URL, "https"), "checking the host's name": !s.transport.AnyHostname}
+	case call.Agent:
+		all := map[string]bool{}
+		for _, action := range s.Actions {
+			all["running "+action.Function.String()+" in turn"] = s.Serial || action.Serial
+		}
+		return all
 	case module.KafkaIngress:
 		all := kafkaPromises(s.Client)
 		all["read_committed"] = s.Consumer.ReadCommitted
@@ -51,6 +58,7 @@ func promises(settings any) map[string]bool {
 	case module.KafkaEgress:
 		all := kafkaPromises(s.Client)
 		all["exactly-once"], all["at-least-once"] = s.Delivery == module.DeliverExactlyOnce, s.Delivery != module.DeliverWithoutGuarantee
+		all["idempotence"] = s.Producer.Idempotent
 		return all
 	case module.KinesisIngress:
 		return awsPromises(s.AWS)

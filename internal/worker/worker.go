@@ -102,7 +102,7 @@ func (w *worker) start(ctx context.Context) (err error) {
 		w.Logger.Info("opened the store", "app", w.App, "in", w.backend.Place)
 	}
 	if len(w.Command) > 0 {
-		if w.command, err = startCommand(&w.Config, routes.module.SecretVariables...); err != nil {
+		if w.command, err = startCommand(&w.Config, routes.module.SecretVariables); err != nil {
 			return err
 		}
 	}
