@@ -180,7 +180,10 @@ func TestKafkaToKafkaIsExactlyOnce(t *testing.T) {
 	equal(t, "the highest number", l.await(last), last)
 }
 
-func kafkaCounter(t *testing.T, cluster *kafkatest.Cluster, topic, more string) *harness.Worker {
+const fromEarliest = "startupPosition: {type: earliest}"
+
+// kafkaCounter counts a topic's records. start is a field of the ingress, and more a field of the topic.
+func kafkaCounter(t *testing.T, cluster *kafkatest.Cluster, topic, start, more string) *harness.Worker {
 	t.Helper()
 	return harness.StartWorker(t, harness.Module(t, harness.Endpoint(harness.StartFunctions(t, harness.Go).URL), fmt.Sprintf(
 		`kind: io.statefun.kafka.v1/ingress
@@ -188,9 +191,9 @@ spec:
   id: e2e/in
   address: %s
   consumerGroupId: %s
-  properties: [auto.offset.reset: earliest]
+  %s
   topics: [{topic: %s, valueType: e2e/Unset, targets: [e2e/counter], %s}]
-`, cluster.Address, kafkatest.Name("group"), topic, more)))
+`, cluster.Address, kafkatest.Name("group"), start, topic, more)))
 }
 
 func awaitCounters(t *testing.T, worker *harness.Worker, count int) (ids []string) {
@@ -216,12 +219,12 @@ func TestKafkaKeysNeverShareAnAddress(t *testing.T) {
 	}
 	cluster.Produce(records...)
 
-	asText := kafkaCounter(t, cluster, topic, "")
+	asText := kafkaCounter(t, cluster, topic, fromEarliest, "")
 	asText.AwaitCounts(harness.Status{DeadLetters: keys - valid})
 	awaitCounters(t, asText, valid)
 	mentions(t, asText.DeadLetters()[0].Reason, "keyEncoding", topic)
 	for encoding, id := range map[string]string{"long": "999", "hex": "00000000000003e7"} {
-		worker := kafkaCounter(t, cluster, topic, "keyEncoding: "+encoding)
+		worker := kafkaCounter(t, cluster, topic, fromEarliest, "keyEncoding: "+encoding)
 		awaitCounters(t, worker, keys)
 		equal(t, "the last key's count", worker.Call(functions.Counter, id, text("")), integer(2))
 	}
@@ -236,7 +239,7 @@ func TestAnAbortedKafkaTransactionIsNotApplied(t *testing.T) {
 			writer.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Key: []byte(key), Value: []byte("{}")}).FirstErr(),
 			writer.EndTransaction(t.Context(), key == "kept")), nil)
 	}
-	worker := kafkaCounter(t, cluster, topic, "")
+	worker := kafkaCounter(t, cluster, topic, fromEarliest, "")
 	harness.Eventually(t, func() error {
 		if len(worker.State(functions.Counter, "kept")) == 0 {
 			return errors.New("the committed record has not been applied")
@@ -244,4 +247,13 @@ func TestAnAbortedKafkaTransactionIsNotApplied(t *testing.T) {
 		return nil
 	})
 	equal(t, "the aborted key's count", worker.Call(functions.Counter, "aborted", text("")), integer(1))
+}
+
+func TestAutoOffsetResetReadsATopicsHistory(t *testing.T) {
+	t.Parallel()
+	cluster := kafkatest.Start(t)
+	topic := cluster.NewTopic(1)
+	cluster.Produce(&kgo.Record{Topic: topic, Key: []byte("ada"), Value: []byte("{}")})
+	worker := kafkaCounter(t, cluster, topic, "properties: [auto.offset.reset: earliest]", "")
+	equal(t, "ids", awaitCounters(t, worker, 1), []string{"ada"})
 }

@@ -74,3 +74,12 @@ func TestCommandThatFailsEndsTheWorker(t *testing.T) {
 	missing := t.TempDir() + "/missing"
 	mentions(t, harness.NewWorker(t, module, "--", missing).Refusal(), missing)
 }
+
+func TestCommandDoesNotInheritTheModulesCredentials(t *testing.T) {
+	t.Setenv("SHOP_TOKEN", "hunter2")
+	t.Setenv("SHOP_STAGE", "blue")
+	module := harness.Module(t, harness.Endpoint("http://"+harness.Loopback(testport.Free(t))+"/${SHOP_STAGE}", `headers: {Authorization: "Bearer ${SHOP_TOKEN}"}`))
+	worker := harness.StartWorker(t, module, "--", "sh", "-c", `echo "inherited $SHOP_TOKEN/$SHOP_STAGE."; exec sleep 600`)
+	equal(t, "what the command sees", worker.AwaitOutput(`inherited (.*)\.`)[1], "/blue")
+	worker.AwaitOutput("does not inherit.*SHOP_TOKEN")
+}
