@@ -92,7 +92,7 @@ func TestAModuleThatWouldNotDoWhatItSaysIsRefused(t *testing.T) {
 		"did you mean security.protocol?": kafka + "  properties: [securty.protocol: SSL]\n",
 		"add a function":                  strings.Replace(kafka, "[e2e/actor]", "[]", 1),
 		"did you mean parallel?": "kind: io.statefun.agent.v1/agent\n" +
-			"spec: {function: a/b, paralel: false, actions: [{function: e2e/actor, listensTo: a/B}]}\n",
+			"spec: {function: a/b, paralel: false, actions: [{function: e2e/actor, listensTo: a/B}]}\n", //nolint:misspell // On purpose.
 		"STATEFUN_UNSET is not set": "kind: io.statefun.table.v1/egress\n" +
 			"spec: {id: a/b, path: '${STATEFUN_UNSET}/x', columns: {a: int}, key: a}\n",
 	} {

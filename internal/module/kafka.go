@@ -159,11 +159,12 @@ func kafkaOffsets(position *section, topics []Source) map[TopicPartition]int64 {
 		topic, suffix, _ := strings.Cut(entry.key, "/")
 		partition, err := strconv.ParseInt(suffix, 10, 32)
 		var offset int64
-		if topic == "" || err != nil || partition < 0 {
+		switch {
+		case topic == "" || err != nil || partition < 0:
 			entry.value.fail("it names no partition: write topic/partition: offset, such as orders/0: 100")
-		} else if !slices.ContainsFunc(topics, func(source Source) bool { return source.Name == topic }) {
+		case !slices.ContainsFunc(topics, func(source Source) bool { return source.Name == topic }):
 			entry.value.fail("the ingress does not read the topic %.100q: correct the name, or add it to topics", topic)
-		} else if scanItem(entry.value, &offset, integer[int64](0, math.MaxInt64)) {
+		case scanItem(entry.value, &offset, integer[int64](0, math.MaxInt64)):
 			offsets[TopicPartition{topic, int32(partition)}] = offset
 		}
 	}

@@ -32,7 +32,7 @@ func TestAModuleThatWouldNotDoWhatItSaysIsRefused(t *testing.T) {
 		{ingressWith("security.protocol: ${EMPTY}"), "12: …it is empty"},
 
 		// Any unknown field of what StateFun lacks.
-		{component("agent.v1/agent", agentSpec+"paralel: false"), "7: spec.paralel: unknown field: did you mean parallel?"},
+		{component("agent.v1/agent", agentSpec+"paralel: false"), "7: spec.paralel: unknown field: did you mean parallel?"}, //nolint:misspell // On purpose.
 		{component("agent.v1/agent", strings.Replace(agentSpec, "}", ", serial: true}", 1)), "7: spec.actions[0].serial: unknown field"},
 		{component("agent.v1/agent", agentSpec) + "parallel: false", "8: parallel: unknown field"},
 		{component("table.v1/egress", tableFields+"path: x, partitions: a"), "7: spec.partitions: unknown field"},

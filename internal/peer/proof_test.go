@@ -78,7 +78,7 @@ func TestAServerWithoutTheSecretGetsNoRequestAndNothingToReuse(t *testing.T) {
 			t.Error(err)
 			return
 		}
-		defer conn.Close()
+		defer func() { _ = conn.Close() }()
 		_, _ = io.WriteString(conn, switching)
 		secure, proof := tls.Server(conn, serverTLS()), make([]byte, sha256.Size)
 		if _, err := io.ReadFull(secure, proof); err != nil {
