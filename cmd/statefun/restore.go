@@ -67,6 +67,7 @@ func fillCommand(
 	flags.SortFlags = false
 	flags.StringVar(&target.DataDir, "data-dir", defaults.DataDir, "an empty `DIR`, for the worker that will run the application")
 	flags.StringVar(&target.RedisURL, "redis", "", "make the store in the Redis at this `URL`")
+	flags.BoolVar(&target.RedisVolatile, "redis-volatile", false, "allow a Redis that saves nothing and has no replica")
 	flags.StringVar(&target.App, "app", defaults.App, "`NAME` that the application will run under")
 	flags.IntVar(&target.Partitions, "partitions", 0, "give the store `N` partitions (default "+defaultPartitions+")")
 	tempDir := tempDirFlag(flags, "beside the data directory")

@@ -125,3 +125,15 @@ func TestAStopIsMarkedInAPipeOnlyOnceItIsConfirmed(t *testing.T) {
 		t.Errorf("the restore of a confirmed stop said %q", said)
 	}
 }
+
+func TestARedisThatKeepsNothingIsFilledOnlyWithAFlag(t *testing.T) {
+	redis := redistest.Start(t, "--save", "").URL()
+	for command, input := range map[string]string{
+		"restore": shellFor(t, workertest.Start(t)).run("savepoint -", 0),
+		"import":  `{"function": "test/count", "id": "a", "state": "count", "type": "io.statefun.types/long", "value": 41}`,
+	} {
+		sh, line := shell{t: t}.piping(input), fmt.Sprintf("%s - --data-dir %s --redis %s --app %[1]s", command, t.TempDir(), redis)
+		sh.run(line, exitFailure, "--redis-volatile")
+		sh.run(line+" --redis-volatile", 0, "into Redis")
+	}
+}
