@@ -191,7 +191,7 @@ func (b *bucket) add(ctx context.Context, file *newFile) (group, error) {
 		return g, err
 	}
 	if _, absent := os.Stat(b.partitionDir(file.partition)); absent != nil || len(g.Small) == 0 {
-		if err := makeDir(b.spec.Path, file.partition); err != nil {
+		if err := makePartitionDir(b.spec.Path, file.partition); err != nil {
 			return g, err
 		}
 	}

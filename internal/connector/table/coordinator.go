@@ -100,7 +100,7 @@ func (c coordinator) overwrite(ctx context.Context, intent notice) (dispatcher.U
 	}
 	err := tell()
 	if err == nil {
-		err = makeDir(c.spec.Path, intent.Partition)
+		err = makePartitionDir(c.spec.Path, intent.Partition)
 	}
 	if err == nil {
 		err = c.publishLine(filepath.Join(c.partitionDir(intent.Partition), markerFile), encode(marker{intent.Generation}))

@@ -30,6 +30,9 @@ func (e *egress) Overwrite(ctx context.Context, d *dispatcher.Dispatcher, partit
 	for began := time.Now(); errors.Is(err, errUnprepared) && time.Since(began) < startupGrace && connector.Sleep(ctx, startupPoll); {
 		own, err = e.admit(ctx, d)
 	}
+	if err == nil {
+		err = checkOwnDir(e.spec.Path, partition)
+	}
 	if err != nil {
 		kind := dispatcher.ErrConflict
 		if errors.Is(err, errUnprepared) || errors.Is(err, dispatcher.ErrUnavailable) || ctx.Err() != nil {

@@ -117,6 +117,31 @@ func TestTableThatIsNotTheApplications(t *testing.T) {
 	}
 }
 
+// Links stand in for a filesystem that ignores case, unless this is one.
+func TestPartitionsThatDifferInCaseDoNotShareADirectory(t *testing.T) {
+	withApp(t, module.JSONLines, func(t *testing.T, a *app) {
+		lower, upper := order{"a", "mon", 1}, order{"b", "Mon", 1}
+		a.start()
+		a.send(lower)
+		links := []string{filepath.Join(a.spec.Path, "day=Mon"), filepath.Join(a.spec.Path, "DAY=MON")}
+		_, absent := os.Stat(links[0])
+		if absent != nil {
+			must(t, errors.Join(os.Symlink("day=mon", links[0]), os.Symlink("day=mon", links[1])))
+		}
+		if err := a.egress.Overwrite(t.Context(), a.Dispatcher, "day=Mon"); !errors.Is(err, dispatcher.ErrConflict) {
+			t.Fatalf("the overwrite of the other partition gave %v", err)
+		}
+		a.send(upper)
+		a.wantProblem("day=Mon would share the directory day=mon")
+		wantRows(t, a.latest(), []order{lower})
+		if absent != nil {
+			must(t, errors.Join(os.Remove(links[0]), os.Remove(links[1])))
+			settle()
+			a.wantFiles(lower, upper)
+		}
+	})
+}
+
 func TestLayoutChangesAreRefusedByName(t *testing.T) {
 	withApp(t, module.Parquet, func(t *testing.T, a *app) {
 		a.start()
