@@ -1,6 +1,7 @@
 package dispatcher_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -76,5 +77,33 @@ func TestAStopThatKeepsEgressLetsNoRecordOutAfterTheCut(t *testing.T) {
 		want(t, "whether a sink is told to hurry", (<-a.lead(rows.QueueAddress(outQueue))).Draining(), true)
 		pass(time.Minute)
 		wantList(t, "records once it is over", a.takeAll(), "a")
+	})
+}
+
+// askedContext decides anew, each time it is asked, whether it has ended.
+type askedContext struct {
+	context.Context
+	err func() error
+}
+
+func (c askedContext) Err() error { return c.err() }
+
+func TestARecordThatIsPutBackAfterTheCutFailsTheStop(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.publish("a")
+		// The client's hang-up is noticed only once the record is removed, and the savepoint cut without it.
+		var cut *reader
+		late := askedContext{context.Background(), func() error {
+			if status, err := a.Status(t.Context()); cut == nil && (err != nil || status.EgressBacklog > 0) {
+				return err
+			} else if cut == nil {
+				cut = a.savepoint(true)
+			}
+			return context.Canceled
+		}}
+		_, _, err := a.take(late)
+		wantIs(t, err, dispatcher.ErrUnavailable)
+		wantIs(t, a.ConfirmStop(t.Context(), cut.id), dispatcher.ErrSavepointFailed)
+		wantList(t, "records", a.takeAll(), "a")
 	})
 }

@@ -112,4 +112,6 @@ func (p *Partition) putBack(m *Mailbox, record rows.Message) {
 	}
 	m.queue.pushFront(record)
 	m.backlog.messages++
+	// A savepoint that has made its cut lacks the record, so the application must not end there.
+	p.dropSavepoints(func(s *savepoint) bool { return s.halts && !s.following })
 }

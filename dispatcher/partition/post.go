@@ -15,20 +15,16 @@ import (
 // a savepoint there is none to take, since the savepoint holds it.
 func (p *Partition) Take(key rows.AddressKey, deliver func(record protocol.Value, found bool)) {
 	p.run(func() bool {
-		if !p.mailboxCached(key) {
-			return false
-		}
-		if p.mailboxHead(key).GetCount() == 0 || p.recordsStay() {
-			p.host.AfterDurable(func() { deliver(protocol.Value{}, false) })
-			return true
-		}
-		m := p.openMailbox(key)
-		first, cached := m.queue.peek(1, 1)
+		first, cached := p.firstRecord(key)
 		if !cached {
 			return false
 		}
-		p.consume(m, first)
-		_, record := first[0].Read()
+		if first == nil || p.recordsStay() {
+			p.host.AfterDurable(func() { deliver(protocol.Value{}, false) })
+			return true
+		}
+		p.consume(p.openMailbox(key), []rows.Message{first})
+		_, record := first.Read()
 		p.host.AfterDurable(func() { deliver(record, true) })
 		return true
 	})
