@@ -106,7 +106,8 @@ func (a Arrival) check(routes *call.Routes) (rows.Envelope, *call.Rejected) {
 	if rejected.Reason == "" {
 		return sender.Envelope(a.Target, a.Argument), nil
 	}
-	a.Target.ID = strings.ToValidUTF8(a.Target.ID[:min(len(a.Target.ID), protocol.MaxNameBytes)], "\uFFFD")
+	id := strings.ToValidUTF8(a.Target.ID, "\uFFFD")
+	a.Target.ID = strings.ToValidUTF8(id[:min(len(id), protocol.MaxNameBytes)], "")
 	rejected.Envelope, rejected.Reason = sender.Envelope(a.Target, a.Argument), fmt.Sprintf("%s: %s", a.Source, rejected.Reason)
 	return nil, rejected
 }

@@ -3,6 +3,7 @@ package dispatcher_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,6 +64,16 @@ func TestAPostStoresItsPositionWithItsMessagesOrNeither(t *testing.T) {
 		letter := only(t, "dead letters", a.deadLetters())
 		want(t, "source", letter.Source, "offset bad key")
 		wantIs(t, a.RetryDeadLetter(t.Context(), letter.ID), dispatcher.ErrConflict)
+	})
+}
+
+// An import takes no longer id, so it would refuse the export of that letter.
+func TestTheDeadLetterOfAnOverlongIDIsCutToTheLimit(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.open()
+		whole := strings.Repeat("a", protocol.MaxNameBytes-1)
+		a.must((<-a.lead(farQueue)).Commit(t.Context(), dispatcher.Update{Arrivals: arrivals(cart(whole+"é"), "long key")}))
+		want(t, "the id", only(t, "dead letters", a.deadLetters()).Target.ID, whole)
 	})
 }
 

@@ -61,8 +61,8 @@ func TestAnImportRefusesMisspeltNamesAndCountsTheRest(t *testing.T) {
 			writeFile(t, path, []byte(lines))
 			return append([]string{"import", path, "--data-dir", filepath.Join(t.TempDir(), "data")}, flags...)
 		}
+		mentions(t, fails(t, importing(strings.Replace(count, `"count"`, `""`, 1))...), "is empty", "nothing was imported")
 		for _, c := range []struct{ right, wrong, told string }{
-			{`"count"`, `""`, "is empty"},
 			{`"count"`, `"cuont"`, `declares no state "cuont": it has count`},
 			{"types/int", "types/long", "io.statefun.types/int"},
 			{"e2e/", "e2f/", "no endpoint serves"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/statefun-go/statefun/e2e/functions"
 	"github.com/statefun-go/statefun/e2e/harness"
+	"github.com/statefun-go/statefun/internal/redistest"
 	"github.com/statefun-go/statefun/internal/testport"
 )
 
@@ -118,6 +119,18 @@ func TestOnlyAConfirmedStopOrLiveSkipsTheHold(t *testing.T) {
 	unconfirmed := filepath.Join(t.TempDir(), "savepoint")
 	writeFile(t, unconfirmed, []byte(live.Expect(http.StatusOK, harness.Request{Method: http.MethodPost, Path: "/v1/savepoint?stop=true"}).Body))
 	restore(unconfirmed, 1)
+}
+
+// No changelog has the restored rows, so only Redis itself can keep them.
+func TestARestoreOutlastsAKillOfARedisThatHasOnlySnapshots(t *testing.T) {
+	t.Parallel()
+	module, redis := countingModule(t), redistest.Start(t)
+	original, restored := startMembers(t, 1, module)[0], newMember(t, module, "--redis", redis.URL())
+	countTo(t, original, 1)
+	succeeds(t, "restore", takeSavepoint(t, original, "--stop"), "--data-dir", restored.DataDir, "--redis", redis.URL())
+	redis.Restart()
+	restored.Start()
+	countTo(t, restored, 2)
 }
 
 // The egress of the playground is drained by whoever fetches its records.

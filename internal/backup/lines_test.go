@@ -138,6 +138,7 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 		state + `,"base64":""}`:                            "exactly one",
 		timer + `,"caller":"a/b/c"}`:                       `in "caller"`,
 		timer + `,"caller":{"function":"a/b"}}`:            `"id" is missing`,
+		with(state, `"json":1`, `"value":null`):            "the value is null",
 		with(state, `"s"`, `""`):                           `the "state" "" is empty`,
 		with(state, `"s"`, `"s "`):                         "space around it",
 		with(state, `"state"`, `"State"`):                  `the fields ["function" "id" "State"`,
@@ -162,6 +163,10 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 		if _, err := parseLine([]byte(line), testNow); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.200s: got %v, want %q", line, err, want)
 		}
+	}
+	heavy := waiting + `,"headers":[{"key":"` + strings.Repeat("a", protocol.MaxMessageBytes) + `"}]}`
+	if _, err := parseLine([]byte(heavy), testNow); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+		t.Errorf("a message with huge headers: got %v", err)
 	}
 }
 

@@ -151,6 +151,9 @@ func (o object) value() (value protocol.Value, err error) {
 	form := append([]byte(`{"type":`), o.members["type"]...)
 	// Null is a JSON document too, but beside another form it is an unused column.
 	nullDocument := o.members["json"] != nil && !o.has("value") && !o.has("base64")
+	if !nullDocument && !o.has("value") && !o.has("base64") && (o.members["value"] != nil || o.members["base64"] != nil) {
+		return value, errors.New(`the value is null: give one, or leave out the line if there is none`)
+	}
 	for _, name := range []string{"value", "json", "base64"} {
 		if o.has(name) || (name == "json" && nullDocument) {
 			form = fmt.Appendf(form, `,"%s":%s`, name, []byte(o.members[name]))

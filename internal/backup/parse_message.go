@@ -46,7 +46,7 @@ func (o object) waiting() (restore.Message, error) {
 	return o.deliverable()
 }
 
-// deadLetter takes any target and size, since either may be why it is one.
+// deadLetter takes any function and size, since either may be why it is one.
 func (o object) deadLetter(now time.Time) (d restore.DeadLetter, err error) {
 	if err := o.only("a dead letter", messageFields("deadLetter", "time", "source", "egress", "final", "occurrence")...); err != nil {
 		return d, err
@@ -73,7 +73,11 @@ func (o object) deliverable(reserved ...protocol.TypeName) (restore.Message, err
 	if err == nil {
 		err = checkUnreserved(m.Target.Type, reserved...)
 	}
-	if size := len(m.Value.Data); err == nil && size > protocol.MaxMessageBytes {
+	size := len(m.Value.Data)
+	for _, header := range m.Headers {
+		size += len(header.Key) + len(header.Value)
+	}
+	if err == nil && size > protocol.MaxMessageBytes {
 		err = fmt.Errorf("a message of %d bytes is over the limit of 16 MiB: send a reference to the data", size)
 	}
 	return m, err
