@@ -122,7 +122,7 @@ func checkComplete(leftOut restore.Remainder) error {
 	switch {
 	case leftOut.EgressRecords > 0:
 		return fmt.Errorf("no line can hold the egress records that wait in the savepoint (%d, as for %.200q). "+
-			"Take it with --stop, which drains them. %s", leftOut.EgressRecords, leftOut.Egress, otherwise)
+			"Take a savepoint with --stop, which drains them. %s", leftOut.EgressRecords, leftOut.Egress, otherwise)
 	case leftOut.HalfDone > 0:
 		return fmt.Errorf("no line can hold the steps and runs that are half done (%d, as at %.200q), so an import would begin them again. "+
 			"Let them finish, retry or delete such dead letters, and take another savepoint. %s", leftOut.HalfDone, leftOut.HalfDoneAt.String(), otherwise)
