@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,6 +17,10 @@ import (
 // the slot's id, so it follows the partition wherever that moves and outlives any one worker.
 const awaitSlice = 2 * time.Second
 
+// maxBriefCall is the longest timeout that a brief key is sure to outlast. A browser repeats a request whose
+// connection breaks, however long it has waited.
+const maxBriefCall = 2 * time.Minute
+
 // Call sends a message and returns the first one sent to its caller. After the timeout it returns a
 // [PendingError], and the message stays queued.
 func (d *Dispatcher) Call(ctx context.Context, s Submission, timeout time.Duration) (protocol.Value, error) {
@@ -24,6 +29,9 @@ func (d *Dispatcher) Call(ctx context.Context, s Submission, timeout time.Durati
 	}
 	if err := d.Ready(); err != nil {
 		return protocol.Value{}, err
+	}
+	if timeout > maxBriefCall && cmp.Or(d.config.IdempotencyRetention, partition.DefaultRetention) > partition.BriefRetention {
+		s.BriefKey = false
 	}
 	await := &peerpb.Await{Keeping: uint32(s.Keeping())}
 	submit := &peerpb.Submit{Entries: []*peerpb.Entry{peerEntry(partition.NewCall(s, rand.Text()))}, Await: await}

@@ -106,3 +106,51 @@ func TestDeadLettersFromAClockThatIsAheadAreCleared(t *testing.T) {
 		want(t, "retried", cleared.Done, 1)
 	})
 }
+
+// recorder is a pair that keeps the last request which it has forwarded.
+type recorder struct {
+	*pair
+	last []byte
+}
+
+func (r *recorder) Forward(ctx context.Context, number int, request []byte) ([]byte, error) {
+	r.last = request
+	return r.pair.Forward(ctx, number, request)
+}
+
+// To the partition, minutes without an owner look just as a new owner whose clock is that far ahead does.
+func TestARepeatedForwardAppliesOnceUnderAClockThatIsAhead(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		network := &recorder{pair: p}
+		p.near.peers = network
+		p.open()
+		p.near.send(farCart, "a")
+		forwarded := network.last
+		p.far.crash()
+		time.Sleep(2 * partition.RepeatWindow)
+		for number := partitions / 2; number < partitions; number++ {
+			p.attach(number, p.near)
+		}
+		p.near.ServePeer(t.Context(), forwarded)
+		p.near.send(farCart, "b")
+		p.near.wantApplied(farCart, "a", "b")
+	})
+}
+
+// A browser repeats a request whose connection breaks, however long it has waited.
+func TestABriefKeyOutlastsALongCall(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.carts.run(slowly(time.Hour, echo))
+		a.open()
+		request := keyed(cart("1"), "a", "key")
+		request.BriefKey = true
+		broken, cancel := context.WithTimeout(t.Context(), 2*partition.BriefRetention)
+		defer cancel()
+		if _, err := a.Call(broken, request, time.Hour); err == nil {
+			t.Fatal("the call was answered before its connection broke")
+		}
+		a.wantReply(a.Call(t.Context(), request, day))("re:a")
+		pass(day)
+		a.wantApplied(cart("1"), "a")
+	})
+}

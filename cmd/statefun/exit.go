@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -101,13 +103,17 @@ func adviseOn(uncertain *client.UncertainError, command *cobra.Command) (advice 
 	if refusal, ok := errors.AsType[*client.Error](uncertain); ok && len(refusal.UncertainLines) > 0 {
 		advice = "Uncertain lines: " + ranges(refusal.UncertainLines) + "\n"
 	}
-	switch key := command.Flags().Lookup("idempotency-key"); {
-	case key == nil:
+	switch left := time.Until(uncertain.RepeatBy).Truncate(time.Second); {
+	case slices.Contains([]string{"pause", "resume", "release", "overwrite"}, command.Name()):
+		return "It is safe to repeat the command.\n"
+	case uncertain.IdempotencyKey == "":
 		return "Look at what it was to change before you repeat it.\n"
-	case key.Value.String() != "":
+	case uncertain.RepeatBy.IsZero():
 		return advice + "It is safe to repeat the command, with the same input and the same --idempotency-key.\n"
+	case left > 0:
+		return advice + fmt.Sprintf("To repeat it safely, give the same input within %v, with --idempotency-key=%s\n", left, printable(uncertain.IdempotencyKey))
 	}
-	return advice + "To repeat it safely, give the same input within 4 minutes, and add --idempotency-key=" + uncertain.IdempotencyKey + "\n"
+	return advice + "It is too late to repeat it safely: look at the address first. An --idempotency-key of your own is kept for longer.\n"
 }
 
 // ranges writes numbers as "1-3, 7".

@@ -45,9 +45,11 @@ func (e *Error) accepted() bool { return e.ReplyID != "" || e.DeadLetterID != ""
 
 // UncertainError says that a request may or may not have taken effect. To make it again as a new one could apply it twice.
 type UncertainError struct {
-	// IdempotencyKey is that of a send or a call. With [WithIdempotencyKey], a repeat has no second effect. If the
-	// client made the key, that holds for 5 minutes from the first attempt.
+	// IdempotencyKey is that of a send or a call. With [WithIdempotencyKey], a repeat has no second effect.
 	IdempotencyKey string
+	// RepeatBy is set if the client made the key, which the worker keeps for minutes only. It may have passed, as
+	// after a long call. The client does not send a repeat that comes later, and returns this error again.
+	RepeatBy time.Time
 	// Cause is the last attempt's error.
 	Cause error
 }

@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"net/http"
 	"slices"
@@ -12,8 +11,7 @@ import (
 )
 
 const (
-	// retryWindow is how long after the first attempt another may begin. It is far within the 5 minutes for
-	// which a worker keeps a brief key.
+	// retryWindow is how long after the first attempt another may begin.
 	retryWindow = 30 * time.Second
 	// maxRefusals ends the retries early while it is certain that nothing was accepted.
 	maxRefusals    = 3
@@ -21,16 +19,29 @@ const (
 	maxRetryWait   = time.Second
 )
 
+var errKeyTooOld = errors.New("the worker may have forgotten the idempotency key of the first attempt, so this repeat was not sent")
+
 // deliver is [Client.do] for a request that brings messages. It retries under one idempotency key.
 func (c *Client) deliver(ctx context.Context, r *request, messages []byte) (http.Header, []byte, error) {
 	if key := r.header.Get(keyHeader); strings.Trim(key, " \t\r\n") != key {
 		return nil, nil, errors.New("the idempotency key starts or ends with space, which HTTP would drop: remove or encode it")
 	} else if key == "" && !c.noRetries {
-		r.header.Set(keyHeader, rand.Text())
+		r.header.Set(keyHeader, newOwnKey(len(messages)))
+	}
+	key, end := r.header.Get(keyHeader), time.Now().Add(retryWindow)
+	if repeatBy, own := parseOwnKey(key); own {
+		if time.Now().After(repeatBy) {
+			return nil, nil, &UncertainError{IdempotencyKey: key, RepeatBy: repeatBy, Cause: errKeyTooOld}
+		}
+		if repeatBy.Before(end) {
+			end = repeatBy
+		}
 		r.header.Set(retentionHeader, "brief")
+		// If it sees the header's usual spelling, net/http repeats a request whose connection breaks, however late.
+		r.header.Del(keyHeader)
+		r.header[strings.ToLower(keyHeader)] = []string{key}
 	}
 	var d doubt
-	began := time.Now()
 	for attempt, wait := 1, firstRetryWait; ; attempt, wait = attempt+1, min(2*wait, maxRetryWait) {
 		r.body = bytes.NewReader(messages)
 		header, body, err := c.do(ctx, r)
@@ -46,16 +57,16 @@ func (c *Client) deliver(ctx context.Context, r *request, messages []byte) (http
 			passing := refusal.Status == http.StatusTooManyRequests || refusal.Status >= http.StatusInternalServerError
 			again = refusal.HoldID == "" && (unavailable || (d.raised && passing))
 		}
-		if c.noRetries || !again || !sleep(ctx, wait, began) {
-			return nil, nil, d.explain(ctx, err, r.header.Get(keyHeader))
+		if c.noRetries || !again || !sleep(ctx, wait, end) {
+			return nil, nil, d.explain(ctx, err, key)
 		}
 	}
 }
 
-// sleep reports whether another attempt may begin after it.
-func sleep(ctx context.Context, wait time.Duration, began time.Time) bool {
+// sleep reports whether another attempt may begin after it, which none may after end.
+func sleep(ctx context.Context, wait time.Duration, end time.Time) bool {
 	// The wall clock counts too, since it goes on while a machine is suspended.
-	left := func() time.Duration { return retryWindow - max(time.Since(began), time.Since(began.Round(0))) }
+	left := func() time.Duration { return min(time.Until(end), time.Until(end.Round(0))) }
 	if wait >= left() {
 		return false
 	}
@@ -103,5 +114,6 @@ func (d *doubt) explain(ctx context.Context, last error, key string) error {
 	if ended := ctx.Err(); ended != nil && !errors.Is(last, ended) {
 		last = errors.Join(last, ended)
 	}
-	return &UncertainError{IdempotencyKey: key, Cause: last}
+	repeatBy, _ := parseOwnKey(key)
+	return &UncertainError{IdempotencyKey: key, RepeatBy: repeatBy, Cause: last}
 }

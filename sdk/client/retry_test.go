@@ -1,13 +1,16 @@
 package client_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,7 +27,11 @@ type script struct {
 
 func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 	next := s.answers[min(len(s.keys), len(s.answers)-1)]
-	s.keys = append(s.keys, r.Header.Get("Idempotency-Key")+" "+r.Header.Get("Statefun-Key-Retention"))
+	received := http.Header{}
+	for name, values := range r.Header {
+		received.Set(name, values[0])
+	}
+	s.keys = append(s.keys, received.Get("Idempotency-Key")+" "+received.Get("Statefun-Key-Retention"))
 	if next == nil {
 		return nil, io.ErrUnexpectedEOF
 	}
@@ -168,4 +175,68 @@ func TestAPauseWaitsForTheCallsInFlight(t *testing.T) {
 	if err != nil || !slices.Equal(reports, []int64{2, 1}) {
 		t.Errorf("reported %v, and returned %v", reports, err)
 	}
+}
+
+func TestAKeyThatTheWorkerMayHaveForgottenIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	for body, life := range map[string]time.Duration{"small": 4 * time.Minute, strings.Repeat("large", 10_000): 2 * time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			transport := &script{answers: []*http.Response{uncertain}}
+			worker := connect(t, "http://127.0.0.1:1", client.WithHTTPClient(&http.Client{Transport: transport}))
+			repeatBy := time.Now().Add(life)
+			send := func(key string) (sameKey string, attempts int) {
+				transport.keys = nil
+				err := worker.Send(t.Context(), address("echo", "a"), protocol.StringValue(body), client.WithIdempotencyKey(key))
+				doubt, inDoubt := errors.AsType[*client.UncertainError](err)
+				if !inDoubt || !doubt.RepeatBy.Equal(repeatBy) {
+					t.Fatalf("got %#v, want it to be repeated by %v", err, repeatBy)
+				}
+				return doubt.IdempotencyKey, len(transport.keys)
+			}
+			key, _ := send("")
+			time.Sleep(time.Until(repeatBy) - 5*time.Second)
+			if _, attempts := send(key); attempts == 0 || transport.keys[0] != key+" brief" || time.Now().After(repeatBy) {
+				t.Errorf("a repeat in time went with %q until %v", transport.keys, time.Now())
+			}
+			time.Sleep(6 * time.Second)
+			if _, attempts := send(key); attempts > 0 {
+				t.Errorf("a late repeat was sent %d times", attempts)
+			}
+		})
+	}
+}
+
+// Under an Idempotency-Key, net/http repeats a request whose connection was a reused one, however long it has waited.
+func TestOnlyTheClientRepeatsAKeyOfItsOwn(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var requests atomic.Int64
+		transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+			near, far := net.Pipe()
+			go func() {
+				defer far.Close()
+				for reader := bufio.NewReader(far); ; {
+					request, err := http.ReadRequest(reader)
+					if err != nil {
+						return
+					}
+					if _, err := io.Copy(io.Discard, request.Body); err != nil || requests.Add(1) == 2 {
+						time.Sleep(10 * time.Minute)
+						return
+					}
+					fmt.Fprint(far, "HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
+				}
+			}()
+			return near, nil
+		}}
+		defer transport.CloseIdleConnections()
+		worker := connect(t, "http://127.0.0.1:1", client.WithHTTPClient(&http.Client{Transport: transport}))
+		if err := worker.Send(t.Context(), address("echo", "a"), protocol.StringValue("opens the connection")); err != nil {
+			t.Fatal(err)
+		}
+		err := worker.Send(t.Context(), address("echo", "a"), protocol.StringValue("gets no answer"))
+		if _, inDoubt := errors.AsType[*client.UncertainError](err); !inDoubt || requests.Load() != 2 {
+			t.Errorf("%d requests ended in %v", requests.Load(), err)
+		}
+	})
 }
