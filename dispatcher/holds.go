@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -66,11 +67,14 @@ func (d *Dispatcher) holdsIn(totals []*peerpb.Response) []Hold {
 // withPartitionHolds completes a list of stored holds, sorts it, and leaves each hold in it once.
 func (d *Dispatcher) withPartitionHolds(stored []Hold) []Hold {
 	holds := slices.AppendSeq(stored, maps.Values(d.partitionHolds()))
-	slices.SortFunc(holds, func(a, b Hold) int {
-		// Comparing lengths first puts partition 9 before partition 10.
-		return cmp.Or(a.Since.Compare(b.Since), len(a.ID)-len(b.ID), strings.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(holds, CompareHolds)
 	return slices.CompactFunc(holds, func(a, b Hold) bool { return a.ID == b.ID })
+}
+
+// CompareHolds is the order of a list of holds. It reads only Since and ID.
+func CompareHolds(a, b Hold) int {
+	// Comparing lengths first puts partition 9 before partition 10.
+	return cmp.Or(a.Since.Compare(b.Since), len(a.ID)-len(b.ID), strings.Compare(a.ID, b.ID))
 }
 
 func (d *Dispatcher) partitionHolds() map[int]Hold {
@@ -80,7 +84,7 @@ func (d *Dispatcher) partitionHolds() map[int]Hold {
 	return d.config.Peers.Holds()
 }
 
-// Release ends a hold with one of its choices. After an error the hold may have ended in some partitions only.
+// Release ends a hold with one of its choices. After [ErrUncertain] the hold may have ended in some partitions only.
 // It is then still listed, and releasing it again finishes the work.
 func (d *Dispatcher) Release(ctx context.Context, id, choice string) error {
 	for number, hold := range d.partitionHolds() {
@@ -88,7 +92,7 @@ func (d *Dispatcher) Release(ctx context.Context, id, choice string) error {
 			if err := checkChoice(hold, choice); err != nil {
 				return err
 			}
-			return d.config.Peers.AcceptLoss(ctx, number, id)
+			return doubtRelease(d.config.Peers.AcceptLoss(ctx, number, id))
 		}
 	}
 	responses, err := d.allTotals(ctx)
@@ -117,6 +121,14 @@ func (d *Dispatcher) Release(ctx context.Context, id, choice string) error {
 	})
 	if err == nil {
 		d.config.Logger.Info("a hold was released", "hold", id, "choice", choice)
+	}
+	return doubtRelease(err)
+}
+
+// doubtRelease takes the outcome of a release that has begun.
+func doubtRelease(err error) error {
+	if errors.Is(err, ErrUnavailable) {
+		return fmt.Errorf("%w (%w)", ErrUncertain, err)
 	}
 	return err
 }

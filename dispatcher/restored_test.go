@@ -88,9 +88,7 @@ func TestAReleaseThatACrashCutsShortIsStillListedAndCanBeFinished(t *testing.T) 
 		p.far.logs[0].appends.hold()
 		released := inBackground(func() error { return a.Release(t.Context(), restoredHold.ID, "go-live") })
 		p.far.crash()
-		if <-released == nil {
-			t.Fatal("the release was reported as whole")
-		}
+		wantIs(t, <-released, dispatcher.ErrUncertain)
 		for number := partitions / 2; number < partitions; number++ {
 			p.attach(number, a)
 		}

@@ -168,7 +168,7 @@ func TestAStateEditGoesByTheDeployedType(t *testing.T) {
 	l.wantTotal("b", 0)
 }
 
-func TestNothingIsRemovedWholesaleUnasked(t *testing.T) {
+func TestDeadLettersAreNotAllDeletedUnasked(t *testing.T) {
 	t.Parallel()
 	l := startLedgerApp(t, defaultStack)
 	l.Send("e2e/ledger", "a", amount(-1))
@@ -179,7 +179,16 @@ func TestNothingIsRemovedWholesaleUnasked(t *testing.T) {
 		l.Expect(400, harness.Request{Method: http.MethodDelete, Path: "/v1/dead-letters" + query})
 	}
 	equal(t, "dead letters", len(l.DeadLetters()), 1)
-	mentions(t, o.run(2, "table overwrite e2e/table day=d1"), "--yes")
+}
+
+func TestATableIsNotOverwrittenUnasked(t *testing.T) {
+	t.Parallel()
+	worker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t.Errorf("the command asked for %s %s", r.Method, r.URL)
+		w.WriteHeader(http.StatusNoContent)
+	}))
+	defer worker.Close()
+	mentions(t, operator{t, worker.URL}.run(2, "table overwrite e2e/table day=d1"), "--yes")
 }
 
 func TestACommandWhoseAnswerIsLostAppliesItsMessageOnce(t *testing.T) {

@@ -89,7 +89,7 @@ One that has nowhere to go, since the module lacks its target, stays a dead lett
 		var outcome client.Retried
 		switch {
 		case len(ids) > 0:
-			outcome.Retried, err = changeEach(ctx, ids, "retried", r.worker.RetryDeadLetter)
+			outcome.Retried, err = changeEach(ctx, ids, "retried", "dead letter", r.worker.RetryDeadLetter)
 		case function.String() != "":
 			outcome, err = r.worker.RetryDeadLetters(ctx, function.TypeName)
 		default:
@@ -127,7 +127,7 @@ func deleteLettersCommand(p process) *cobra.Command {
 		var deleted int64
 		switch {
 		case len(ids) > 0:
-			deleted, err = changeEach(ctx, ids, "deleted", r.worker.DeleteDeadLetter)
+			deleted, err = changeEach(ctx, ids, "deleted", "dead letter", r.worker.DeleteDeadLetter)
 		case !*yes && last == "":
 			// The question showed none.
 		case function.String() != "":
@@ -143,10 +143,10 @@ func deleteLettersCommand(p process) *cobra.Command {
 }
 
 // changeEach stops at the first that fails.
-func changeEach(ctx context.Context, ids []string, done string, change func(context.Context, string) error) (int64, error) {
+func changeEach(ctx context.Context, ids []string, done, noun string, change func(context.Context, string) error) (int64, error) {
 	for i, id := range ids {
 		if err := change(ctx, id); err != nil && i > 0 {
-			return 0, fmt.Errorf("%s %s before %s: %w", done, counted(i, "dead letter"), id, err)
+			return 0, fmt.Errorf("%s %s before %s: %w", done, counted(i, noun), id, err)
 		} else if err != nil {
 			return 0, err
 		}

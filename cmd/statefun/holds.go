@@ -48,14 +48,19 @@ func (r remote) printHolds(ctx context.Context) error {
 		return nil
 	}
 	var text strings.Builder
-	for _, hold := range holds {
-		fmt.Fprintf(&text, "%s: %s, since %s\n  %s\n", hold.ID, hold.Subject, showTime(hold.Since), hold.Reason)
+	for i, hold := range holds {
+		fmt.Fprintf(&text, "%s: %s, since %s\n", hold.ID, hold.Subject, showTime(hold.Since))
+		// One fault can hold hundreds of partitions, which then share their explanation.
+		if i+1 < len(holds) && holds[i+1].Reason == hold.Reason && slices.Equal(holds[i+1].Choices, hold.Choices) {
+			continue
+		}
+		fmt.Fprintf(&text, "  %s\n", hold.Reason)
 		for _, choice := range hold.Choices {
 			fmt.Fprintf(&text, "  Choice %s: %s\n", choice.Name, choice.Effect)
 		}
 		text.WriteString("\n")
 	}
-	_, err = fmt.Fprintf(r.stdout, "%sTo end a hold: statefun release ID CHOICE\n", printableLines(text.String()))
+	_, err = fmt.Fprintf(r.stdout, "%sTo end holds: statefun release ID... CHOICE\n", printableLines(text.String()))
 	return err
 }
 
@@ -76,12 +81,10 @@ It says what will happen, and asks. A script needs --yes.`,
 		if err := r.confirm(*yes, func() (string, error) { return r.describeRelease(ctx, ids, choice) }); err != nil {
 			return err
 		}
-		for i, id := range ids {
-			if err := r.worker.Release(ctx, id, choice); err != nil && i > 0 {
-				return fmt.Errorf("released %s, but not %s: %w", strings.Join(ids[:i], ", "), id, err)
-			} else if err != nil {
-				return err
-			}
+		if _, err := changeEach(ctx, ids, "released", "hold", func(ctx context.Context, id string) error {
+			return r.worker.Release(ctx, id, choice)
+		}); err != nil {
+			return err
 		}
 		return r.done("Released %s with %s.", strings.Join(ids, ", "), choice)
 	})

@@ -44,8 +44,7 @@ func rootCommand(p process) *cobra.Command {
 	addGroup(root, "Inspect", statusCommand(p), statsCommand(p), holdsCommand(p), failingCommand(p), pausedCommand(p), stateCommand(p),
 		mailboxCommand(p), timersCommand(p), runsCommand(p))
 	addGroup(root, "Repair", pauseCommand(p), resumeCommand(p), retryCommand(p), skipCommand(p), rerunCommand(p), cancelCommand(p),
-		purgeCommand(p), deadLettersCommand(p),
-		releaseCommand(p))
+		purgeCommand(p), deadLettersCommand(p), releaseCommand(p))
 	addGroup(root, "Data", savepointCommand(p), restoreCommand(p), exportCommand(p), importCommand(p), tableCommand(p))
 	root.AddCommand(versionCommand(p))
 	return root

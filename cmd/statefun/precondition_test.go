@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -67,7 +68,7 @@ func TestACommandRepairsOnlyWhatItHasRead(t *testing.T) {
 	direct.run("state set test/echo/a count 5 --yes --if-match "+state.ETags["count"], exitMovedOn)
 	direct.run("skip test/echo/p --if-match=", exitUsage, "if-match")
 	direct.run("skip test/echo/p --if-match other", exitMovedOn)
-	direct.run("rerun test/echo/p", exitUsage, "--yes", "twice")
+	direct.run("rerun test/echo/p", exitFailure, "no replay")
 	direct.run("retry test/echo/p", 0, "Still paused: the address test/echo/p.")
 	direct.run("resume test/echo", 0)
 	direct.run("paused", 0, "test/echo/p")
@@ -96,4 +97,17 @@ func TestTheAdviceAfterAnUnknownOutcomeIsSafeToFollow(t *testing.T) {
 	if advice := lossy.run("purge test/echo/a --yes", exitUncertain, "Look at"); strings.Contains(advice, "key") {
 		t.Errorf("a repair's advice is %q", advice)
 	}
+
+	shellFor(t, w).run("send test/echo/a x --idempotency-key repeat-by-1700000000-"+rand.Text(), exitUncertain, "was not sent", "too late")
+	attempts.Store(0)
+	lossy.run("pause test/echo/a", exitUncertain, "safe to repeat")
+}
+
+func TestARerunAsksFirst(t *testing.T) {
+	t.Parallel()
+	worker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"backlog": 1, "diverged": true, "error": "step 1 differs", "messages": [{"id": "1", "message": {"type": "t/T", "json": 1}}]}`)
+	}))
+	defer worker.Close()
+	shell{t: t, environment: []string{"STATEFUN_URL=" + worker.URL}}.run("rerun test/echo/p", exitUsage, "--yes", "twice", "step 1 differs")
 }

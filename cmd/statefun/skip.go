@@ -23,13 +23,13 @@ If another message is first by then, nothing changes.`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: p.completeFirst(failingAddresses),
 	}
-	return repairFirst(p, command, (*client.Client).Skip, "Moved the first message of %s to the dead letters.",
-		func(r remote, address protocol.Address, mailbox client.Mailbox) (question string, ask bool) {
-			question = fmt.Sprintf("This moves the first of %s for %s to the dead letters. ", counted(mailbox.Backlog, "message"), address.Path())
+	return repairFirst(p, command, (*client.Client).Skip, true, "Moved the first message of %s to the dead letters.",
+		func(address protocol.Address, mailbox client.Mailbox) (string, error) {
+			question := fmt.Sprintf("This moves the first of %s for %s to the dead letters. ", counted(mailbox.Backlog, "message"), address.Path())
 			if mailbox.Error == "" && len(mailbox.PausedBy) == 0 {
 				question += "The address is neither failing nor paused. "
 			}
-			return question, r.canAsk()
+			return question, nil
 		})
 }
 
@@ -45,17 +45,21 @@ code that takes the recorded steps instead.`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: p.completeFirst(failingAddresses),
 	}
-	return repairFirst(p, command, (*client.Client).Rerun, "Dropped the journal of %s from where its replay differs.",
-		func(_ remote, address protocol.Address, mailbox client.Mailbox) (question string, ask bool) {
+	return repairFirst(p, command, (*client.Client).Rerun, false, "Dropped the journal of %s from where its replay differs.",
+		func(address protocol.Address, mailbox client.Mailbox) (string, error) {
+			if !mailbox.Diverged {
+				return "", fmt.Errorf("no replay of %s differs from its journal. To try a failing message now, use 'statefun retry'", address.Path())
+			}
 			return fmt.Sprintf("This drops the journal of %s from where its replay differs. The steps from there run again, and their effects "+
-				"can happen twice.\nThe last error is: %s\n", address.Path(), printable(cmp.Or(mailbox.Error, none))), true
+				"can happen twice.\nThe last error is: %s\n", address.Path(), printable(cmp.Or(mailbox.Error, none))), nil
 		})
 }
 
 // repairFirst completes a command that repairs an address's first message. It names the message that it has shown.
+// A script needs no --yes for one that can be undone.
 func repairFirst(
-	p process, command *cobra.Command, repair func(*client.Client, context.Context, protocol.Address, ...client.RequestOption) error, done string,
-	describe func(remote, protocol.Address, client.Mailbox) (question string, ask bool),
+	p process, command *cobra.Command, repair func(*client.Client, context.Context, protocol.Address, ...client.RequestOption) error,
+	undoable bool, done string, describe func(protocol.Address, client.Mailbox) (question string, err error),
 ) *cobra.Command {
 	yes, named := yesFlag(command), ifMatchFlag(command, "only if the first message has this `ID`")
 	return remoteCommand(p, command, onAddress(func(ctx context.Context, r remote, address protocol.Address) error {
@@ -67,9 +71,9 @@ func repairFirst(
 			return notFoundError{fmt.Errorf("no message waits for %s: check the address", address.Path())}
 		}
 		first := mailbox.Messages[0]
-		question, ask := describe(r, address, mailbox)
-		if err := r.confirm(*yes || !ask, func() (string, error) {
-			return question + "The message is:\n  " + printable(first.Message.Type+"  "+showStart(first.Message)), nil
+		if err := r.confirm(*yes || (undoable && !r.canAsk()), func() (string, error) {
+			question, err := describe(address, mailbox)
+			return question + "The message is:\n  " + printable(first.Message.Type+"  "+showStart(first.Message)), err
 		}); err != nil {
 			return err
 		}

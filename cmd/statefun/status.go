@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
@@ -33,15 +34,21 @@ func statusCommand(p process) *cobra.Command {
 			return err
 		}
 		if status.Holds > 0 {
-			// A partition that is held is missing from the counts, and has no list of failing addresses.
 			fmt.Fprintln(r.stdout)
-			return r.printHolds(ctx)
+			if err := r.printHolds(ctx); err != nil {
+				return err
+			}
 		}
 		if status.Failing == 0 {
 			return nil
 		}
 		fmt.Fprintln(r.stdout)
-		if err := r.printFailing(ctx, failingShown, ""); err != nil || status.Failing <= failingShown {
+		err = r.printFailing(ctx, failingShown, "")
+		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.HoldID != "" {
+			_, err = fmt.Fprintln(r.stdout, "The failing addresses cannot be listed while a partition is held.")
+			return err
+		}
+		if err != nil || status.Failing <= failingShown {
 			return err
 		}
 		_, err = fmt.Fprintf(r.stdout, "and %s more, which 'statefun failing' lists\n", humanize.Comma(status.Failing-failingShown))

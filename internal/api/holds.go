@@ -2,7 +2,12 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -13,15 +18,31 @@ import (
 
 const maxReleaseBytes = 4 << 10
 
+// holds gives them all in one page unless a limit is asked for, so that a reader cannot overlook one.
 func (s *server) holds(w http.ResponseWriter, r *http.Request) error {
-	if _, err := readQuery(r); err != nil {
+	query, err := readListQuery(r)
+	if err != nil {
 		return err
 	}
 	holds, err := s.Dispatcher.Holds(r.Context())
 	if err != nil {
 		return err
 	}
-	return writePage(w, dispatcher.Page[dispatcher.Hold]{Items: holds}, func(hold dispatcher.Hold) client.Hold {
+	if query.after != "" {
+		since, id, _ := strings.Cut(query.after, ".")
+		nanos, err := strconv.ParseInt(since, 10, 64)
+		if err != nil {
+			return problem.New(http.StatusBadRequest, `%.100q is not a cursor of this list: pass the "next" of its last page`, query.after)
+		}
+		last := dispatcher.Hold{Since: time.Unix(0, nanos), ID: id}
+		holds = slices.DeleteFunc(holds, func(hold dispatcher.Hold) bool { return dispatcher.CompareHolds(hold, last) <= 0 })
+	}
+	page := dispatcher.Page[dispatcher.Hold]{Items: holds}
+	if query.Has("limit") && len(holds) > query.limit {
+		last := holds[query.limit-1]
+		page.Items, page.Next = holds[:query.limit], fmt.Sprintf("%d.%s", last.Since.UnixNano(), last.ID)
+	}
+	return writePage(w, page, func(hold dispatcher.Hold) client.Hold {
 		return client.Hold{
 			ID: hold.ID, Kind: hold.Kind, Subject: hold.Subject, Reason: hold.Reason, Since: hold.Since.UTC(),
 			Choices: showAll(hold.Choices, func(choice dispatcher.Choice) client.Choice { return client.Choice(choice) }),
@@ -30,7 +51,7 @@ func (s *server) holds(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) release(w http.ResponseWriter, r *http.Request) error {
-	if _, err := readQuery(r); err != nil {
+	if _, err := readChangeQuery(r); err != nil {
 		return err
 	}
 	var body struct {
