@@ -7,12 +7,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/statefun-go/statefun/e2e/harness"
 	"github.com/statefun-go/statefun/internal/worker/workertest"
 )
+
+func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 func TestTourInBrowser(t *testing.T) {
 	t.Parallel()
@@ -24,13 +27,31 @@ func TestTourInBrowser(t *testing.T) {
 			t.Errorf("stop the worker: %v", err)
 		}
 	})
-	play(t, "tour", app, worker, controls)
+	play(t, "tour", worker.URL, controls)
 }
 
 func TestMishapsInBrowser(t *testing.T) {
 	t.Parallel()
 	app, controls := prepareBank(t)
-	play(t, "mishaps", app, app.Start(t), controls)
+	play(t, "mishaps", startProcess(t, app).URL, controls)
+}
+
+// startProcess runs an app's modules in a worker that has a process of its own.
+func startProcess(t *testing.T, app *workertest.App, flags ...string) *harness.Worker {
+	t.Helper()
+	var variables, documents []string
+	for _, variable := range app.Config.Environment {
+		name, value, _ := strings.Cut(variable, "=")
+		variables = append(variables, "${"+name+"}", value)
+	}
+	for _, path := range app.Config.Modules {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		documents = append(documents, strings.NewReplacer(variables...).Replace(string(text)))
+	}
+	return harness.StartWorker(t, harness.Module(t, documents...), flags...)
 }
 
 // prepareBank also returns the routes by which a script does what it cannot do through the worker's API.
@@ -41,6 +62,11 @@ func prepareBank(t *testing.T) (*workertest.App, *http.ServeMux) {
 	t.Cleanup(functions.Close)
 
 	app := workertest.Prepare(t)
+	t.Cleanup(func() {
+		if printed := app.Output.String(); t.Failed() && printed != "" {
+			t.Logf("The worker printed:\n%s", printed)
+		}
+	})
 	module := filepath.Join(t.TempDir(), "module.yaml")
 	if err := os.WriteFile(module, []byte(bankModule), 0o600); err != nil {
 		t.Fatal(err)
@@ -63,7 +89,7 @@ func prepareBank(t *testing.T) (*workertest.App, *http.ServeMux) {
 }
 
 // play has testdata/main.mjs work the console of a real worker in Chromium.
-func play(t *testing.T, name string, app *workertest.App, worker *workertest.Worker, controls http.Handler) {
+func play(t *testing.T, name, workerURL string, controls http.Handler) {
 	t.Helper()
 	stage := httptest.NewServer(controls)
 	t.Cleanup(stage.Close)
@@ -75,13 +101,13 @@ func play(t *testing.T, name string, app *workertest.App, worker *workertest.Wor
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
 	script := exec.CommandContext(ctx, program(t, "node"), filepath.Join("testdata", "main.mjs"), name)
-	script.Env = append(os.Environ(), "CHROMIUM="+program(t, "chromium"), "WORKER="+worker.URL, "STAGE="+stage.URL)
+	script.Env = append(os.Environ(), "CHROMIUM="+program(t, "chromium"), "WORKER="+workerURL, "STAGE="+stage.URL)
 	// On an interrupt Playwright closes the browser.
 	script.Cancel = func() error { return script.Process.Signal(os.Interrupt) }
 	script.WaitDelay = 30 * time.Second
 	output, err := script.CombinedOutput()
 	if err != nil {
-		t.Fatalf("%v\n%s\nThe worker printed:\n%s", err, output, app.Output)
+		t.Fatalf("%v\n%s", err, output)
 	}
 	t.Logf("%s", output)
 }

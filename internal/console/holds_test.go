@@ -27,5 +27,5 @@ func TestRestoredHoldInBrowser(t *testing.T) {
 	if _, err := backup.Restore(t.Context(), strings.NewReader(savepoint), target, backup.Options{}); err != nil {
 		t.Fatal(err)
 	}
-	play(t, "restored", app, app.Start(t), controls)
+	play(t, "restored", app.Start(t).URL, controls)
 }

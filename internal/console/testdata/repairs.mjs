@@ -137,7 +137,7 @@ export async function retryAfterAColleaguesPause() {
   await api("POST", "resume/bank/note/t");
 }
 
-export async function deleteAllAsksFirst() {
+export async function deleteAllTakesOnlyWhatItCounted() {
   for (const type of ["bank/reject", "test/doomed"]) await send(type, "all", 1);
   const letters = async () => (await read("status")).deadLetters;
   await eventually("both are dead letters", async () => (await letters()) === 2);
@@ -147,9 +147,13 @@ export async function deleteAllAsksFirst() {
   await confirm("Cancel");
   assert.equal(await letters(), 2);
   await button("Delete all…").click();
-  const request = page.waitForRequest((request) => request.method() === "DELETE");
-  await button("Delete all", dialog).click();
-  assert.equal(new URL((await request).url()).search, "?all=true");
+  await shows(dialog, /removes 2 dead letters/);
+  await send("bank/reject", "unseen", 1);
+  await eventually("another has come", async () => (await letters()) === 3);
+  await confirm("Delete all");
+  assert.deepEqual((await read("dead-letters")).items.map((/** @type {{target: string}} */ letter) => letter.target), ["bank/reject/unseen"]);
+  await button("Delete all…").click();
+  await confirm("Delete all");
   await shows(panel("Oldest first"), /No dead letters/);
 }
 

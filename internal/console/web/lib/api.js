@@ -150,13 +150,13 @@ export async function deleteDeadLetter(id) {
 }
 
 /** The empty type stands for all, here and below. @param {string} type */
-const lettersOf = (type) => ({ query: type ? { function: type } : { all: "true" } });
+const lettersOf = (type) => (type ? { function: type } : { all: "true" });
 
 /** @type {(type: string) => Promise<{retried: number, refused: number}>} */
-export const retryDeadLetters = (type) => requestJSON("POST", "v1/dead-letters/retry", lettersOf(type));
+export const retryDeadLetters = (type) => requestJSON("POST", "v1/dead-letters/retry", { query: lettersOf(type) });
 
-/** @type {(type: string) => Promise<{deleted: number}>} */
-export const deleteDeadLetters = (type) => requestJSON("DELETE", "v1/dead-letters", lettersOf(type));
+/** Ends with the letter whose id is given. @type {(type: string, through: string) => Promise<{deleted: number}>} */
+export const deleteDeadLetters = (type, through) => requestJSON("DELETE", "v1/dead-letters", { query: { ...lettersOf(type), through } });
 
 /** @typedef {{address: Address, draft: Draft, key: Key}} Message */
 

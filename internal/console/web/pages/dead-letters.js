@@ -17,6 +17,7 @@ import { live } from "./page.js";
 /** @import {DeadLetter} from "../lib/api.js" */
 
 const pageLength = 25;
+const longestPage = 1000;
 
 /** @param {number} n */
 const letterCount = (n) => format.counted(n, "dead letter");
@@ -117,18 +118,35 @@ async function oneByOne(letters, clear, verb) {
   return `${verb} ${letterCount(total)}.`;
 }
 
-/** Says how many letters an action on all of them takes in, as of now. @param {string} type */
-async function scope(type) {
-  if (!type) return [h("b", {}, letterCount((await api.status()).deadLetters)), ", for all functions and egresses"];
-  const { items, next } = await api.deadLetters(type, { after: "", limit: 1000 });
-  return [h("b", {}, next && "at least ", letterCount(items.length)), " for ", name(type)];
+/** @param {string} type @param {string} count */
+function scope(type, count) {
+  return [h("b", {}, count), type ? [" for ", name(type)] : ", for all functions and egresses"];
+}
+
+/** Says how many letters there are, without reading them all. @param {string} type */
+async function estimate(type) {
+  if (!type) return letterCount((await api.status()).deadLetters);
+  const { items, next } = await api.deadLetters(type, { after: "", limit: longestPage });
+  return (next && "at least ") + letterCount(items.length);
+}
+
+/** Counts the letters, and finds the id of the last that it has counted. @param {string} type */
+async function readAll(type) {
+  // Letters may come faster than they are read.
+  const most = (await api.status()).deadLetters;
+  let [count, last, after] = [0, "", ""];
+  do {
+    const { items, next } = await api.deadLetters(type, { after, limit: longestPage });
+    [count, last, after] = [count + items.length, items.at(-1)?.id ?? last, next];
+  } while (after && count < most);
+  return { count, last };
 }
 
 /** @param {string} type */
 async function retryAll(type) {
   return ask({
     title: "Retry all?",
-    body: h("p", {}, "This sends ", await scope(type), " again, oldest first, with any that have come since. Those that fail again come back."),
+    body: h("p", {}, "This sends ", scope(type, await estimate(type)), " again, oldest first, with any that have come since. Those that fail again come back."),
     confirm: "Retry all",
     action: async () => {
       const { retried, refused } = await api.retryDeadLetters(type);
@@ -139,11 +157,13 @@ async function retryAll(type) {
 
 /** @param {string} type */
 async function removeAll(type) {
+  const { count, last } = await readAll(type);
+  if (count === 0) throw new Error("No dead letter is left to delete.");
   return ask({
     title: "Delete all?",
-    body: h("p", {}, "This removes ", await scope(type), ", and any that have come since. It cannot be undone."),
+    body: h("p", {}, "This removes ", scope(type, letterCount(count)), ". It cannot be undone. Any that come later stay."),
     confirm: "Delete all",
     danger: true,
-    action: async () => `Deleted ${letterCount((await api.deleteDeadLetters(type)).deleted)}.`,
+    action: async () => `Deleted ${letterCount((await api.deleteDeadLetters(type, last)).deleted)}.`,
   });
 }
