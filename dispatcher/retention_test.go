@@ -78,7 +78,7 @@ func TestARepeatedBulkSendAddsOnlyWhatIsMissing(t *testing.T) {
 			}
 			return nil
 		})
-		wantAs[*dispatcher.UncertainError](t, a.SendAllOnce(t.Context(), submissions, "key", true))
+		_ = wantAs[*dispatcher.UncertainError](t, a.SendAllOnce(t.Context(), submissions, "key", true))
 		p.intercept(nil)
 		a.wantApplied(farCart, bodies[:512]...)
 		for range 2 {

@@ -234,7 +234,7 @@ func TestAKeyIsKeptForTheRetentionThatIsSet(t *testing.T) {
 	request := harness.Post("call", "e2e/ledger", "a", amount(1)).WithKey("again")
 	worker.Expect(200, request)
 	harness.Eventually(t, func() error {
-		if total := string(worker.Expect(200, request).Body); total == "1" {
+		if total := worker.Expect(200, request).Body; total == "1" {
 			return fmt.Errorf("the key still gets the first reply, %s", total)
 		}
 		return nil

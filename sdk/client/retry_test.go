@@ -21,7 +21,7 @@ import (
 
 // script is a transport that gives its answers in turn, and then the last one again and again.
 type script struct {
-	answers []*http.Response
+	answers []*scripted
 	keys    []string
 }
 
@@ -35,17 +35,18 @@ func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 	if next == nil {
 		return nil, io.ErrUnexpectedEOF
 	}
-	answer := *next
-	answer.Body = io.NopCloser(strings.NewReader(next.Status))
-	return &answer, nil
+	return &http.Response{StatusCode: next.status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(next.body))}, nil
 }
 
-func answer(status int, body string) *http.Response {
-	return &http.Response{StatusCode: status, Status: body, Header: http.Header{}}
+type scripted struct {
+	status int
+	body   string
 }
+
+func answer(status int, body string) *scripted { return &scripted{status, body} }
 
 var (
-	broken    *http.Response
+	broken    *scripted
 	accepted  = answer(202, `{"accepted": 1}`)
 	refused   = answer(503, `{"detail": "starting"}`)
 	uncertain = answer(503, `{"detail": "not known", "uncertain": true}`)
@@ -57,20 +58,20 @@ func TestWhenAMessageIsSentAgain(t *testing.T) {
 	t.Parallel()
 	const untilTheWindowEnds = 34
 	for name, c := range map[string]struct {
-		answers        []*http.Response
+		answers        []*scripted
 		attempts       int
 		fails, inDoubt bool
 	}{
-		"a broken connection":       {[]*http.Response{broken, accepted}, 2, false, false},
-		"a proxy's own answer":      {[]*http.Response{answer(504, "<html>"), accepted}, 2, false, false},
-		"refusals after a doubt":    {[]*http.Response{uncertain, refused, refused, full, accepted}, 5, false, false},
-		"a worker that is starting": {[]*http.Response{refused}, 3, true, false},
-		"a full backlog":            {[]*http.Response{full}, 1, true, false},
-		"a hold":                    {[]*http.Response{held}, 1, true, false},
-		"a hold after a doubt":      {[]*http.Response{broken, held}, 2, true, true},
-		"a 404 after a doubt":       {[]*http.Response{broken, answer(404, `{"detail": "none"}`)}, 2, true, true},
-		"an outcome after a doubt":  {[]*http.Response{broken, answer(504, `{"detail": "late", "replyId": "r"}`)}, 2, true, false},
-		"a doubt that lasts":        {[]*http.Response{uncertain, refused}, untilTheWindowEnds, true, true},
+		"a broken connection":       {[]*scripted{broken, accepted}, 2, false, false},
+		"a proxy's own answer":      {[]*scripted{answer(504, "<html>"), accepted}, 2, false, false},
+		"refusals after a doubt":    {[]*scripted{uncertain, refused, refused, full, accepted}, 5, false, false},
+		"a worker that is starting": {[]*scripted{refused}, 3, true, false},
+		"a full backlog":            {[]*scripted{full}, 1, true, false},
+		"a hold":                    {[]*scripted{held}, 1, true, false},
+		"a hold after a doubt":      {[]*scripted{broken, held}, 2, true, true},
+		"a 404 after a doubt":       {[]*scripted{broken, answer(404, `{"detail": "none"}`)}, 2, true, true},
+		"an outcome after a doubt":  {[]*scripted{broken, answer(504, `{"detail": "late", "replyId": "r"}`)}, 2, true, false},
+		"a doubt that lasts":        {[]*scripted{uncertain, refused}, untilTheWindowEnds, true, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -95,7 +96,7 @@ func TestWhenAMessageIsSentAgain(t *testing.T) {
 
 func TestWhichKeyAMessageGets(t *testing.T) {
 	t.Parallel()
-	transport := &script{answers: []*http.Response{accepted}}
+	transport := &script{answers: []*scripted{accepted}}
 	through := client.WithHTTPClient(&http.Client{Transport: transport})
 	send := func(worker *client.Client, options ...client.RequestOption) error {
 		return worker.Send(t.Context(), address("echo", "a"), protocol.StringValue("x"), options...)
@@ -110,13 +111,13 @@ func TestWhichKeyAMessageGets(t *testing.T) {
 
 func TestTheUncertainLinesAreThoseOfEveryAttempt(t *testing.T) {
 	t.Parallel()
-	lines := func(numbers string) *http.Response {
+	lines := func(numbers string) *scripted {
 		return answer(503, `{"detail": "not known", "uncertain": true, "uncertainLines": [`+numbers+`]}`)
 	}
 	for _, c := range []struct {
-		answers []*http.Response
+		answers []*scripted
 		want    []int
-	}{{[]*http.Response{lines("1, 3"), lines("2, 3"), held}, []int{1, 2, 3}}, {[]*http.Response{broken, lines("2")}, nil}} {
+	}{{[]*scripted{lines("1, 3"), lines("2, 3"), held}, []int{1, 2, 3}}, {[]*scripted{broken, lines("2")}, nil}} {
 		synctest.Test(t, func(t *testing.T) {
 			worker := connect(t, "http://127.0.0.1:1", client.WithHTTPClient(&http.Client{Transport: &script{answers: c.answers}}))
 			_, err := worker.SendLines(t.Context(), strings.NewReader(""))
@@ -144,8 +145,8 @@ func TestARequestThatFoundNoWorkerIsNotInDoubt(t *testing.T) {
 
 func TestARepairThatIsInDoubtIsNotRepeated(t *testing.T) {
 	t.Parallel()
-	for _, first := range []*http.Response{broken, uncertain} {
-		transport := &script{answers: []*http.Response{first}}
+	for _, first := range []*scripted{broken, uncertain} {
+		transport := &script{answers: []*scripted{first}}
 		err := connect(t, "http://127.0.0.1:1", client.WithHTTPClient(&http.Client{Transport: transport})).Skip(t.Context(), address("echo", "a"))
 		if _, inDoubt := errors.AsType[*client.UncertainError](err); !inDoubt || len(transport.keys) != 1 {
 			t.Errorf("%d attempts ended in %v", len(transport.keys), err)
@@ -158,7 +159,7 @@ func TestRetriesEndWithTheirContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		worker := connect(t, "http://127.0.0.1:1", client.WithHTTPClient(&http.Client{Transport: &script{answers: []*http.Response{uncertain}}}))
+		worker := connect(t, "http://127.0.0.1:1", client.WithHTTPClient(&http.Client{Transport: &script{answers: []*scripted{uncertain}}}))
 		_, err := worker.Call(ctx, address("echo", "a"), protocol.StringValue("x"))
 		if _, inDoubt := errors.AsType[*client.UncertainError](err); !inDoubt || !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v", err)
@@ -168,7 +169,7 @@ func TestRetriesEndWithTheirContext(t *testing.T) {
 
 func TestAPauseWaitsForTheCallsInFlight(t *testing.T) {
 	t.Parallel()
-	transport := &script{answers: []*http.Response{answer(202, `{"inFlight": 2}`), answer(202, `{"inFlight": 1}`), answer(204, "")}}
+	transport := &script{answers: []*scripted{answer(202, `{"inFlight": 2}`), answer(202, `{"inFlight": 1}`), answer(204, "")}}
 	var reports []int64
 	err := connect(t, "http://127.0.0.1:1", client.WithHTTPClient(&http.Client{Transport: transport})).
 		Pause(t.Context(), address("echo", "a"), client.OnInFlight(func(calls int64) { reports = append(reports, calls) }))
@@ -181,7 +182,7 @@ func TestAKeyThatTheWorkerMayHaveForgottenIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	for body, life := range map[string]time.Duration{"small": 4 * time.Minute, strings.Repeat("large", 10_000): 2 * time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
-			transport := &script{answers: []*http.Response{uncertain}}
+			transport := &script{answers: []*scripted{uncertain}}
 			worker := connect(t, "http://127.0.0.1:1", client.WithHTTPClient(&http.Client{Transport: transport}))
 			repeatBy := time.Now().Add(life)
 			send := func(key string) (sameKey string, attempts int) {
@@ -214,7 +215,7 @@ func TestOnlyTheClientRepeatsAKeyOfItsOwn(t *testing.T) {
 		transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 			near, far := net.Pipe()
 			go func() {
-				defer far.Close()
+				defer func() { _ = far.Close() }()
 				for reader := bufio.NewReader(far); ; {
 					request, err := http.ReadRequest(reader)
 					if err != nil {
