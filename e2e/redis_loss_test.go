@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -115,6 +114,27 @@ func (c *counters) wantRefused(m *member, holds []partitionHold, held ...int) {
 	}
 }
 
+func (c *counters) wantAllHeld(m *member) {
+	c.t.Helper()
+	all := make([]int, partitions)
+	for partition := range all {
+		all[partition] = partition
+	}
+	c.wantRefused(m, awaitPartitionHolds(c.t, m, all...), all...)
+}
+
+// awaitInfo waits until INFO has all of some lines at once.
+func awaitInfo(t *testing.T, redis *redistest.Server, lines ...string) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		info := redis.Do("INFO").String()
+		if at := slices.IndexFunc(lines, func(line string) bool { return !strings.Contains(info, line) }); at >= 0 {
+			return fmt.Errorf("INFO lacks %s", lines[at])
+		}
+		return nil
+	})
+}
+
 func countingModule(t *testing.T) string {
 	return harness.Module(t, harness.Endpoint(harness.StartFunctions(t, harness.Go).URL))
 }
@@ -183,13 +203,78 @@ func TestAWorkerThatWasDownDoesNotVouchForAnOldSnapshot(t *testing.T) {
 
 	redis.RestartFrom(snapshot)
 	members[0].Start()
-	all := make([]int, partitions)
-	for partition := range all {
-		all[partition] = partition
-	}
-	c.wantRefused(members[0], awaitPartitionHolds(t, members[0], all...), all...)
+	c.wantAllHeld(members[0])
 	members[1].Start()
 	c.bump(members[0])
+}
+
+func TestAWorkerThatWasCutOffDoesNotVouchForAnOldSnapshot(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t)
+	proxy := redis.Proxy()
+	c, members := startCounting(t, 1, proxy.URL())
+	cutOff, other := members[0], newMember(t, countingModule(t), "--redis", redis.URL(), "--lease", shortLease.String())
+	other.Start()
+	awaitSettled(t, cutOff, other)
+	snapshot := redis.Snapshot()
+	proxy.Cut()
+	c.bump(other)
+	other.Kill()
+
+	redis.RestartFrom(snapshot)
+	proxy.Restore()
+	c.wantAllHeld(cutOff)
+	other.Start()
+	c.bump(cutOff)
+}
+
+// Refused connections show that nobody else has been using Redis either.
+func TestALongOutageHoldsOnlyThePartitionsOfAWorkerThatIsDown(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t, stockSaves...)
+	c, members := startCounting(t, 2, redis.URL(), "--lease", healingLease.String())
+	shares := awaitSettled(t, members...)
+	redis.Save()
+	c.bump(members[0])
+	redis.Kill()
+	members[1].Kill()
+	time.Sleep(healingLease + time.Second)
+	redis.Restart()
+	awaitPartitionHolds(t, members[0], shares[members[1].address]...)
+	c.bump(members[0], shares[members[0].address]...)
+}
+
+// Each of two hosts has a worker and a server. They fail one after the other, and the first comes back.
+func TestAReplicaThatMissedATakeoverIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	master := redistest.Start(t, "--appendonly", "yes")
+	host, port, _ := strings.Cut(master.Addr, ":")
+	replica := redistest.Start(t, "--appendonly", "yes", "--replicaof", host, port)
+	awaitInfo(t, replica, "master_link_status:up")
+	awaitInfo(t, replica, "aof_rewrite_in_progress:0", "aof_rewrite_scheduled:0")
+	module := countingModule(t)
+	first, second := newMember(t, module, "--lease", shortLease.String()), newMember(t, module, "--lease", shortLease.String())
+	for _, m := range []*member{first, second} {
+		forget := m.AddFlags("--redis", master.URL())
+		m.Start()
+		forget()
+		m.AddFlags("--redis", replica.URL())
+	}
+	awaitSettled(t, first, second)
+	c := &counters{t: t}
+	c.bump(first)
+	first.Kill()
+	replica.Kill()
+	c.bump(second)
+	second.Kill()
+	master.Kill()
+
+	replica.Restart()
+	replica.Do("REPLICAOF", "NO", "ONE")
+	first.Start()
+	c.wantAllHeld(first)
+	second.Start()
+	c.bump(first)
 }
 
 func TestAStockRedisThatIsKilledIsHealed(t *testing.T) {
@@ -219,12 +304,7 @@ func TestANewWorkerDoesNotTakeAKilledStockRedisForAnUnusedOne(t *testing.T) {
 	first, second := smallApplication(t, redis)
 	first.Start()
 	countTo(t, first, 1)
-	harness.Eventually(t, func() error {
-		if info := redis.Do("INFO", "persistence").String(); strings.Contains(info, "rdb_saves:0") || strings.Contains(info, "rdb_bgsave_in_progress:1") {
-			return errors.New("no snapshot has been taken")
-		}
-		return nil
-	})
+	awaitInfo(t, redis, "rdb_saves:1", "rdb_bgsave_in_progress:0")
 	countTo(t, first, 2)
 	first.Kill()
 	redis.Restart()
@@ -252,7 +332,7 @@ func TestTheChangelogIsKeptUntilRedisHasASnapshot(t *testing.T) {
 	c.bump(worker)
 
 	harness.Eventually(t, func() error {
-		redis.Do("SAVE")
+		redis.Save()
 		if kept, _ := filepath.Glob(first); len(kept) > 0 {
 			return fmt.Errorf("%s is kept, although Redis has saved its records", first)
 		}
@@ -279,7 +359,9 @@ func TestKeysThatVanishAreHealedOrHeld(t *testing.T) {
 	redis := redistest.Start(t)
 	c, members := startCounting(t, 1, redis.URL())
 	first := members[0]
-	lose := func(partition int, kind string) { redis.Do("DEL", fmt.Sprintf("statefun:{statefun:%d}:%s", partition, kind)) }
+	lose := func(partition int, kind string) {
+		redis.Do("DEL", fmt.Sprintf("statefun:{statefun:%d}:%s", partition, kind))
+	}
 	awaitMaterialized(t, redis, first.Worker)
 	// The worker must read the rows from Redis again.
 	first.Kill()
@@ -396,7 +478,8 @@ func TestAGapThatNoDiskFillsIsHeldUntilItsLossIsAccepted(t *testing.T) {
 	redis.RestartFrom(snapshot)
 	holds := awaitPartitionHolds(t, second, 0)
 	// The hold is durable, and a worker with nothing of its own does not take what is left for the whole either.
-	second.Kill()
+	second.Stop()
+	mentions(t, second.Output(), "Keep its data directory")
 	first.Start()
 	equal(t, "the hold", awaitPartitionHolds(t, first, 0)[0].ID, holds[0].ID)
 	mentions(t, first.Problem(http.StatusServiceUnavailable, callCounter("ada")), holds[0].ID)

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -43,6 +44,8 @@ var (
 	// ErrStoreGone means that another store has taken this one's place. It and [ErrSuperseded]
 	// are the only errors of a beat that do not pass.
 	ErrStoreGone = errors.New("the store is gone")
+	// ErrStoreDown is a beat's error where the server was reached and is not serving, so nobody else can use it either.
+	ErrStoreDown = errors.New("the store is down")
 )
 
 // Member is one worker. Joining replaces any member with the same id or address.
@@ -63,6 +66,11 @@ type View struct {
 	Secret string
 	// Leases has one entry for each partition.
 	Leases []Lease
+}
+
+// Complete reports whether every partition's server has answered.
+func (v View) Complete() bool {
+	return !slices.ContainsFunc(v.Leases, func(lease Lease) bool { return lease.Unknown })
 }
 
 // Lease is what the registry knows of one partition.
@@ -100,9 +108,11 @@ type Doubt struct {
 	Since time.Time
 	// Quiet is how long ago that was, or the last repair if that is later.
 	Quiet time.Duration
-	// Unbounded says that the registry came back from a snapshot or without the partition, and so may have lost
-	// even what was safe. After a failover, or a restart from a log of its own, it has not.
+	// Unbounded says that the registry came back from a snapshot, without the partition, or as a replica that had been
+	// down, and so may have lost even what was safe. After a restart from a log of its own, it has not.
 	Unbounded bool
+	// FailedOver says that a running replica took over. It has all that was safe, unless its master had given up on it.
+	FailedOver bool
 	// Missing is "rows", "keys" or "log" if that key of the partition has vanished.
 	Missing string
 	// Unplaced says that the rows are there, but nothing tells how far they have come. Accepting the loss keeps them,

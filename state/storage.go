@@ -102,14 +102,6 @@ type Storage struct {
 // partitions can then leave one and enter the other in a single step.
 func (s Storage) Atomic() bool { return s.Registry == nil }
 
-// Logs returns the logs that a record goes to, in order. It is durable once the last has it.
-func (s Storage) Logs() []Log {
-	if s.Copy == nil {
-		return []Log{s.Log}
-	}
-	return []Log{s.Log, s.Copy}
-}
-
 // Copy is a worker's own copy of what the shared log accepted from it. It has gaps where other workers owned a
 // partition. The marks that its Trim takes are not the store's, which can be lost with it, but all those up to
 // which the shared log is safe at that moment.

@@ -21,7 +21,7 @@ type Succession struct {
 	Released bool `json:"released,omitempty"`
 	// Promised says that the owner has this heir in its memory, so the heir need not wait for the registry.
 	Promised bool `json:"promised,omitempty"`
-	// Index is how far the log had come when the partition was last claimed or released.
+	// Index is how far the log had come when the partition was last claimed, released or found whole.
 	Index uint64 `json:"index,omitempty"`
 	// Loss is the last one that an operator accepted.
 	Loss Loss `json:"loss,omitzero"`
@@ -75,6 +75,9 @@ type Report struct {
 	Known Succession `json:"known"`
 	// Rivals are the workers that could have taken the partition over without this one noticing.
 	Rivals []Member `json:"rivals,omitempty"`
+	// Awake says that the worker has run without a pause since it last served the partition. If it has rivals all the
+	// same, it was cut off from the registry.
+	Awake bool `json:"awake,omitempty"`
 	// Final says that the worker has no write to the partition under way. Only then is the report stored.
 	Final bool `json:"-"`
 }

@@ -54,7 +54,7 @@ func (w *Worker) Decide(view state.View) []Decision {
 	})
 	nextHomes := spread(awake)
 	// A partition whose server is silent looks free, and would make every share look too large or too small.
-	complete := !slices.ContainsFunc(view.Leases, func(lease state.Lease) bool { return lease.Unknown })
+	complete := view.Complete()
 	for partition, lease := range view.Leases {
 		home, succession := memberOf(view, homes[partition]), lease.Succession
 		switch claimed := w.Claimed[partition]; {

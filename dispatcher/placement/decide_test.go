@@ -88,6 +88,8 @@ func TestWhoIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	handedOn := state.Succession{Version: 6, Owner: self, Heir: other, Released: true, Index: 3}
 	unsure := state.Report{Worker: self, Known: ownedBy(self), Rivals: []state.Member{gone}}
+	cutOff := unsure
+	cutOff.Awake = true
 	for name, c := range map[string]struct {
 		succession state.Succession
 		doubt      state.Doubt
@@ -103,6 +105,13 @@ func TestWhoIsWaitedFor(t *testing.T) {
 		"the rivals of an owner that was down, after a snapshot": {
 			succession: ownedBy(self), doubt: state.Doubt{Unbounded: true, Reports: []state.Report{unsure}}, absent: []state.Member{gone}, held: true,
 		},
+		"the rivals of an owner that was down, after a failover": {
+			succession: ownedBy(self), doubt: state.Doubt{FailedOver: true, Reports: []state.Report{unsure}}, absent: []state.Member{gone}, held: true,
+		},
+		"the rivals of an owner that was cut off, after a snapshot": {
+			succession: ownedBy(self), doubt: state.Doubt{Unbounded: true, Reports: []state.Report{cutOff}}, absent: []state.Member{gone}, held: true,
+		},
+		"an owner that a failover cut off": {succession: ownedBy(self), doubt: state.Doubt{FailedOver: true, Reports: []state.Report{cutOff}}},
 		"records that only an earlier owner had": {
 			succession: ownedBy(gone), held: true,
 			doubt: state.Doubt{Reports: []state.Report{{Worker: self, Known: state.Succession{Version: 6, Owner: self, Index: 4}}}},

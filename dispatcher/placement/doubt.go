@@ -33,12 +33,13 @@ func assess(lease state.Lease) Verdict {
 	}
 	newest := verdict.Newest
 	awaited := newest.Witnesses()
-	// Where even safe writes may be lost, so may a takeover. A witness that was not awake for all that time
-	// cannot rule one out, and so everybody whom it knew must report too.
-	if doubt.Unbounded && (!newest.Released || newest != lease.Succession) {
+	// Where even safe writes may be lost, so may a takeover. A witness that was away for a lease cannot rule one out, and
+	// so everybody whom it knew must report too. Every failover cuts the workers off, so that alone does not count there.
+	if !newest.Released || newest != lease.Succession {
 		for _, report := range doubt.Reports {
 			isOwner := report.Worker.ID == newest.Owner.ID
-			if (isOwner && !newest.Released) || (newest.Released && report.Known == newest) {
+			isWitness := (isOwner && !newest.Released) || (newest.Released && report.Known == newest)
+			if isWitness && (doubt.Unbounded || (doubt.FailedOver && !report.Awake)) {
 				awaited = append(awaited, report.Rivals...)
 			}
 		}
@@ -88,7 +89,9 @@ func (w *Worker) inDoubt(partition int, lease state.Lease) Decision {
 	const settleShare = 4
 	settled := time.UnixMilli(int64(lease.Now)).Sub(lease.Doubt.Since) >= w.Lease/settleShare
 	if verdict := assess(lease); settled && verdict.Whole() {
-		return Decision{Amendment: state.Resolve, Next: verdict.Newest}
+		next := verdict.Newest
+		next.Index = lease.At.Index
+		return Decision{Amendment: state.Resolve, Next: next}
 	}
 	return Decision{}
 }

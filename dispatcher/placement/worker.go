@@ -30,6 +30,8 @@ type Worker struct {
 type experience struct {
 	// serving says that it renewed its claim the last time that the partition was not in doubt, and has been awake since.
 	serving bool
+	// cutOff says that since then it has been out of touch with the registry for a lease.
+	cutOff bool
 	// owed is the version of the succession that must be safe before the worker's disk can go.
 	owed uint64
 	// unrepairable is where the log ended when the copy was last found not to go on from there.
@@ -55,6 +57,13 @@ func (w *Worker) Paused() {
 	}
 }
 
+// CutOff says that for a lease the process could not tell whether the registry was serving others.
+func (w *Worker) CutOff() {
+	for i := range w.partitions {
+		w.partitions[i].cutOff = true
+	}
+}
+
 // CannotRepair says that a [Repair] of a partition, as it was seen, found no record to append.
 func (w *Worker) CannotRepair(partition int, seen state.Lease) {
 	w.partitions[partition].unrepairable = new(gapIn(seen))
@@ -64,8 +73,10 @@ func (w *Worker) CannotRepair(partition int, seen state.Lease) {
 func (w *Worker) Reports() []state.Report {
 	reports := make([]state.Report, len(w.partitions))
 	for partition, seen := range w.partitions {
-		reports[partition] = state.Report{Worker: w.Self, Tip: w.Tips[partition], Known: w.Memory.Successions[partition], Final: !w.Claimed[partition]}
-		if !seen.serving {
+		reports[partition] = state.Report{
+			Worker: w.Self, Tip: w.Tips[partition], Known: w.Memory.Successions[partition], Awake: seen.serving, Final: !w.Claimed[partition],
+		}
+		if !seen.serving || seen.cutOff {
 			reports[partition].Rivals = w.Memory.Workers
 		}
 	}
@@ -91,7 +102,7 @@ func (w *Worker) Learn(view state.View) (memory state.Memory, changed bool) {
 		case seen.owed == stillOwing:
 			seen.owed = lease.Succession.Version
 		}
-		if seen.serving = lease.Renewed; !w.hasLostRecords(partition, lease.Succession) {
+		if seen.serving, seen.cutOff = lease.Renewed, false; !w.hasLostRecords(partition, lease.Succession) {
 			memory.Successions[partition] = lease.Succession
 		}
 	}
@@ -118,20 +129,22 @@ func (w *Worker) hasLostRecords(partition int, succession state.Succession) bool
 	return w.Memory.Successions[partition].Loss.Version < succession.Loss.Version && (w.Tips[partition].Index > 0 || w.Claimed[partition])
 }
 
-// MayLeave reports whether the worker's disk could go now, and no restart or failover would hold a partition for it.
-// A partition that is held already has had all that the worker can give.
-func (w *Worker) MayLeave(view state.View) bool {
+// MayLeave reports whether the worker has nothing more to wait for before it stops. Its disk can then go too, and no
+// restart or failover would hold a partition for it, unless it has records that a held partition cannot take yet.
+func (w *Worker) MayLeave(view state.View) (mayLeave, diskMayGo bool) {
+	diskMayGo = true
 	for partition, lease := range view.Leases {
 		switch {
 		case lease.Unknown || w.Claimed[partition]:
-			return false
+			return false, false
 		case lease.Doubt != nil:
 			if _, held := Held(lease, w.Lease); !held || w.mayRepair(partition, lease) {
-				return false
+				return false, false
 			}
+			diskMayGo = diskMayGo && w.Tips[partition].Index <= lease.At.Index
 		case lease.Safe.Version < w.partitions[partition].owed:
-			return false
+			return false, false
 		}
 	}
-	return true
+	return true, diskMayGo
 }

@@ -26,8 +26,10 @@ type claimed struct {
 // beat does what a worker's cluster does, with time passing between seeing and acting.
 func (n *worker) beat() {
 	ctx, decider := context.Background(), n.placement
-	if n.now.Sub(n.lastBeat) > lease {
+	if away := n.now.Sub(n.lastBeat) > lease; away && n.failsOver {
 		decider.Paused()
+	} else if away {
+		decider.CutOff()
 	}
 	self := state.Member{ID: n.machine.id, Address: n.machine.id, Leaving: n.leaving}
 	n.lastBeat, decider.Self, decider.Claimed = n.now, self, make([]bool, n.partitions)
@@ -55,7 +57,7 @@ func (n *worker) beat() {
 		n.storage.Registry.Amend(ctx, placement.Amendments(decisions, view))
 		n.noteHolds(view)
 		n.trim(view)
-		if self.Leaving && decider.MayLeave(view) {
+		if mayLeave, _ := decider.MayLeave(view); mayLeave && self.Leaving {
 			n.leave(view)
 		}
 		n.after(beatInterval, n, n.beat)

@@ -21,7 +21,7 @@ const (
 	losesToItsSnapshot
 	// losesDisksToo is losesUnsafeWrites with workers that never return.
 	losesDisksToo
-	// losesKeys evicts keys, or is put back to any old backup, while the copies are trimmed.
+	// losesKeys evicts keys, or goes back to any old backup or replica, while the copies are trimmed.
 	losesKeys
 	harms
 )
@@ -77,7 +77,7 @@ func (w *world) harmRedis() {
 	case w.harm == losesKeys && w.allKnowEachOther():
 		w.tally["old backups"]++
 		w.unhealable = w.unhealable || w.trimmed
-		w.restartFrom(w.random.IntN(len(w.past)), true)
+		w.restartFrom(w.random.IntN(len(w.past)), !w.failsOver)
 	case w.harm == losesToItsSnapshot || w.harm == losesKeys:
 		w.restartFrom(w.safeAt, true)
 	default:

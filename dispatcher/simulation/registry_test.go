@@ -74,6 +74,7 @@ func (c *connection) compareTip(s *shard, report state.Report) {
 	if s.noticedRun != c.redis.run {
 		s.noticedRun, s.doubt.Since, s.doubt.Reports = c.redis.run, c.now, nil
 		s.doubt.Unbounded = s.doubt.Unbounded || (c.redis.unbounded && s.vouchedRun != c.redis.run)
+		s.doubt.FailedOver = s.doubt.FailedOver || (c.failsOver && s.vouchedRun != c.redis.run)
 	}
 	if diverged {
 		s.doubt.Conflict = report.Worker.Address

@@ -142,7 +142,8 @@ func (s *savepoint) restored() *world {
 	if s.oneIn(2) {
 		hold = &rows.Hold{ID: "restored-1", Kind: rows.RestoredHold}
 	}
-	err := errors.Join(restore.SetRestoredHold(ctx, s.rows, s.partitions, hold), restore.Repartition(ctx, s.rows, s.partitions, into, w.partitions))
+	err := errors.Join(restore.SetRestoredHold(ctx, s.rows, s.partitions, hold), restore.Repartition(ctx, s.rows, s.partitions, into, w.partitions),
+		w.store.Commit(ctx, nil))
 	if err != nil {
 		s.failf("restore: %v", err)
 	}

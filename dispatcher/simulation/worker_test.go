@@ -11,6 +11,7 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
 	"github.com/statefun-go/statefun/state/memstore"
+	"github.com/statefun-go/statefun/state/storetest"
 )
 
 // machine is a disk, and the worker that last ran on it.
@@ -67,7 +68,7 @@ func (w *world) start(m *machine) {
 		n.storage.Store, n.storage.Log, n.storage.Registry, n.storage.Copy = shared, shared, shared, m.log
 		n.placement = placement.NewWorker(w.partitions, lease)
 	}
-	m.worker, n.stages = n, make([][]*engine.Flush, len(n.storage.Logs()))
+	m.worker, n.stages = n, make([][]*engine.Flush, len(storetest.Stages(n.storage)))
 	if w.onRedis {
 		n.beat()
 		n.tend()

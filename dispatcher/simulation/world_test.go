@@ -18,8 +18,11 @@ import (
 type settings struct {
 	partitions int
 	// onRedis shares the store among workers. rewinds then makes it go backwards, in the way that harm says.
-	onRedis, rewinds      bool
-	harm                  harm
+	onRedis, rewinds bool
+	harm             harm
+	// failsOver has a replica take the place of a Redis that rewinds. Otherwise Redis restarts, and a worker that is
+	// away for a lease has only been cut off.
+	failsOver             bool
 	workers               int
 	takesSavepoints       bool
 	engine                engine.Config
@@ -112,7 +115,7 @@ func newWorld(seed uint64, adjust func(*settings), tally map[string]int) *world 
 	}
 	drawn.poisonIsTerminal = drawn.reportsFailures && w.oneIn(2)
 	drawn.clocks = &clocks{skewed: w.oneIn(2), ahead: map[*worker]time.Duration{}}
-	drawn.harm = harm(random.IntN(int(harms)))
+	drawn.harm, drawn.failsOver = harm(random.IntN(int(harms))), random.IntN(2) == 0
 	adjust(&drawn)
 	w.build(drawn)
 	return w

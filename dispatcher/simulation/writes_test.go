@@ -8,6 +8,7 @@ import (
 
 	"github.com/statefun-go/statefun/dispatcher/engine"
 	"github.com/statefun-go/statefun/state"
+	"github.com/statefun-go/statefun/state/storetest"
 )
 
 var errCrashed = errors.New("the worker crashed")
@@ -69,7 +70,7 @@ func (n *worker) appendFirst(stage int) {
 		n.random.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
 	}
 	for part := range slices.Chunk(records, perWrite) {
-		if !n.absorb(n.write(func() error { return n.storage.Logs()[stage].Append(ctx, part) }), flush) {
+		if !n.absorb(n.write(func() error { return storetest.Stages(n.storage)[stage].Append(ctx, part) }), flush) {
 			return
 		}
 	}

@@ -68,6 +68,7 @@ func (c *Cluster) beat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.config.Lease/2)
 	defer cancel()
 	view, err := c.config.Storage.Registry.Beat(ctx, c.placement.Self, c.config.Lease, reports)
+	c.noteContact(began, errors.Is(err, state.ErrStoreDown) || (err == nil && view.Complete()))
 	if err != nil {
 		return err
 	}
@@ -89,6 +90,18 @@ func (c *Cluster) beat(ctx context.Context) error {
 		c.Refresh()
 	}
 	return c.abandon()
+}
+
+// noteContact takes a beat's outcome: whether it has shown that no other worker was taking over unseen.
+func (c *Cluster) noteContact(began time.Time, inTouch bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.lastContact) > c.config.Lease {
+		c.placement.CutOff()
+	}
+	if inTouch {
+		c.lastContact = began
+	}
 }
 
 // report brings placement up to date with this worker, and returns what it tells the registry.
@@ -114,20 +127,18 @@ func (c *Cluster) decide(view state.View) []state.Amendment {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	decisions, holds := c.placement.Decide(view), c.Holds()
-	complete := true
 	for number, decision := range decisions {
 		lease := view.Leases[number]
 		c.act(decision.Move, state.Claim{Partition: number, Self: c.config.Self, Lease: c.config.Lease, Seen: lease})
 		if _, held := holds[number]; !held && (!lease.Held || c.leaving) {
 			c.Refresh()
 		}
-		complete = complete && !lease.Unknown
 	}
-	if complete {
+	if view.Complete() {
 		c.lastView = time.Now()
 	}
-	if c.placement.Self.Leaving && c.placement.MayLeave(view) {
-		c.safeToLeave = true
+	if mayLeave, diskMayGo := c.placement.MayLeave(view); mayLeave && c.placement.Self.Leaving {
+		c.safeToLeave = diskMayGo
 		c.stopWaiting()
 	}
 	c.logShare(view)

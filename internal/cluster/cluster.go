@@ -60,9 +60,10 @@ type Cluster struct {
 	leaving   bool
 	served    int
 	placement *placement.Worker
-	// lastBeat is when one last began, and lastView when one last heard of every partition.
-	lastBeat, lastView time.Time
-	safeToLeave        bool
+	// lastBeat is when one last began, lastView when one last heard of every partition, and lastContact when one last
+	// did that or found Redis down.
+	lastBeat, lastView, lastContact time.Time
+	safeToLeave                     bool
 }
 
 // New returns a cluster that has yet to [Cluster.Join].
@@ -142,7 +143,7 @@ func (c *Cluster) Leave(ctx context.Context) {
 	}
 	if !c.awaitSafety(ctx) {
 		c.config.Logger.Warn("Redis has not made this worker's last writes safe. Keep its data directory: " +
-			"if Redis goes back, its partitions are held until it returns")
+			"partitions that need them are held until it returns")
 	}
 }
 

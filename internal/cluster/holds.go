@@ -44,8 +44,10 @@ func describeHold(number int, lease state.Lease, verdict placement.Verdict) disp
 	effect := "The partition goes on with what Redis has now. Acknowledged messages and state changes that it lacks are lost for good, " +
 		"messages to and from other partitions may be lost or repeated, and so may its egress records and steps."
 	switch {
-	case doubt.Missing == "rows" || doubt.Missing == "keys" || (lease.At.Index == 0 && !doubt.Unplaced):
+	case doubt.Missing == "rows" || doubt.Missing == "keys":
 		effect = "The partition begins again EMPTY. Its state, waiting messages and timers are lost for good."
+	case lease.At.Index == 0 && !doubt.Unplaced:
+		effect = "The partition begins again EMPTY, or at best as it was restored. All that it has done since is lost for good."
 	case doubt.Unplaced:
 		effect = "The partition goes on with the rows that Redis still has. Any changes since its last materialization are lost for good."
 	}

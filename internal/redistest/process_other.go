@@ -6,5 +6,5 @@ import "syscall"
 
 // dieWithParent does nothing here: only Linux can tie a process to its parent.
 func dieWithParent() *syscall.SysProcAttr {
-	return nil
+	return &syscall.SysProcAttr{}
 }

@@ -129,10 +129,21 @@ func (s *Server) AddUser(name, password, rule string) {
 // Snapshot is the content of an RDB file.
 type Snapshot []byte
 
+// Save writes a snapshot, once any that is under way has ended.
+func (s *Server) Save() {
+	s.t.Helper()
+	err := s.try("SAVE").Err()
+	for deadline := time.Now().Add(startTimeout); redis.HasErrorPrefix(err, "Background save") && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+		err = s.try("SAVE").Err()
+	}
+	s.must(err)
+}
+
 // Snapshot saves the server's data as it is now.
 func (s *Server) Snapshot() Snapshot {
 	s.t.Helper()
-	s.Do("SAVE")
+	s.Save()
 	snapshot, err := os.ReadFile(filepath.Join(s.dir, snapshotFile))
 	s.must(err)
 	return snapshot
@@ -192,7 +203,8 @@ func (s *Server) Kill() {
 	if s.process == nil {
 		return
 	}
-	_ = s.process.Kill() // It may have exited already.
+	// The group has any child that is writing a snapshot, which would otherwise replace the file later.
+	_ = syscall.Kill(-s.process.Pid, syscall.SIGKILL) // It may have exited already.
 	<-s.exited
 	s.process = nil
 }
@@ -218,6 +230,7 @@ func (s *Server) launch() error {
 	command := exec.Command(s.binary, s.commandLine()...) //nolint:noctx // Kill ends it, after the test's context has ended.
 	command.Stdout, command.Stderr = output, output
 	command.SysProcAttr = dieWithParent()
+	command.SysProcAttr.Setpgid = true
 	err = command.Start()
 	_ = output.Close() // The process has its own descriptor.
 	if err != nil {

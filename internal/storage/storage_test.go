@@ -62,7 +62,7 @@ func start(t *testing.T, config Config, history *storetest.History) *Backend {
 func appendOne(t *testing.T, backend *Backend, history *storetest.History) {
 	t.Helper()
 	records := []state.Record{history.Add(1, state.AppendChange(nil, state.Change{Key: backend.WorkerID}))}
-	for _, log := range backend.Storage.Logs() {
+	for _, log := range storetest.Stages(backend.Storage) {
 		storetest.Must(t, log.Append(t.Context(), records))
 	}
 }
@@ -292,7 +292,7 @@ func TestCrashAtEveryStepOfCreation(t *testing.T) {
 			for _, crashed := range crashes {
 				backend, err := open(t.Context(), config, crashed)
 				storetest.Must(t, err)
-				storetest.CheckReplay(t, backend.Storage.Logs()[len(backend.Storage.Logs())-1], &storetest.History{}, storetest.Beginning())
+				storetest.CheckReplay(t, storetest.Stages(backend.Storage)[len(storetest.Stages(backend.Storage))-1], &storetest.History{}, storetest.Beginning())
 				storetest.Must(t, backend.Close())
 			}
 		})

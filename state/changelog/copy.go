@@ -149,17 +149,20 @@ func (c *Copy) size() int64 {
 	return size
 }
 
-// Trim implements [state.Copy].
+// Trim implements [state.Copy]. Records that are not safe, as a held partition's may never be, keep only their own segments.
 func (c *Copy) Trim(_ context.Context, safe state.Marks) error {
 	c.trimming.Lock()
 	defer c.trimming.Unlock()
-	expendable := func(oldest *segment) bool {
-		return oldest.coveredBy(safe) && (c.size() > c.MaxBytes || time.Since(oldest.filled) >= c.Keep)
-	}
+	var expendable []*segment
 	c.mu.Lock()
-	wanted, active := len(c.full) > 0 && expendable(c.full[0]), c.active.sequence
+	size := c.size()
+	for i, s := range c.full {
+		if s.coveredBy(safe) && (size > c.MaxBytes || time.Since(s.filled) >= c.Keep) && (s.end > headerBytes || i == len(expendable)) {
+			expendable, size = append(expendable, s), size-s.end
+		}
+	}
 	c.mu.Unlock()
-	if !wanted {
+	if len(expendable) == 0 {
 		return nil
 	}
 	// The tips go to disk first, so that a store which comes back without those records is still noticed.
@@ -169,7 +172,17 @@ func (c *Copy) Trim(_ context.Context, safe state.Marks) error {
 	if err != nil {
 		return err
 	}
-	return c.discardWhile(func(oldest *segment) bool { return oldest.sequence < active && expendable(oldest) })
+	err = c.discardWhile(func(oldest *segment) bool {
+		isNext := len(expendable) > 0 && oldest == expendable[0]
+		if isNext {
+			expendable = expendable[1:]
+		}
+		return isNext
+	})
+	for i := 0; i < len(expendable) && err == nil; i++ {
+		err = c.hollowOut(expendable[i])
+	}
+	return err
 }
 
 // Abandon implements [state.Copy]. The lost records become a log of their own, in a folder beside this one.

@@ -59,6 +59,27 @@ func TestATipOutlastsItsRecordAndARestart(t *testing.T) {
 	}
 }
 
+func TestRecordsThatAreNotSafeKeepOnlyTheirOwnSegments(t *testing.T) {
+	fs := vfs.NewMem()
+	log, history := fill(t, testOptions(fs), 3)
+	for range 60 {
+		storetest.Must(t, log.Append(t.Context(), []state.Record{history.Add(0, make([]byte, 500))}))
+	}
+	local := copyOf(t, log)
+	before, safe := local.Size(), history.Ends()
+	delete(safe, 1)
+	local.Keep = 0
+	storetest.Must(t, local.Trim(t.Context(), safe))
+	for _, local := range []*Copy{local, copyOf(t, open(t, testOptions(fs)))} {
+		if local.Size() > before/4 || !maps.Equal(local.Tips(), history.Ends()) {
+			t.Fatalf("%d of %d bytes are left, and the tips are %v", local.Size(), before, local.Tips())
+		}
+		storetest.CheckReplay(t, local, history, state.Marks{1: {}})
+	}
+	storetest.Must(t, local.Trim(t.Context(), history.Ends()))
+	checkFiles(t, fs, segmentName(local.active.sequence), memoryName, "spare-0", "spare-1")
+}
+
 func TestAbandonedRecordsAreSetAsideAndStayGone(t *testing.T) {
 	fs := vfs.NewMem()
 	log, history := fill(t, testOptions(fs), 9)

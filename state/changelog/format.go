@@ -21,7 +21,8 @@ import (
 //	         │ uvarint length │ data │
 //
 // The end is a frame head of zeros, written with each frame and overwritten by the next. Once the next
-// segment exists, a seal (a frame without payload) takes its place, so a lost last segment shows.
+// segment exists, a seal (a frame without payload) takes its place, so a lost last segment shows. A copy may
+// cut a segment down to its header and a seal, which keeps the chain whole without its records.
 //
 // The salt is random for each segment, and the head CRC covers the frame's offset too. So neither the
 // old frames of a recycled file nor a copy of a frame inside a payload can pass for a frame.

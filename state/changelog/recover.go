@@ -53,7 +53,7 @@ func (l *Log) verify(sequences []uint64) error {
 		if err != nil {
 			return fileError(path, err)
 		}
-		if i > 0 && segments[i-1].end != segments[i].previousEnd {
+		if i > 0 && !segments[i-1].hollow && segments[i-1].end != segments[i].previousEnd {
 			return fileError(segments[i-1].path, damage("its valid frames end at offset %d, but were written up to offset %d",
 				segments[i-1].end, segments[i].previousEnd))
 		}
@@ -87,6 +87,7 @@ func (l *Log) scan(r *reader, sequence uint64, last bool) (*segment, error) {
 		case len(payload) == 0 && last:
 			return nil, damage("the file after it, %s, is missing", segmentName(sequence+1))
 		case len(payload) == 0:
+			scanned.hollow = scanned.end == headerBytes
 			return scanned, nil
 		}
 		for len(payload) > 0 {

@@ -37,6 +37,8 @@ type segment struct {
 	end int64
 	// highest holds the highest record index of each partition that has records here.
 	highest map[int]uint64
+	// hollow says that the file was found with a seal and no frames, which may have been trimmed from it.
+	hollow bool
 	// filled is when a full segment took its last record, or when the log was opened if that is later.
 	filled time.Time
 	// readers counts the replays that have the file open.
@@ -118,11 +120,27 @@ func (l *Log) createSegment(sequence uint64, previousEnd int64) (*segment, error
 
 // seal notes in a segment that it has a successor.
 func (l *Log) seal(s *segment) error {
-	frame := make([]byte, headBytes)
-	putHead(frame, s.salt, s.end)
 	return fileError(s.path, l.withFile(s.path, func(file vfs.File) error {
-		return writeDurably(file, frame, s.end)
+		return writeDurably(file, s.sealAt(s.end), s.end)
 	}))
+}
+
+func (s *segment) sealAt(offset int64) []byte {
+	frame := make([]byte, headBytes)
+	putHead(frame, s.salt, offset)
+	return frame
+}
+
+// hollowOut drops the frames of a full segment that cannot be discarded, since an older one is still needed.
+// The caller holds trimming.
+func (l *Log) hollowOut(s *segment) error {
+	if err := ReplaceFile(l.fs, s.path, append(s.encode(), s.sealAt(headerBytes)...)); err != nil {
+		return l.fail(fileError(s.path, err))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.end, s.highest = headerBytes, map[int]uint64{}
+	return nil
 }
 
 // discard turns a segment into a spare, or deletes it. The directory is synced at once: otherwise a

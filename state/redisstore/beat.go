@@ -8,7 +8,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/statefun-go/statefun/state"
 )
@@ -48,10 +51,12 @@ func (r *Registry) Beat(ctx context.Context, self state.Member, lease time.Durat
 		r.revive(ctx, vanished)
 	}
 	roster := r.lastRoster()
-	if err := join.reply.Err(); err != nil {
-		if roster.joined == "" || !slices.ContainsFunc(leases, func(lease state.Lease) bool { return !lease.Unknown }) {
-			return state.View{}, err
+	answered := slices.ContainsFunc(leases, func(lease state.Lease) bool { return !lease.Unknown })
+	if err := join.reply.Err(); err != nil && (roster.joined == "" || !answered) {
+		if errors.Is(err, syscall.ECONNREFUSED) || redis.HasErrorPrefix(err, "LOADING") {
+			err = fmt.Errorf("%w: %w", state.ErrStoreDown, err)
 		}
+		return state.View{}, err
 	}
 	for partition, beat := range beats {
 		if cause := beat.claim.loss(); cause != nil && !leases[partition].Unknown && beat.claim.accounted.CompareAndSwap(false, true) {
@@ -195,13 +200,14 @@ func parseLease(fields *hash) state.Lease {
 	}
 	noticed := fields.number("noticed")
 	lease.Doubt = &state.Doubt{
-		Since:     time.UnixMilli(int64(noticed)),
-		Quiet:     ago(max(noticed, fields.optional("repaired"))),
-		Unbounded: fields.flag("unbounded"),
-		Wanted:    fields.number("wanted"),
-		Conflict:  fields.values["conflict"],
-		Missing:   fields.values["missing"],
-		Unplaced:  fields.flag("unplaced"),
+		Since:      time.UnixMilli(int64(noticed)),
+		Quiet:      ago(max(noticed, fields.optional("repaired"))),
+		Unbounded:  fields.flag("unbounded"),
+		FailedOver: fields.flag("failedOver"),
+		Wanted:     fields.number("wanted"),
+		Conflict:   fields.values["conflict"],
+		Missing:    fields.values["missing"],
+		Unplaced:   fields.flag("unplaced"),
 	}
 	for _, field := range slices.Sorted(maps.Keys(fields.values)) {
 		if strings.HasPrefix(field, "report:") {

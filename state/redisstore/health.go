@@ -110,6 +110,9 @@ func (c *Client) watch(s *server) {
 		if s.safety.observe(seen, known, c.isSoleMaster()) {
 			c.askForSnapshot(s)
 		}
+		if cause := s.safety.stalled(seen.sent, c.isSoleMaster()); cause != "" {
+			c.logger.Warn("waiting for Redis to make its writes safe, which a takeover needs", "redis", s.address, "cause", cause)
+		}
 	}
 }
 

@@ -281,7 +281,7 @@ func TestReadsFormat2(t *testing.T) {
 	want := state.Succession{Version: 12, Owner: a, Heir: b, Released: true, Promised: true, Index: 9, Loss: state.Loss{Version: 5, After: 2}}
 	view := w.beat()
 	if lease := view.Leases[0]; !w.registry.app.BeganEmpty || view.Members[0].Address != a.Address || lease.Succession != want ||
-		lease.Doubt == nil || lease.Doubt.Wanted != 9 || !lease.Doubt.Unbounded || lease.Doubt.Conflict != b.Address {
+		lease.Doubt == nil || lease.Doubt.Wanted != 9 || !lease.Doubt.Unbounded || !lease.Doubt.FailedOver || lease.Doubt.Conflict != b.Address {
 		t.Fatalf("view = %+v", view)
 	}
 	checkFixtureRows(t, w)

@@ -204,7 +204,7 @@ func TestOnlyASnapshotCanHaveLostWhatWasSafe(t *testing.T) {
 	for settings, want := range map[string]bool{"": true, "--appendonly yes --appendfsync always": false} {
 		server := redistest.Start(t, strings.Fields(settings)...)
 		startWorker(t, server.URL(), "app")
-		server.Do("SAVE")
+		server.Save()
 		server.Restart()
 		if doubt := newWorker(t, server.URL(), "app", "b").see(0).Doubt; doubt == nil || doubt.Unbounded != want {
 			t.Errorf("with %q the doubt is %+v", settings, doubt)

@@ -18,7 +18,11 @@ const (
 	// hiddenWindow is how long records are kept for a server that does not show what it does to keep them.
 	hiddenWindow = time.Hour
 	// failoverWait is how long a replica that has left may be on its way to becoming the master.
-	failoverWait  = 5 * time.Second
+	failoverWait = 5 * time.Second
+	// failedSaveWait is the pause before Redis is asked for another snapshot after one has failed.
+	failedSaveWait = 30 * time.Second
+	// stalledAfter is how long a wait for safety lasts before its cause is logged.
+	stalledAfter  = 2 * failoverWait
 	maxProbesKept = 128
 )
 
@@ -38,8 +42,10 @@ type safety struct {
 
 	mu sync.Mutex
 	// wanted is the moment up to which somebody waits for the writes to be safe.
-	wanted           time.Time
-	snapshotsRefused bool
+	wanted time.Time
+	// askedAt is when Redis was last asked for a snapshot, and waitingSince when the wait began, or zero.
+	askedAt, waitingSince time.Time
+	snapshotsRefused      bool
 	history
 }
 
@@ -93,8 +99,15 @@ func (s *safety) observe(probe probed, known settings, soleMaster bool) (wantsSn
 		if next.proven = s.saved; !known.snapshots(info) {
 			next.proven = later(s.saved, now.sent.Add(-hiddenWindow))
 		}
-		if !s.snapshotsRefused {
-			next.prompt, wantsSnapshot = s.saved, s.wanted.After(s.saved) && info["rdb_bgsave_in_progress"] != "1"
+		// A server that takes writes although its snapshots fail has been told to, and nothing can wait for one.
+		failing := info["rdb_last_bgsave_status"] != "ok"
+		if !s.snapshotsRefused && !failing {
+			next.prompt = s.saved
+		}
+		wantsSnapshot = !s.snapshotsRefused && s.wanted.After(s.saved) && info["rdb_bgsave_in_progress"] != "1" &&
+			(!failing || now.sent.Sub(s.askedAt) >= failedSaveWait)
+		if wantsSnapshot {
+			s.askedAt = now.sent
 		}
 	}
 	if replicated {
@@ -102,6 +115,26 @@ func (s *safety) observe(probe probed, known settings, soleMaster bool) (wantsSn
 	}
 	s.history.horizons = next
 	return wantsSnapshot
+}
+
+// stalled says, once in a while, why somebody has long been waiting for writes to become safe.
+func (s *safety) stalled(now time.Time, soleMaster bool) (cause string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !s.wanted.After(s.prompt):
+		s.waitingSince = time.Time{}
+	case s.waitingSince.IsZero():
+		s.waitingSince = now
+	case now.Sub(s.waitingSince) >= stalledAfter:
+		s.waitingSince = now.Add(time.Minute)
+		if !soleMaster && s.wanted.After(s.replicated) {
+			return "it has no replica that keeps up, and most sentinels in the --redis URL do not name it as the master; " +
+				"start the sentinels or a replica, and list every sentinel"
+		}
+		return "its disk or its replicas are behind; see INFO persistence and INFO replication"
+	}
+	return ""
 }
 
 // followSyncs infers what no field says. What was confirmed before a moment with no sync under way is written at once,

@@ -16,6 +16,8 @@ type probes struct {
 	config map[string]string
 	info   serverInfo
 	now    time.Time
+	// asked counts the snapshots that were asked for.
+	asked int
 }
 
 func newProbes(config map[string]string, info serverInfo) *probes {
@@ -28,7 +30,9 @@ func (p *probes) next(count int, changes serverInfo) time.Time {
 	maps.Copy(p.info, changes)
 	for range count {
 		p.now = p.now.Add(probeInterval)
-		p.observe(probed{info: maps.Clone(p.info), sent: p.now, answered: p.now.Add(time.Millisecond)}, settings{config: p.config}, true)
+		if p.observe(probed{info: maps.Clone(p.info), sent: p.now, answered: p.now.Add(time.Millisecond)}, settings{config: p.config}, true) {
+			p.asked++
+		}
 	}
 	return p.now
 }
@@ -66,7 +70,33 @@ func TestASnapshotCoversOnlyWhatCameBeforeItBegan(t *testing.T) {
 	p.next(100_000, nil)
 	p.want(t, during, false)
 	p.next(1, serverInfo{"rdb_saves": "9", "rdb_last_bgsave_status": "err"})
-	p.want(t, during, false)
+	if got := p.horizons("1"); !got.proven.Before(during) || got.prompt.Before(during) {
+		t.Fatalf("after a snapshot has failed the horizons are %+v; want nothing more trimmed, and nobody kept waiting", got)
+	}
+}
+
+func TestSnapshotsThatFailAreAskedForSeldom(t *testing.T) {
+	t.Parallel()
+	p := newProbes(map[string]string{"save": "60 1"}, serverInfo{})
+	p.safety.want(p.now)
+	p.next(int(failedSaveWait/probeInterval)+1, serverInfo{"rdb_last_bgsave_status": "err"})
+	if p.asked != 2 {
+		t.Errorf("%d snapshots were asked for, want 2", p.asked)
+	}
+}
+
+func TestALongWaitForSafetyIsExplainedOnce(t *testing.T) {
+	t.Parallel()
+	var s safety
+	began := time.Now()
+	s.want(began)
+	var causes string
+	for waited := time.Duration(0); waited < time.Minute; waited += probeInterval {
+		causes += s.stalled(began.Add(waited), false)
+	}
+	if strings.Count(causes, "list every sentinel") != 1 {
+		t.Errorf("the causes are %q", causes)
+	}
 }
 
 func TestAWriteIsSafeOnlyOnceAReplicaHasItToo(t *testing.T) {

@@ -217,6 +217,7 @@ func risks(info serverInfo, known settings) (found []string) {
 		"give that user the rule off ~* &* +@all")
 	add(!aof && neverSaves, "it saves nothing, so a restart loses all state and empties any replica; set appendonly yes")
 	add(!aof && !neverSaves, "it has no append-only file, so after a restart the workers must give back all since its last snapshot; set appendonly yes")
+	add(!aof && info["rdb_last_bgsave_status"] == "err", "its snapshots fail, so the local changelogs cannot be trimmed; see its log")
 	add(aof && fsync == "no", "appendfsync is no, so nothing tells when its writes are safe; set appendfsync everysec")
 	add(aof && config["no-appendfsync-on-rewrite"] == "yes",
 		"no-appendfsync-on-rewrite is yes, so nothing is synced while it saves; set it to no")

@@ -245,3 +245,11 @@ func logLetsVisitorUseIt(t *testing.T, reopen Reopen[state.Log]) {
 	}
 	CheckReplay(t, log, &history, state.Marks{1: {}})
 }
+
+// Stages returns the logs that a record goes to, in order. It is durable once the last has it.
+func Stages(storage state.Storage) []state.Log {
+	if storage.Copy == nil {
+		return []state.Log{storage.Log}
+	}
+	return []state.Log{storage.Log, storage.Copy}
+}

@@ -41,11 +41,16 @@ local function checksumAtTip()
   return entry and entry[2][4]
 end
 
--- A server that had the last renewal before it started has loaded it, from a snapshot unless it keeps a log.
-local function loadedASnapshot()
+-- Names the flag for how another server came to have the partition, or nothing if it is the same one, started again from
+-- its append-only file. One that started after the last renewal has loaded that. A promoted replica has a second id.
+local function howItCameBack()
   local started = now - 1000 * (string.match(serverInfo, 'uptime_in_seconds:(%d+)') - 1)
-  return vouchedRun ~= run and started > (tonumber(renewed) or 0) and
-    not string.find(redis.call('INFO', 'persistence'), 'aof_enabled:1', 1, true)
+  if started <= (tonumber(renewed) or 0) then
+    return 'failedOver'
+  elseif not string.find(redis.call('INFO', 'persistence'), 'aof_enabled:1', 1, true) or
+    string.find(redis.call('INFO', 'replication'), 'master_replid2:0*[1-9a-f]') then
+    return 'unbounded'
+  end
 end
 
 local diverged = tip > 0 and tip <= last and (checksumAtTip() or tipChecksum) ~= tipChecksum
@@ -55,8 +60,9 @@ if inDoubt and noticedRun ~= run then
   dropReports()
   noticed = whole(now)
   redis.call('HSET', KEYS[1], 'noticedRun', run, 'noticed', noticed)
-  if loadedASnapshot() then
-    redis.call('HSET', KEYS[1], 'unbounded', '1')
+  local flag = vouchedRun ~= run and howItCameBack()
+  if flag then
+    redis.call('HSET', KEYS[1], flag, '1')
   end
 end
 if diverged then

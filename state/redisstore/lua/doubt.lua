@@ -53,7 +53,7 @@ end
 local function endDoubt()
   dropReports()
   redis.call('HSET', KEYS[1], 'vouchedRun', run)
-  redis.call('HDEL', KEYS[1], 'noticedRun', 'noticed', 'repaired', 'wanted', 'unbounded', 'unplaced', 'conflict')
+  redis.call('HDEL', KEYS[1], 'noticedRun', 'noticed', 'repaired', 'wanted', 'unbounded', 'failedOver', 'unplaced', 'conflict')
   inDoubt = false
 end
 
