@@ -220,7 +220,7 @@ func TestParallelAndSerialRunsOfOnePlanEndTheSame(t *testing.T) {
 			return play(t, seed, scenario{
 				adjust: func(s *settings) {
 					s.runsAgents, s.serial, s.maxAttempts = true, serial, 0
-					s.harm %= losesDisksToo // A run that ends in a loss has no outcome to compare.
+					s.harm, s.failsOver = losesUnsafeWrites, false // A run that ends in a hold has no outcome to compare.
 				},
 				prepare: func(w *world) {
 					for _, id := range ids[seed%3 : 5] {

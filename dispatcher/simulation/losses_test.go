@@ -185,6 +185,14 @@ func (w *world) noteHolds(view state.View) {
 	}
 }
 
+// awaitsOnlyRetiredRivals recognizes the one hold that nothing can end although nothing is lost: an owner was down while
+// another worker left for good, and so cannot rule out that this one took over.
+func (w *world) awaitsOnlyRetiredRivals(verdict placement.Verdict) bool {
+	return len(verdict.Absent) > 0 && !slices.ContainsFunc(verdict.Absent, func(absent state.Member) bool {
+		return verdict.Newest.Needs(absent.ID) || slices.ContainsFunc(w.machines, func(m *machine) bool { return m.id == absent.ID })
+	})
+}
+
 // endsInALoss ends the faults and lets every machine return. A hold that outlasts that must have a cause. The operator
 // then accepts the loss, after which all partitions must be served again, and no model says with what.
 func (w *world) endsInALoss() bool {
@@ -196,8 +204,10 @@ func (w *world) endsInALoss() bool {
 	}
 	if !w.unhealable {
 		for number, seen := range w.held {
-			verdict, _ := placement.Held(seen, lease)
-			w.fatalf("partition %d stays held, although nothing was destroyed: %+v, %+v", number, verdict, seen.Doubt)
+			if verdict, _ := placement.Held(seen, lease); !w.awaitsOnlyRetiredRivals(verdict) {
+				w.fatalf("partition %d stays held, although nothing was destroyed: %+v, %+v", number, verdict, seen.Doubt)
+			}
+			w.checkNothingIsLost(number)
 		}
 	}
 	w.lossAccepted = true
