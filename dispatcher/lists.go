@@ -86,6 +86,7 @@ func (d *Dispatcher) Timers(ctx context.Context, owner protocol.Address, after s
 	}
 	return list(ctx, d, after, limit, listing[Timer]{
 		prefix: rows.TimersOf(rows.KeyOf(owner)),
+		only:   []int{int(d.partitionOf(owner))},
 		row:    func(key string) (string, bool) { return key, true },
 		item: func(key string, value []byte) (Timer, bool) {
 			stored := rows.Decode(value, &rows.Timer{})

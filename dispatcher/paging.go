@@ -25,9 +25,11 @@ type Page[Item any] struct {
 	Next  string
 }
 
-// listing is a list whose order is that of the keys under a prefix, across all partitions.
+// listing is a list whose order is that of the keys under a prefix.
 type listing[Item any] struct {
 	prefix string
+	// only, if set, has the partitions that can have such keys. No other is asked, so none can keep the list waiting.
+	only []int
 	// row, if set, says whether a key is listed, and which row describes it.
 	row func(key string) (string, bool)
 	// item decodes that row, and may still leave it out.
@@ -64,7 +66,7 @@ func list[Item any](ctx context.Context, d *Dispatcher, after string, limit int,
 	bytes := 0
 	for span.From != "" && page.Next == "" {
 		var keys []placedKey
-		if keys, span.From, err = d.scan(ctx, span); err != nil {
+		if keys, span.From, err = d.scan(ctx, span, l.only...); err != nil {
 			return page, err
 		}
 		for _, placed := range keys {
@@ -108,18 +110,21 @@ func (l listing[Item]) load(ctx context.Context, d *Dispatcher, placed placedKey
 	return nil, 0, nil
 }
 
-// scan merges a page from every partition, as far as all of them reach. next is empty at the end.
-func (d *Dispatcher) scan(ctx context.Context, span state.Range) (keys []placedKey, next string, err error) {
+// scan merges a page from each of some partitions, or else of all, as far as all of them reach. next is empty at the end.
+func (d *Dispatcher) scan(ctx context.Context, span state.Range, partitions ...int) (keys []placedKey, next string, err error) {
+	if len(partitions) == 0 {
+		partitions = d.everyPartition()
+	}
 	operation := &peerpb.Request_Scan{Scan: &peerpb.Scan{From: []byte(span.From), To: []byte(span.To), Limit: uint32(span.Limit)}}
-	pages, err := askAll(d.everyPartition(), func(number int) (*peerpb.Response, error) {
+	pages, err := askAll(partitions, func(number int) (*peerpb.Response, error) {
 		return d.query(ctx, &peerpb.Request{Partition: uint32(number), Operation: operation})
 	})
-	for number, page := range pages {
+	for i, page := range pages {
 		if rest := string(page.GetCursor()); rest != "" && (next == "" || rest < next) {
 			next = rest
 		}
 		for _, key := range page.GetKeys() {
-			keys = append(keys, placedKey{number, string(key)})
+			keys = append(keys, placedKey{partitions[i], string(key)})
 		}
 	}
 	keys = slices.DeleteFunc(keys, func(placed placedKey) bool { return next != "" && placed.key >= next })

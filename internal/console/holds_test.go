@@ -1,13 +1,17 @@
 package console_test
 
 import (
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/statefun-go/statefun/e2e/harness"
 	"github.com/statefun-go/statefun/internal/backup"
+	"github.com/statefun-go/statefun/internal/redistest"
 	"github.com/statefun-go/statefun/internal/storage"
+	"github.com/statefun-go/statefun/sdk/client"
 )
 
 const asLong = "Statefun-Type: io.statefun.types/long"
@@ -28,4 +32,36 @@ func TestRestoredHoldInBrowser(t *testing.T) {
 		t.Fatal(err)
 	}
 	play(t, "restored", app.Start(t).URL, controls)
+}
+
+func TestPartitionHoldsInBrowser(t *testing.T) {
+	t.Parallel()
+	app, controls := prepareBank(t)
+	redis := redistest.Start(t)
+	worker := startProcess(t, app, "--redis", redis.URL(), "--materialize-interval", "100ms")
+	for id := range 64 {
+		worker.Send("bank/account", fmt.Sprint(id), harness.Builtin("long", "1"))
+	}
+	harness.Eventually(t, func() error {
+		status := harness.Decode[client.Status](t, worker.Expect(200, harness.Get("/v1/status")).Body)
+		if status.Backlog > 0 || status.ChangelogBytes > 0 {
+			return fmt.Errorf("the status is %+v", status)
+		}
+		return nil
+	})
+	// A worker on a new disk has nothing to heal with.
+	worker.Stop()
+	worker.DeleteDataDir()
+	worker.Start()
+	const lost = 12
+	for partition := range lost {
+		redis.Do("DEL", fmt.Sprintf("statefun:{statefun:%d}:rows", partition))
+	}
+	harness.Eventually(t, func() error {
+		if holds := harness.Decode[struct{ Items []any }](t, worker.Expect(200, harness.Get("/v1/holds")).Body).Items; len(holds) != lost {
+			return fmt.Errorf("the holds are %v", holds)
+		}
+		return nil
+	})
+	play(t, "partitions", worker.URL, controls)
 }
