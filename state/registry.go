@@ -169,6 +169,10 @@ type Claim struct {
 
 // Succession returns what a claim to serve makes of the partition's succession.
 func (c Claim) Succession() Succession {
-	owner := Member{ID: c.Self.ID, Address: c.Self.Address}
-	return c.Seen.Revise(Succession{Owner: owner, Index: c.Seen.At.Index, Loss: c.Seen.Succession.Loss})
+	last := c.Seen.Succession
+	next := Succession{Owner: Member{ID: c.Self.ID, Address: c.Self.Address}, Index: last.Index, Loss: last.Loss}
+	if !last.Released && last.Owner.ID != c.Self.ID {
+		next.Index = c.Seen.At.Index // The last owner cannot say how much of the log it acknowledged.
+	}
+	return c.Seen.Revise(next)
 }

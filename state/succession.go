@@ -21,7 +21,8 @@ type Succession struct {
 	Released bool `json:"released,omitempty"`
 	// Promised says that the owner has this heir in its memory, so the heir need not wait for the registry.
 	Promised bool `json:"promised,omitempty"`
-	// Index is how far the log had come when the partition was last claimed, released or found whole.
+	// Index covers every record that was acknowledged by a worker which is no longer a witness. The log can have later
+	// ones that no copy has, and which may be lost.
 	Index uint64 `json:"index,omitempty"`
 	// Loss is the last one that an operator accepted.
 	Loss Loss `json:"loss,omitzero"`

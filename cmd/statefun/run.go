@@ -31,8 +31,8 @@ With a COMMAND, also start that program, which serves the functions, and stop it
 
 SIGHUP, or a change to its files, reloads the module. A broken edit is refused, and the old module stays.
 
-STATEFUN_API_TOKEN, STATEFUN_READ_TOKEN and STATEFUN_ADMIN_TOKEN set bearer tokens. Once one is set,
-requests need one. OTEL_EXPORTER_OTLP_ENDPOINT turns traces on.`,
+STATEFUN_API_TOKEN, STATEFUN_METRICS_TOKEN, STATEFUN_READ_TOKEN and STATEFUN_ADMIN_TOKEN set bearer tokens.
+Once one is set, requests need one. OTEL_EXPORTER_OTLP_ENDPOINT turns traces on.`,
 		Example: `  statefun run --module module.yaml.example -- go run ./examples/greeter
   statefun run --module modules/ --redis redis://127.0.0.1:6379 --app shop`,
 		Args: func(command *cobra.Command, args []string) error {

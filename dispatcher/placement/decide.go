@@ -65,7 +65,7 @@ func (w *Worker) Decide(view state.View) []Decision {
 		case lease.Doubt != nil:
 			decisions[partition] = w.inDoubt(partition, lease)
 		case succession.Owner.ID == w.Self.ID && !succession.Released:
-			decisions[partition] = w.stillOwner(lease, home)
+			decisions[partition] = w.stillOwner(partition, lease, home)
 		default:
 			decisions[partition] = w.outsider(partition, lease, view, nextHomes[partition] == w.Self.ID)
 		}
@@ -107,7 +107,7 @@ func (w *Worker) serving(succession state.Succession, home state.Member) Decisio
 
 // stillOwner is for a partition that this worker served last and no longer does. Any lease on it is that of an earlier
 // process, which is gone.
-func (w *Worker) stillOwner(lease state.Lease, home state.Member) Decision {
+func (w *Worker) stillOwner(partition int, lease state.Lease, home state.Member) Decision {
 	next := lease.Succession
 	switch {
 	case home.ID == w.Self.ID && !w.Self.Leaving:
@@ -118,7 +118,7 @@ func (w *Worker) stillOwner(lease state.Lease, home state.Member) Decision {
 		return nominate(next, home)
 	}
 	// The succession, with this heir, is in the worker's memory by now.
-	next.Released, next.Promised, next.Index = true, home.ID != "", lease.At.Index
+	next.Released, next.Promised, next.Index = true, home.ID != "", max(next.Index, w.Tips[partition].Index)
 	return Decision{Amendment: state.Relinquish, Next: next}
 }
 

@@ -90,7 +90,7 @@ func (w *Worker) inDoubt(partition int, lease state.Lease) Decision {
 	settled := time.UnixMilli(int64(lease.Now)).Sub(lease.Doubt.Since) >= w.Lease/settleShare
 	if verdict := assess(lease); settled && verdict.Whole() {
 		next := verdict.Newest
-		next.Index = lease.At.Index
+		next.Index = max(next.Index, lease.Doubt.Wanted)
 		return Decision{Amendment: state.Resolve, Next: next}
 	}
 	return Decision{}

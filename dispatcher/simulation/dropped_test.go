@@ -15,7 +15,7 @@ import (
 func TestNothingIsLostWhileAModuleLacksNames(t *testing.T) {
 	t.Parallel()
 	tally := map[string]int{}
-	for seed := range *seedCount / 3 {
+	for seed := range max(*seedCount/3, 1) {
 		play(t, *firstSeed+seed, scenario{adjust: everything.adjust, prepare: func(w *world) {
 			everything.prepare(w)
 			// A client would be refused for the function that is dropped, so only functions and timers send to it.

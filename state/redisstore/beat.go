@@ -194,6 +194,9 @@ func parseLease(fields *hash) state.Lease {
 		// Format 1 knew only who had served last, and whether that worker had ended its lease.
 		owner := state.Member{ID: fields.values["servedBy"], Address: lease.Owner.Address}
 		lease.Succession = state.Succession{Version: 1, Owner: owner, Released: owner.ID == "" || fields.values["endedCleanly"] == "1"}
+		if lease.Succession.Released {
+			lease.Succession.Index = lease.At.Index
+		}
 	}
 	if fields.values["noticedRun"] == "" {
 		return lease

@@ -43,7 +43,7 @@ func (e *egress) Overwrite(ctx context.Context, d *dispatcher.Dispatcher, partit
 	request := notice{Table: own.ID, Partition: partition}
 	if request.Generation, err = e.request(ctx, d, request); err != nil {
 		return fmt.Errorf("%w: the overwrite has not finished, and may yet (%w). Repeat it until it succeeds, and only then send the new rows",
-			dispatcher.ErrUnavailable, err)
+			dispatcher.ErrUncertain, err)
 	}
 	e.awaitCleared(ctx, d, request)
 	return nil
