@@ -67,9 +67,12 @@ func (p *Partition) route(b *backlog) {
 	}
 }
 
-// Rerouted takes up a change in what is served or paused.
+// Rerouted takes up a change in what is served or paused. A partition that is starting does so at the end of that.
 func (p *Partition) Rerouted() {
-	if p.started && p.stoppedAt == 0 {
+	if !p.started {
+		return
+	}
+	if p.stoppedAt == 0 {
 		p.rememberRoutes()
 		p.startForwarding()
 	}
@@ -77,7 +80,7 @@ func (p *Partition) Rerouted() {
 	for _, function := range slices.SortedFunc(maps.Keys(p.backlogs), byKey) {
 		b := p.backlogs[function]
 		wasOpen := b.served && !b.paused
-		if p.route(b); p.started && !wasOpen && b.served && !b.paused {
+		if p.route(b); !wasOpen && b.served && !b.paused {
 			b.passDue = true
 			p.recall(b)
 			p.resumeRuns(b)

@@ -73,7 +73,7 @@ func (w *world) harmRedis() {
 	case w.oneIn(3):
 		w.past = append(w.past, w.redis.snapshot())
 	case w.harm == losesKeys && w.oneIn(2):
-		w.evict(&w.redis.partitions[w.random.IntN(w.partitions)])
+		w.evict(w.random.IntN(w.partitions))
 	case w.harm == losesKeys && w.allKnowEachOther():
 		w.tally["old backups"]++
 		w.unhealable = w.unhealable || w.trimmed
@@ -103,12 +103,15 @@ func (w *world) restartFrom(at int, unbounded bool) {
 	}
 }
 
-func (w *world) evict(s *shard) {
+func (w *world) evict(number int) {
+	s := &w.redis.partitions[number]
 	switch key := pick(w.random, "log", "rows"); {
 	case s.missing != "":
 		return
 	case key == "log" && s.at != s.mark, key == "rows" && len(s.rows) > 0:
-		s.missing, w.unhealable = key, w.unhealable || w.trimmed
+		// Redis still knows how far the log had come, even if a crash keeps its last records out of every copy.
+		copied := slices.ContainsFunc(w.machines, func(m *machine) bool { return m.log.Tips()[number] == s.at })
+		s.missing, w.unhealable = key, w.unhealable || w.trimmed || !copied
 		w.tally["evictions"]++
 	}
 }
