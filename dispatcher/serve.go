@@ -93,14 +93,14 @@ func (d *Dispatcher) serve(ctx context.Context, request *peerpb.Request, remote 
 }
 
 // waitForRoom waits while storage is too far behind for more messages.
-func (h *Ownership) waitForRoom(ctx context.Context) error {
+func (o *Ownership) waitForRoom(ctx context.Context) error {
 	hasRoom := func(e *engine.Engine) bool { return !e.Congested() }
-	if h.dispatcher.check(hasRoom) == nil {
+	if o.dispatcher.check(hasRoom) == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, storageWait, errStorageSlow)
 	defer cancel()
-	if err := h.dispatcher.waitUntil(ctx, hasRoom); err != nil {
+	if err := o.dispatcher.waitUntil(ctx, hasRoom); err != nil {
 		return unavailable(err)
 	}
 	return nil

@@ -153,7 +153,7 @@ func TestAStopDrainsEgressOrFails(t *testing.T) {
 		stopping := harness.StartStatefun(t, "savepoint", file, "--stop", "--url", worker.URL)
 		harness.Eventually(t, func() error {
 			if response, err := worker.Try(t.Context(), callCounter("probe")); err != nil || !strings.Contains(response.Body, "stopping at a savepoint") {
-				return fmt.Errorf("the application has not halted: %v %s", err, response.Body)
+				return fmt.Errorf("the application has not halted: %s, %w", response.Body, err)
 			}
 			return nil
 		})

@@ -75,7 +75,7 @@ func upgradeFrom(t *testing.T, path string, redisRestarts bool) {
 	t.Parallel()
 	archive, err := zip.OpenReader(path)
 	check(t, err)
-	defer archive.Close()
+	defer func() { check(t, archive.Close()) }()
 	keys, err := fs.ReadFile(archive, "keys.json")
 	check(t, err)
 	u := newUpgrade(t)

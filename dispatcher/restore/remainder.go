@@ -61,21 +61,25 @@ func (r *Remainder) addMessages(ctx context.Context, s source, partitions int) e
 	if err != nil {
 		return err
 	}
-	addEnvelope := func(envelope rows.Envelope) error {
-		_, message := envelope.Open()
-		r.add(envelope.Target(), message, false)
+	err = s.undelivered(ctx, partitions, func(envelope rows.Envelope) error {
+		r.addEnvelope(envelope)
 		return nil
-	}
-	if err := s.undelivered(ctx, partitions, addEnvelope); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return s.scan(ctx, rows.DeadLetters, func(_ string, value []byte) error {
 		envelope := rows.Envelope(rows.Decode(value, &rows.DeadLetter{}).GetEnvelope())
-		if envelope.Target().Type.Reserved() {
-			return nil
+		if !envelope.Target().Type.Reserved() {
+			r.addEnvelope(envelope)
 		}
-		return addEnvelope(envelope)
+		return nil
 	})
+}
+
+func (r *Remainder) addEnvelope(envelope rows.Envelope) {
+	_, message := envelope.Open()
+	r.add(envelope.Target(), message, false)
 }
 
 func (r *Remainder) add(target protocol.Address, message rows.Message, begun bool) {

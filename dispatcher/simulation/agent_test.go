@@ -66,10 +66,11 @@ func act(action string, event protocol.Value, values map[string]string) deed {
 	}
 	random := rand.New(rand.NewPCG(xxhash.Sum64String(action+name), 0))
 	d := deed{steps: random.IntN(5) - 2, writes: map[string]string{}}
-	read := ""
+	var digests strings.Builder
 	for _, value := range agentValues[action] {
-		read += fmt.Sprintf(" %x", xxhash.Sum64String(values[value]))
+		fmt.Fprintf(&digests, " %x", xxhash.Sum64String(values[value]))
 	}
+	read := digests.String()
 	if d.steps > 0 && random.IntN(2) == 0 {
 		d.args = read
 	}

@@ -32,10 +32,10 @@ func (s *shard) left() (at state.Position, wanted uint64) {
 	if s.doubt != nil {
 		wanted = s.doubt.Wanted
 	}
-	switch {
-	case s.missing == "":
+	switch s.missing {
+	case "":
 		return s.at, wanted
-	case s.missing == "log":
+	case "log":
 		return s.mark, max(wanted, s.at.Index)
 	}
 	return at, max(wanted, s.at.Index, 1)
@@ -82,8 +82,8 @@ func (c *connection) compareTip(s *shard, report state.Report) {
 		s.doubt.Wanted = max(s.doubt.Wanted, tip.Index)
 	}
 	if report.Final {
-		others := slices.DeleteFunc(slices.Clone(s.doubt.Reports), func(r state.Report) bool { return r.Worker.ID == report.Worker.ID })
-		s.doubt.Reports = append(others, report)
+		isOlder := func(r state.Report) bool { return r.Worker.ID == report.Worker.ID }
+		s.doubt.Reports = append(slices.DeleteFunc(slices.Clone(s.doubt.Reports), isOlder), report)
 	}
 }
 

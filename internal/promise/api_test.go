@@ -117,15 +117,15 @@ func describeFunc(name string, signature *types.Signature) []string {
 		}
 		return spelt
 	}
-	var constraints string
+	var constraints strings.Builder
 	for parameter := range signature.TypeParams().TypeParams() {
-		constraints += "[" + spell(parameter) + " " + spell(parameter.Constraint()) + "]"
+		fmt.Fprintf(&constraints, "[%s %s]", spell(parameter), spell(parameter.Constraint()))
 	}
 	parameters, options := list(signature.Params()), []string(nil)
 	if last := len(parameters) - 1; signature.Variadic() {
 		parameters, options = parameters[:last], []string{name + ": also takes ..." + strings.TrimPrefix(parameters[last], "[]")}
 	}
-	fact := fmt.Sprintf("%s: func%s(%s) (%s)", name, constraints, strings.Join(parameters, ", "), strings.Join(list(signature.Results()), ", "))
+	fact := fmt.Sprintf("%s: func%s(%s) (%s)", name, constraints.String(), strings.Join(parameters, ", "), strings.Join(list(signature.Results()), ", "))
 	return append([]string{fact}, options...)
 }
 

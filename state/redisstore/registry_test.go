@@ -23,9 +23,9 @@ func (w *worker) wantMembers(want ...*worker) {
 	}
 }
 
-func (w *worker) wantRefused(partition int, seen state.Lease) {
+func (w *worker) wantRefused(seen state.Lease) {
 	w.t.Helper()
-	if err := w.registry.Claim(w.t.Context(), w.request(partition, seen)); !errors.Is(err, state.ErrClaimRefused) {
+	if err := w.registry.Claim(w.t.Context(), w.request(0, seen)); !errors.Is(err, state.ErrClaimRefused) {
 		w.t.Fatalf("Claim of %+v = %v, want a refusal", seen, err)
 	}
 }
@@ -88,7 +88,7 @@ func TestClaimComparesWhatWasSeen(t *testing.T) {
 		t.Fatalf("before any claim, lease = %+v, or a write got through", unclaimed)
 	}
 	a.claim(0, 1)
-	b.wantRefused(0, unclaimed)
+	b.wantRefused(unclaimed)
 	storetest.Must(t, a.append(t.Context()))
 	seen := b.see(0)
 	if seen.Owner != a.self || !seen.Held || seen.At != a.history.Ends()[0] || seen.Succession.Owner != a.self || seen.Doubt != nil {
@@ -104,7 +104,7 @@ func TestClaimComparesWhatWasSeen(t *testing.T) {
 	} {
 		stale := seen
 		change(&stale)
-		b.wantRefused(0, stale)
+		b.wantRefused(stale)
 		if b.amend(0, state.Relinquish, stale, stale.Succession) {
 			t.Fatalf("an amendment of %+v was applied", stale)
 		}
@@ -216,7 +216,7 @@ func TestClaimNeedsAReplica(t *testing.T) {
 	group := redistest.StartSentinel(t)
 	w := newWorker(t, group.URL(), "app", "a")
 	group.Lag()
-	w.wantRefused(0, w.see(0))
+	w.wantRefused(w.see(0))
 	if err := w.write(t.Context(), "value"); !isLost(err, 0, state.ErrLeaseEnded) || w.see(0).Held {
 		t.Errorf("Write = %v under a claim that no replica has, or its lease stands", err)
 	}

@@ -86,7 +86,7 @@ func TestOwnerVouchesAfterARestartThatLostNothing(t *testing.T) {
 		t.Fatalf("leases = %+v", leases)
 	}
 	eventually(t, "Quiet grows", func() bool { return b.see(0).Doubt.Quiet > 10*time.Millisecond })
-	b.wantRefused(0, b.see(0))
+	b.wantRefused(b.see(0))
 	if !a.see(0).Renewed {
 		t.Fatal("the owner lost its partition")
 	}

@@ -90,12 +90,12 @@ func TestALongWaitForSafetyIsExplainedOnce(t *testing.T) {
 	var s safety
 	began := time.Now()
 	s.want(began)
-	var causes string
+	var causes strings.Builder
 	for waited := time.Duration(0); waited < time.Minute; waited += probeInterval {
-		causes += s.stalled(began.Add(waited), false)
+		causes.WriteString(s.stalled(began.Add(waited), false))
 	}
-	if strings.Count(causes, "list every sentinel") != 1 {
-		t.Errorf("the causes are %q", causes)
+	if strings.Count(causes.String(), "list every sentinel") != 1 {
+		t.Errorf("the causes are %q", causes.String())
 	}
 }
 
