@@ -321,11 +321,11 @@ func TestTheChangelogIsKeptUntilRedisHasASnapshot(t *testing.T) {
 	redis := redistest.Start(t)
 	c, members := startCounting(t, 1, redis.URL())
 	worker, snapshot := members[0], redis.Snapshot()
-	large := harness.Post("call", functions.Counter, counterIn(0), text(strings.Repeat("x", 2<<20)))
-	for range megabytes / 2 {
-		c.counts[0]++
-		c.await(worker, large.WithKey(fmt.Sprint(c.counts[0])), 0)
+	// The bulk is state, since a message that is answered before the next flush never reaches the changelog.
+	for i := range megabytes / 2 {
+		worker.Call(functions.Swap, "bulk", text(fmt.Sprint(i, strings.Repeat("x", 2<<20))))
 	}
+	c.bump(worker)
 	awaitMaterialized(t, redis, worker.Worker)
 	first := filepath.Join(worker.DataDir, "changelog", "000000000001.log")
 	redis.RestartFrom(snapshot)
