@@ -127,6 +127,29 @@ func TestUnreachableRedisIsRefused(t *testing.T) {
 	}
 }
 
+func TestAWorkerThatReturnsBeforeItsRedisWaitsForIt(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t, stockSaves...)
+	c, members := startCounting(t, 1, redis.URL())
+	worker := members[0]
+	worker.Kill()
+	redis.Kill()
+
+	mistyped := "redis://" + harness.Loopback(testport.Free(t))
+	astray := harness.NewWorker(t, harness.Module(t, idleEndpoint(t)), "--data-dir", worker.DataDir, "--redis", mistyped)
+	mentions(t, astray.Refusal(), mistyped[len("redis://"):], "correct the --redis URL")
+
+	worker.Launch()
+	worker.AwaitOutput("waiting for Redis before starting")
+	worker.Stop()
+
+	worker.Launch()
+	worker.AwaitOutput("waiting for Redis before starting")
+	redis.Restart()
+	worker.AwaitReady()
+	c.bump(worker)
+}
+
 func TestEvictingRedisIsRefused(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t, "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru")

@@ -22,12 +22,16 @@ const (
 	crowdedCopyBytes = 1 << 30
 )
 
-func connect(ctx context.Context, config Config) (*redisstore.Client, error) {
-	return redisstore.Connect(ctx, redisstore.Options{URL: config.RedisURL, App: config.App, Volatile: config.RedisVolatile, Logger: config.Logger})
+func connect(ctx context.Context, config Config, stored *identity) (*redisstore.Client, error) {
+	options := redisstore.Options{URL: config.RedisURL, App: config.App, Volatile: config.RedisVolatile, Logger: config.Logger}
+	if stored != nil {
+		options.LastSeen = stored.Redis
+	}
+	return redisstore.Connect(ctx, options)
 }
 
 func (b *Backend) openRedis(ctx context.Context, config Config, dir directory, stored *identity) error {
-	client, err := connect(ctx, config)
+	client, err := connect(ctx, config, stored)
 	if err != nil {
 		return err
 	}

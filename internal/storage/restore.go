@@ -72,7 +72,7 @@ func restoreEmbedded(ctx context.Context, config Config, dir directory, fill fun
 }
 
 func restoreRedis(ctx context.Context, config Config, dir directory, fill func(state.Store) error) error {
-	client, err := connect(ctx, config)
+	client, err := connect(ctx, config, nil)
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,7 @@ import (
 const (
 	connectTimeout    = 3 * time.Second
 	connectRetryPause = 100 * time.Millisecond
+	connectReminder   = time.Minute
 )
 
 // go-redis would print a line for every failed dial, past our logger.
@@ -43,6 +44,8 @@ type Options struct {
 	App string
 	// Volatile allows a Redis that loses everything when it restarts.
 	Volatile bool
+	// LastSeen is the [Client.Name] of the Redis that the caller has used before, if any.
+	LastSeen string
 	Logger   *slog.Logger
 }
 
@@ -93,7 +96,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 	c.alive, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	c.routes.Store(&routes{})
 	masters := c.newLocator()
-	if err := c.reach(ctx, masters); err != nil {
+	if err := c.reach(ctx, masters, options.LastSeen == c.Name()); err != nil {
 		_ = c.Close() // It cannot fail.
 		return nil, err
 	}
@@ -146,10 +149,11 @@ func (c *Client) newLocator() locator {
 	}
 }
 
-// reach gives a Redis that is starting alongside the worker a moment to listen.
-func (c *Client) reach(ctx context.Context, masters locator) error {
+// reach gives a Redis that is starting alongside the worker a moment to listen. One that has been used before is no
+// typing mistake, and is waited for without end, since after a power cut it may return long after the worker.
+func (c *Client) reach(ctx context.Context, masters locator, usedBefore bool) error {
 	var first error
-	for deadline := time.Now().Add(connectTimeout); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(connectTimeout); ; {
 		trouble, refusal := c.tryToReach(ctx, masters)
 		if refusal != nil || trouble == nil {
 			return refusal
@@ -158,12 +162,22 @@ func (c *Client) reach(ctx context.Context, masters locator) error {
 		if stopped := sleep(ctx, connectRetryPause); stopped != nil {
 			return fmt.Errorf("%w while %w", stopped, first)
 		}
+		if time.Now().Before(deadline) {
+			continue
+		}
+		if !usedBefore {
+			return c.withRemedy(first)
+		}
+		c.logger.Warn("waiting for Redis before starting", "error", c.withRemedy(first))
+		first, deadline = nil, time.Now().Add(connectReminder)
 	}
-	remedy := "start it, or correct the --redis URL (TLS needs rediss)"
+}
+
+func (c *Client) withRemedy(unreachable error) error {
 	if c.target.secure {
-		remedy = "start it with TLS, or correct the --redis URL (it may need tls_cert and tls_key)"
+		return fmt.Errorf("%w; start it with TLS, or correct the --redis URL (it may need tls_cert and tls_key)", unreachable)
 	}
-	return fmt.Errorf("%w; %s", first, remedy)
+	return fmt.Errorf("%w; start it, or correct the --redis URL (TLS needs rediss)", unreachable)
 }
 
 // tryToReach succeeds if some master answers and none is unfit. Trouble may pass, and a refusal will not.
