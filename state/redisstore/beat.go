@@ -171,7 +171,7 @@ func (r *Registry) leases(beats []*operation) (leases []state.Lease, vanished []
 		}
 		lease.Renewed = beat.claim.loss() == nil
 		run := fields.values["run"]
-		r.sightings[partition].update(&lease, run, r.client.masterOf(beat.keys).safety.horizons(run))
+		r.sightings[partition].update(&lease, run, r.client.masterOf(beat.keys).safety.horizons(run), time.Now())
 		leases[partition] = lease
 	}
 	return leases, vanished, nil

@@ -1,10 +1,14 @@
 package redisstore
 
 import (
+	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/state"
 )
+
+// maxIndexesKept bounds a partition's indexes that wait for a horizon, which with snapshots can take an hour.
+const maxIndexesKept = 128
 
 // sighting turns a master's horizons, which are times, into how far one partition is safe.
 type sighting struct {
@@ -16,44 +20,74 @@ type sighting struct {
 	index      lagging[uint64]
 }
 
-// lagging is a value as it was seen before a horizon.
-type lagging[T comparable] struct {
-	safe T
-	// next was seen at seenAt, which the horizon has yet to pass. That is zero if nothing waits.
-	next   T
-	seenAt time.Time
-}
-
-// update fills in a lease's Safe and SafeIndex.
-func (s *sighting) update(lease *state.Lease, run string, horizons horizons) {
+// update fills in the Safe and SafeIndex of a lease that was read before now.
+func (s *sighting) update(lease *state.Lease, run string, horizons horizons, now time.Time) {
 	var doubtSince time.Time
 	if lease.Doubt != nil {
 		doubtSince = lease.Doubt.Since
 	}
-	if run != s.run || !doubtSince.Equal(s.doubtSince) || lease.At.Index < s.index.next {
+	if run != s.run || !doubtSince.Equal(s.doubtSince) || lease.At.Index < s.index.newest() {
 		*s = sighting{run: run, doubtSince: doubtSince}
 	}
-	now := time.Now()
-	// Only the newest succession is ever waited for. The index must get through although it never stands still.
+	// Only the newest succession is ever waited for. Of the indexes, a snapshot must free all that it has.
 	s.succession.advance(horizons.prompt)
-	if s.succession.next != lease.Succession {
-		s.succession.next, s.succession.seenAt = lease.Succession, now
-	}
+	s.succession.see(lease.Succession, now, 1)
 	s.index.advance(horizons.proven)
-	if s.index.seenAt.IsZero() && s.index.next != lease.At.Index {
-		s.index.next, s.index.seenAt = lease.At.Index, now
-	}
+	s.index.see(lease.At.Index, now, maxIndexesKept)
 	lease.Safe, lease.SafeIndex = s.succession.safe, s.index.safe
 	if lease.Doubt != nil && lease.Doubt.Conflict != "" {
 		lease.SafeIndex = 0 // Some worker's records under these indexes are not the log's.
 	}
 }
 
+// awaited returns the moment that the horizons must pass for progress, or the zero time.
+func (s *sighting) awaited() time.Time { return later(s.succession.awaited(), s.index.awaited()) }
+
+// lagging is a value as it was seen before a horizon.
+type lagging[T comparable] struct {
+	safe T
+	// pending are later values, oldest first, which the horizon has yet to pass.
+	pending []seen[T]
+}
+
+type seen[T any] struct {
+	value T
+	at    time.Time
+}
+
+func (l *lagging[T]) newest() T {
+	if len(l.pending) == 0 {
+		return l.safe
+	}
+	return l.pending[len(l.pending)-1].value
+}
+
+// see notes a value that has changed. At the limit it forgets every other one, which can only keep safe further back.
+func (l *lagging[T]) see(value T, now time.Time, limit int) {
+	if value == l.newest() {
+		return
+	}
+	if len(l.pending) >= limit {
+		kept := l.pending[:0]
+		for pair := range slices.Chunk(l.pending, 2) {
+			if len(pair) == 2 {
+				kept = append(kept, pair[0])
+			}
+		}
+		l.pending = kept
+	}
+	l.pending = append(l.pending, seen[T]{value, now})
+}
+
 func (l *lagging[T]) advance(horizon time.Time) {
-	if !l.seenAt.IsZero() && !horizon.Before(l.seenAt) {
-		l.safe, l.seenAt = l.next, time.Time{}
+	for len(l.pending) > 0 && !horizon.Before(l.pending[0].at) {
+		l.safe, l.pending = l.pending[0].value, l.pending[1:]
 	}
 }
 
-// awaited returns the moment that the horizons have yet to pass, or the zero time.
-func (s *sighting) awaited() time.Time { return later(s.succession.seenAt, s.index.seenAt) }
+func (l *lagging[T]) awaited() time.Time {
+	if len(l.pending) == 0 {
+		return time.Time{}
+	}
+	return l.pending[0].at
+}
