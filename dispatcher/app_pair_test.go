@@ -31,6 +31,8 @@ type pair struct {
 	mu     sync.Mutex
 	owners [partitions]*app
 	holds  [partitions]*dispatcher.Ownership
+	// held are the partitions that nobody may serve.
+	held map[int]dispatcher.Hold
 	// onAnswer, if set, sees each answer on its way back, and an error from it loses that answer.
 	onAnswer func(context.Context) error
 }
@@ -115,7 +117,27 @@ func (p *pair) Forward(ctx context.Context, partition int, request []byte) ([]by
 func (*pair) Refresh()                    {}
 func (*pair) TakeoverTime() time.Duration { return takeoverTime }
 
-func (*pair) Holds() map[int]dispatcher.Hold { return nil }
+func (p *pair) Holds() map[int]dispatcher.Hold {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.held
+}
+
+// holdFarOnNextAnswer loses that answer, and holds the far worker's partitions from then on.
+func (p *pair) holdFarOnNextAnswer() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.held = nil
+	p.onAnswer = func(context.Context) error {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.held = map[int]dispatcher.Hold{}
+		for number := partitions / 2; number < partitions; number++ {
+			p.held[number] = dispatcher.Hold{ID: strconv.Itoa(number)}
+		}
+		return errReset
+	}
+}
 
 func (*pair) AcceptLoss(_ context.Context, _ int, id string) error { return dispatcher.NoHoldError(id) }
 

@@ -55,6 +55,20 @@ func TestARequestWhoseAnswerIsLostIsAppliedOnce(t *testing.T) {
 	})
 }
 
+func TestAReadThatAHoldInterruptsIsHeldAndASendStaysUncertain(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		p.open()
+		p.holdFarOnNextAnswer()
+		status, err := p.near.Status(t.Context())
+		p.near.must(err)
+		want(t, "holds", len(status.Holds), partitions/2)
+
+		p.holdFarOnNextAnswer()
+		_, uncertain := errors.AsType[*dispatcher.UncertainError](p.near.Send(t.Context(), message(farCart, "send")))
+		want(t, "whether the send is uncertain", uncertain, true)
+	})
+}
+
 func TestARepeatIsRecognizedByThePartitionsNextOwner(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		p.open()

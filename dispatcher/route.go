@@ -82,10 +82,16 @@ func (d *Dispatcher) route(ctx context.Context, request *peerpb.Request) (*peerp
 // query is route for a request that leaves nothing uncertain if it goes unanswered.
 func (d *Dispatcher) query(ctx context.Context, request *peerpb.Request) (*peerpb.Response, error) {
 	response, err := d.route(ctx, request)
-	if isUncertain(err) {
-		return nil, fmt.Errorf("%w: %s. Retry later", ErrUnavailable, err.Error())
+	if !isUncertain(err) {
+		return response, err
 	}
-	return response, err
+	// The loss that has cut the request short may have become a hold meanwhile.
+	if d.config.Peers != nil {
+		if hold, held := d.config.Peers.Holds()[int(request.GetPartition())]; held {
+			return nil, partition.Held(hold)
+		}
+	}
+	return nil, fmt.Errorf("%w: %s. Retry later", ErrUnavailable, err.Error())
 }
 
 // change is route for an operator's request, which is not safe to repeat blindly.
