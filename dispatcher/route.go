@@ -86,10 +86,8 @@ func (d *Dispatcher) query(ctx context.Context, request *peerpb.Request) (*peerp
 		return response, err
 	}
 	// The loss that has cut the request short may have become a hold meanwhile.
-	if d.config.Peers != nil {
-		if hold, held := d.config.Peers.Holds()[int(request.GetPartition())]; held {
-			return nil, partition.Held(hold)
-		}
+	if hold, held := d.partitionHolds()[int(request.GetPartition())]; held {
+		return nil, partition.Held(hold)
 	}
 	return nil, fmt.Errorf("%w: %s. Retry later", ErrUnavailable, err.Error())
 }
