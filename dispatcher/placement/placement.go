@@ -45,13 +45,15 @@ func spread(view state.View) []string {
 			}
 		}
 	}
+	// The larger quotas go first where they save a handover, and then where they save naming another heir.
+	least := len(homes) / len(shares)
 	slices.SortStableFunc(shares, func(a, b *share) int {
-		return cmp.Or(cmp.Compare(b.held, a.held), cmp.Compare(len(b.partitions), len(a.partitions)))
+		return cmp.Or(cmp.Compare(max(b.held, least), max(a.held, least)), cmp.Compare(len(b.partitions), len(a.partitions)))
 	})
 
 	var vacancies []string
 	for rank, s := range shares {
-		quota := len(homes) / len(shares)
+		quota := least
 		if rank < len(homes)%len(shares) {
 			quota++
 		}

@@ -78,7 +78,7 @@ func (w *world) beat(self state.Member) (acts []func()) {
 }
 
 // settle has all workers beat together, until none has anything to do.
-func (w *world) settle(t *rapid.T, rounds int) {
+func (w *world) settle(t rapid.TB, rounds int) {
 	for range rounds + 1 {
 		var acts []func()
 		for _, self := range w.Members {
@@ -144,6 +144,21 @@ func TestPartitionsSpreadEvenlyWithTheFewestMoves(t *testing.T) {
 			t.Fatalf("%d handovers, where %d would do", w.handovers, fewest)
 		}
 	})
+}
+
+func TestAnHeirIsNotReplacedBecauseAnotherWorkerHasClaimedSooner(t *testing.T) {
+	t.Parallel()
+	quick, slow, leaving := member("quick"), member("slow"), member("leaving")
+	leaving.Leaving = true
+	held := state.Lease{Owner: quick, Held: true, Succession: ownedBy(quick)}
+	bequeathed := state.Lease{Owner: leaving, Succession: state.Succession{Version: 5, Owner: leaving, Heir: slow}}
+	w := &world{View: state.View{Members: []state.Member{quick, slow, leaving}, Leases: []state.Lease{held, bequeathed, bequeathed}}}
+	w.settle(t, 2)
+	for partition, want := range []state.Member{quick, slow, slow} {
+		if got := w.Leases[partition].Owner; got != want {
+			t.Errorf("partition %d went to %s, want %s", partition, got.ID, want.ID)
+		}
+	}
 }
 
 func TestWorkersThatActOnOldViewsStillSettle(t *testing.T) {
