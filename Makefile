@@ -4,6 +4,7 @@ PACKAGES  ?= ./...
 FUZZTIME  ?= 30s
 SEEDS     ?= 20000
 ROUNDS    ?= 20
+CHECKS    ?= 10000
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 TOOLS  := $(CURDIR)/.tools/bin
@@ -17,6 +18,10 @@ TEST_FLAGS := -count=1 -timeout 30m -vet=off -ldflags=-w
 
 # These hold most of the concurrency and few dependencies, so the race detector costs little here.
 RACED := ./dispatcher ./dispatcher/transport ./internal/peer ./sdk/statefun ./state/changelog
+
+# Property tests draw the same cases in every run. The seed 0, which soak uses, draws new ones.
+export RAPID_SEED ?= 1
+PROPERTIES = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/pgregory.net\/rapid/ {print $$1}')
 
 # The worker is built without cgo, so the tests, go vet, the linter and the image share one compilation.
 export CGO_ENABLED := 0
@@ -64,6 +69,7 @@ fuzz:
 	@$(WITH_TOOLS) scripts/fuzz.sh $(FUZZTIME) $(PACKAGES)
 
 soak: setup
+	RAPID_SEED=0 RAPID_CHECKS=$(CHECKS) $(WITH_TOOLS) go test -count=1 -timeout 0 $(PROPERTIES)
 	go test -count=1 -timeout 0 ./dispatcher/simulation -seeds $(SEEDS)
 	$(WITH_RACE) go test -race -count=1 -timeout 0 -failfast -run '^TestExactlyOnce' ./e2e -rounds $(ROUNDS) -long
 
