@@ -45,7 +45,7 @@ race: setup
 
 setup:
 	@scripts/install-tools.sh
-	@$(WITH_TOOLS) scripts/install-kafka.sh
+	@$(WITH_TOOLS) scripts/install-jars.sh kafka
 	@$(WITH_TOOLS) scripts/install-node-modules.sh $(JS)
 	@$(WITH_TOOLS) scripts/install-node-modules.sh tools/node
 

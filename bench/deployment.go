@@ -125,11 +125,7 @@ func (d *deployment) startWorkers() error {
 	for i, command := range d.commands {
 		environment := slices.Clone(d.workerEnv)
 		if d.profileDir != "" {
-			dir := filepath.Join(d.profileDir, strings.NewReplacer(",", "", " ", "-").Replace(d.name))
-			if i > 0 {
-				dir += "-" + strconv.Itoa(i+1)
-			}
-			environment = append(environment, "STATEFUN_PROFILE_DIR="+dir)
+			environment = append(environment, "STATEFUN_PROFILE_DIR="+d.profileDirOf(i))
 		}
 		worker, err := d.start("worker-"+strconv.Itoa(i+1), environment, command...)
 		if err != nil {
@@ -138,6 +134,14 @@ func (d *deployment) startWorkers() error {
 		d.workers = append(d.workers, worker)
 	}
 	return nil
+}
+
+func (d *deployment) profileDirOf(worker int) string {
+	dir := filepath.Join(d.profileDir, strings.NewReplacer(",", "", " ", "-").Replace(d.name))
+	if worker > 0 {
+		dir += "-" + strconv.Itoa(worker+1)
+	}
+	return dir
 }
 
 func (d *deployment) ready(ctx context.Context) error {
@@ -164,9 +168,14 @@ func (d *deployment) usage() usage { return usageOf(d.workers...) }
 
 // redisMemory is in MiB.
 func (d *deployment) redisMemory(ctx context.Context) (float64, error) {
+	used, err := d.redisInfo(ctx, "used_memory")
+	return used / mebibyte, err
+}
+
+func (d *deployment) redisInfo(ctx context.Context, name string) (float64, error) {
 	server := redis.NewClient(&redis.Options{Addr: d.redis})
-	info, err := server.Info(ctx, "memory").Result()
-	return number(field(info, "used_memory")) / mebibyte, errors.Join(err, server.Close())
+	info, err := server.Info(ctx).Result()
+	return number(field(info, name)), errors.Join(err, server.Close())
 }
 
 func (d *deployment) callURL(key string) string { return d.callURLOf(counterFunction, key) }

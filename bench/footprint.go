@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 )
 
@@ -29,7 +30,7 @@ func (b *bench) latency(ctx context.Context) {
 		s.note("The proxy's p50 ms", proxy)
 		s.note("p50 ms", result.P50)
 		s.note("p99 ms", result.P99)
-		s.noteAgainst("Ratio of the medians", result.P50/proxy, 2.5)
+		s.noteAgainst("Ratio of the medians", result.P50/proxy, onEmbedded(2.5))
 		return err
 	})
 }
@@ -47,8 +48,13 @@ func (b *bench) startUp(ctx context.Context) {
 		if err := sleep(ctx, s.duration); err != nil {
 			return err
 		}
-		s.noteAgainst("Start to first reply, s", seconds, 0.3)
-		s.noteAgainst("Idle MiB", d.usage().resident, 40)
+		s.noteAgainst("Start to first reply, s", seconds, onBoth(0.1))
+		s.noteAgainst("Idle MiB", d.usage().resident, onBoth(45))
+		binary, err := os.Stat(s.binary)
+		if err != nil {
+			return err
+		}
+		s.noteAgainst("The binary, MB", float64(binary.Size())/1e6, onBoth(100))
 		return checkCounts(ctx, d, counterFunction, 1, 1)
 	})
 }
@@ -77,7 +83,7 @@ func (b *bench) recovery(ctx context.Context) {
 			return err
 		}
 		s.note("Changelog MiB", float64(changelog)/mebibyte)
-		s.noteAgainst("kill -9 to first reply, s", time.Since(killed).Seconds(), 1)
+		s.noteAgainst("kill -9 to first reply, s", time.Since(killed).Seconds(), onEmbedded(1))
 
 		s.functions.stopped.Store(true)
 		hops, err := totalOf(ctx, d, moving)
@@ -131,8 +137,8 @@ func (b *bench) waiting(ctx context.Context) {
 		if err := checkCounts(ctx, d, counterFunction, manyKeys, int64(n)+1); err != nil {
 			return fmt.Errorf("after the restart: %w", err)
 		}
-		s.noteAgainst("Peak MiB, filling or draining", max(peak, d.usage().peak), 320)
-		s.noteAgainst("Restart to first message accepted, s", seconds, 3)
+		s.noteAgainst("Peak MiB, filling or draining", max(peak, d.usage().peak), onEmbedded(320))
+		s.noteAgainst("Restart to first message accepted, s", seconds, onEmbedded(3))
 		return nil
 	})
 }

@@ -41,6 +41,7 @@ type functions struct {
 	stopped     atomic.Bool  // Messages end instead of going on.
 	down        atomic.Bool  // Every request gets a 503.
 	stuck       atomic.Bool  // The counter stuckID fails.
+	refusing    atomic.Bool  // Counters make a dead letter of every message.
 	timeAll     atomic.Bool  // Every hop is timed.
 	blobSize    atomic.Int64 // Of the value that blobFunction writes.
 	siblingTime atomic.Int64 // How long siblingAction takes, as a Duration.
@@ -90,6 +91,9 @@ func (f *functions) counter(ctx statefun.Context, received statefun.Message) err
 	}
 	if f.stuck.Load() && ctx.Self().Id == stuckID {
 		return errors.New("stuck on purpose")
+	}
+	if f.refusing.Load() {
+		return statefun.Terminal(errors.New("refused on purpose"))
 	}
 	f.invocations.Add(1)
 	seen, _ := countState.Get(ctx)

@@ -64,8 +64,10 @@ func TestReport(t *testing.T) {
 	var printed strings.Builder
 	r.print(&printed)
 	for _, want := range []string{
-		"| wide | embedded | 3 | 2,000 | 1,000 | 1.00 | 0.500 to 3.00 | 2, **missed** |",
-		"| empty | embedded | 0.150 (target 0.3, met) |",
+		"| wide | embedded | 3 | 2,000 | 1,000 | 1.00 | 0.500 to 3.00 | 0 |",
+		"| wide | embedded | Times the yardstick | 1.00 | at least 2 | **missed** |",
+		"| empty | embedded | 0.150 |",
+		"| empty | embedded | s | 0.150 | at most 0.3 | met |",
 		"| Sawtooth | embedded | 5.00 | 9.00 | 9.00 | yes |",
 		"| Leak | embedded | 6.00 | 8.00 | 10.0 | **no** |",
 	} {

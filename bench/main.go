@@ -52,6 +52,7 @@ func execute(args []string) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
 	inherited := os.Getenv(isolatedVariable)
+	b.profiling = b.binary
 	b.binary = cmp.Or(inherited, b.binary)
 	if err := b.build(ctx); err != nil {
 		return err
@@ -68,8 +69,10 @@ func execute(args []string) (err error) {
 type bench struct {
 	*options
 	scratch string
-	log     io.Writer
-	results results
+	// profiling is a worker that can profile itself, once one is needed.
+	profiling string
+	log       io.Writer
+	results   results
 }
 
 // makeScratch avoids the system's temporary directory, which is often in memory, where a sync costs nothing.
@@ -90,13 +93,17 @@ func (b *bench) build(ctx context.Context) error {
 	if b.binary != "" {
 		return nil
 	}
-	b.progress("building the worker")
 	b.binary = filepath.Join(b.scratch, "statefun")
-	tags := ""
-	if b.profileDir != "" {
-		tags = "profile"
+	if b.profileDir == "" {
+		return b.compile(ctx, b.binary, "")
 	}
-	if output, err := exec.CommandContext(ctx, "go", "build", "-tags="+tags, "-o", b.binary, "./cmd/statefun").CombinedOutput(); err != nil {
+	b.profiling = b.binary
+	return b.compile(ctx, b.binary, "profile")
+}
+
+func (b *bench) compile(ctx context.Context, path, tags string) error {
+	b.progress("building the worker")
+	if output, err := exec.CommandContext(ctx, "go", "build", "-tags="+tags, "-o", path, "./cmd/statefun").CombinedOutput(); err != nil {
 		return fmt.Errorf("build the worker, from the root of the repository: %w\n%s", err, output)
 	}
 	return nil
@@ -112,7 +119,7 @@ func (b *bench) measure(ctx context.Context) error {
 	if failures := len(b.results.Failures); failures > 0 {
 		return fmt.Errorf("%d of the measurements failed, as printed above", failures)
 	}
-	if b.only != "" && len(b.results.Figures) == 0 {
+	if b.only != "" && len(b.results.Figures)+len(b.results.Runs) == 0 {
 		return fmt.Errorf("no case that -run and -backends select has %q in its name", b.only)
 	}
 	return nil

@@ -45,7 +45,7 @@ What -run selects, by suite or by name:
              chain       one message hops among 10,000 keys
              hot         10,000 messages hop among 100 keys, on the stock protocol
   footprint  latency     one client's call, beside the proxy's
-             start       start to first reply, and idle memory
+             start       start to first reply, idle memory, and the binary's size
              recovery    kill -9 to first reply, with a million keys and a long changelog
              waiting     a million 400-byte messages and a million timers, at --memory-budget 64MiB
   features   steps       1 and 64 clients make calls of 10 durable steps
@@ -57,7 +57,15 @@ What -run selects, by suite or by name:
              overdue     the same, all overdue at a restart, while clients call
              stuck       100,000 and 1 million messages behind one address that fails
              values      values of 100 bytes and 100 KiB
-             workers     calls and bundles on one to three workers, on Redis
+             workers     calls on one worker and on three, on Redis
+             crossing    the same for bundles
+  costs      partitions  bundles, with 16 partitions and with 1,024
+             idle        an idle worker's commands to Redis, with 16 partitions and with 1,024
+             lock        the share of CPU time under the dispatcher's lock, from profiles of wide, bundles and hot
+             keyed       the bytes that a call and a send with an idempotency key leave in Redis
+             savepoint   a savepoint of 100,000 keys, with a cold cache and a warm one
+             retries     100,000 and 1 million dead letters are retried
+                         and also start, workers, and keys on the embedded back end
   overload   down        a function sends to another that is down, and to an egress that is down
              full        a loop fills Redis, and an operator steps in
              runaway     one message fans out 100-fold without end; then a pause and a purge
@@ -72,6 +80,7 @@ What -run selects, by suite or by name:
              wildcard    10,000 function types whose endpoint is down
   soak                   calls, messages and timers, while memory, disk and Redis are sampled
 
+The tables come first, as docs/performance.md has them, and then the targets.
 It exits with 1 if a measurement or its check fails, and not because a target is missed. In overload a bystander
 calls a healthy function meanwhile. The check is that each such call succeeds in under a second, and that the
 worker stays under 750 MiB.
@@ -87,13 +96,13 @@ func parseOptions(args []string, output io.Writer) (*options, error) {
 	flags.SetOutput(io.Discard)
 	selected := flags.String("run", "workloads,footprint,features", "`NAMES` of suites or measurements, separated by commas")
 	backends := flags.String("backends", embedded+","+onRedis, "`NAMES` of our back ends; empty for none")
-	flags.StringVar(&o.only, "case", "", "of the cases in overload, run only those with this `TEXT` in their names")
-	flags.IntVar(&o.runs, "runs", 0, "take the median of `N` runs (default 3, but 1 for scale, overload and soak)")
+	flags.StringVar(&o.only, "case", "", "in any suite but workloads, run only the cases with this `TEXT` in their names")
+	flags.IntVar(&o.runs, "runs", 0, "take the median of `N` runs (default 3, but 1 for scale, costs, overload and soak)")
 	flags.DurationVar(&o.warmUp, "warm-up", 3*time.Second, "how long traffic flows before it is measured")
 	flags.DurationVar(&o.duration, "duration", 11*time.Second, "how long it is measured; under 6s, this shortens the yardstick too")
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "how long the soak lasts, on each back end")
 	flags.DurationVar(&o.limit, "limit", 15*time.Minute, "how much longer than those a measurement may take before it fails")
-	flags.Float64Var(&o.size, "size", 1, "`FACTOR` for the numbers of keys, timers and waiting messages in footprint and scale")
+	flags.Float64Var(&o.size, "size", 1, "`FACTOR` for the numbers of keys, timers and waiting messages in footprint, scale and costs")
 	flags.StringVar(&o.jsonPath, "json", "", "save every run's figures in this `FILE`")
 	flags.StringVar(&o.dir, "dir", "", "keep data under this `DIR`, on the disk to be measured (default .tools)")
 	flags.StringVar(&o.binary, "binary", "", "run this `FILE` as the worker, instead of building one")

@@ -38,9 +38,6 @@ type overload struct {
 
 // overload runs one case. Its figures count even if they break a limit, which is a failure too.
 func (b *bench) overload(ctx context.Context, backends []string, table, name string, measure func(context.Context, *overload) error) {
-	if !strings.Contains(name, b.only) {
-		return
-	}
 	b.perform(ctx, backends, table, name, func(ctx context.Context, s *stage) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, s.duration+overloadTimeLimit, errors.New("the case has taken too long"))
 		defer cancel()

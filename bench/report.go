@@ -42,36 +42,44 @@ type figure struct {
 	AtMost float64 `json:"atMost,omitempty"`
 }
 
+func (f figure) value() float64 { return f.Value }
+
 func (r run) ratio() float64 { return r.Rate / r.Yardstick }
 
 func byRatio(a, b run) int { return cmp.Compare(a.ratio(), b.ratio()) }
 
 func (r *results) print(w io.Writer) {
 	printRuns(w, r.Runs)
+	var growth []figure
 	for _, table := range groupBy(r.Figures, func(f figure) string { return f.Table }) {
-		printFigures(w, table)
+		if table[0].Table == growthTable {
+			growth = table
+		} else {
+			printFigures(w, table)
+		}
+	}
+	if growth != nil {
+		printFigures(w, growth)
 	}
 	printSoak(w, r.Soak)
 	fmt.Fprintf(w, "%s.\n", r.Machine)
+	r.printTargets(w)
 }
 
 func printRuns(w io.Writer, all []run) {
 	var rows [][]string
 	for _, runs := range groupBy(all, func(r run) string { return r.Workload + " " + r.System }) {
 		column := func(value func(run) float64) string { return format(median(runs, value)) }
-		first, target := runs[0], ""
-		if first.Target > 0 {
-			target = verdict(strconv.FormatFloat(first.Target, 'g', 4, 64), median(runs, run.ratio) >= first.Target)
-		}
+		first := runs[0]
 		rows = append(rows, []string{
 			first.Workload, first.System, strconv.Itoa(len(runs)),
 			column(func(r run) float64 { return r.Rate }), column(func(r run) float64 { return r.Yardstick }),
-			column(run.ratio), format(slices.MinFunc(runs, byRatio).ratio()) + " to " + format(slices.MaxFunc(runs, byRatio).ratio()), target,
+			column(run.ratio), format(slices.MinFunc(runs, byRatio).ratio()) + " to " + format(slices.MaxFunc(runs, byRatio).ratio()),
 			column(func(r run) float64 { return r.P50 }), column(func(r run) float64 { return r.P99 }),
 			column(func(r run) float64 { return r.CPU }), column(func(r run) float64 { return r.Peak }),
 		})
 	}
-	printTable(w, rows, "Workload", "System", "Runs", "A second", "Yardstick", "Ratio", "Range", "Target", "p50 ms", "p99 ms", "CPU µs each", "Peak MiB")
+	printTable(w, rows, "Workload", "System", "Runs", "A second", "Yardstick", "Ratio", "Range", "p50 ms", "p99 ms", "CPU µs each", "Peak MiB")
 	if len(rows) > 0 {
 		fmt.Fprint(w, "Each figure is the median of the runs. Latency is that of a call, or of one hop. CPU and memory are the runtime's, without Redis.\n\n")
 	}
@@ -89,12 +97,7 @@ func printFigures(w io.Writer, table []figure) {
 		row := make([]string, len(header))
 		row[0], row[1] = figures[0].Case, figures[0].System
 		for _, runs := range groupBy(figures, func(f figure) string { return f.Name }) {
-			value := median(runs, func(f figure) float64 { return f.Value })
-			cell := format(value)
-			if atMost := runs[0].AtMost; atMost > 0 {
-				cell += " (" + verdict(fmt.Sprint("target ", atMost), value <= atMost) + ")"
-			}
-			row[slices.Index(header, runs[0].Name)] = cell
+			row[slices.Index(header, runs[0].Name)] = format(median(runs, figure.value))
 		}
 		rows = append(rows, row)
 	}
@@ -115,31 +118,34 @@ func printSoak(w io.Writer, gauges []series) {
 	printTable(w, rows, "Peak MiB", "System", "First third", "Middle third", "Last third", fmt.Sprintf("Levels off, within %.0f%%", 100*(levelGrowth-1)))
 }
 
-func verdict(target string, met bool) string {
-	if met {
-		return target + ", met"
+// printTargets sets each median that has a target beside it. This part is for those who work on the worker.
+func (r *results) printTargets(w io.Writer) {
+	var rows [][]string
+	verdicts := map[bool]string{true: "met", false: "**missed**"}
+	for _, runs := range groupBy(r.Runs, func(r run) string { return r.Workload + " " + r.System }) {
+		if first, ratio := runs[0], median(runs, run.ratio); first.Target > 0 {
+			rows = append(rows, []string{first.Workload, first.System, "Times the yardstick", format(ratio), fmt.Sprint("at least ", first.Target), verdicts[ratio >= first.Target]})
+		}
 	}
-	return target + ", **missed**"
+	for _, runs := range groupBy(r.Figures, func(f figure) string { return strings.Join([]string{f.Table, f.Case, f.System, f.Name}, "|") }) {
+		if first, value := runs[0], median(runs, figure.value); first.AtMost > 0 {
+			rows = append(rows, []string{first.Case, first.System, first.Name, format(value), fmt.Sprint("at most ", first.AtMost), verdicts[value <= first.AtMost]})
+		}
+	}
+	if len(rows) > 0 {
+		fmt.Fprint(w, "\nTargets:\n\n")
+		printTable(w, rows, "Case", "System", "Figure", "Measured", "Target", "Verdict")
+	}
 }
 
-// printTable writes Markdown that lines up in a terminal too.
+// printTable writes Markdown, as docs/performance.md has it.
 func printTable(w io.Writer, rows [][]string, header ...string) {
 	if len(rows) == 0 {
 		return
 	}
-	rows = slices.Concat([][]string{header, make([]string, len(header))}, rows)
-	widths := make([]int, len(header))
-	for i := range header {
-		for _, row := range rows {
-			widths[i] = max(widths[i], len([]rune(row[i])), 3)
-		}
-		rows[1][i] = strings.Repeat("-", widths[i])
-	}
+	fmt.Fprintf(w, "| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
 	for _, row := range rows {
-		for i, cell := range row {
-			fmt.Fprintf(w, "| %-*s ", widths[i], cell)
-		}
-		fmt.Fprintln(w, "|")
+		fmt.Fprintf(w, "| %s |\n", strings.Join(row, " | "))
 	}
 	fmt.Fprintln(w)
 }

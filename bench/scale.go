@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -14,9 +13,13 @@ import (
 // liveClients call while something else is being measured.
 const liveClients = 8
 
-func (b *bench) keys(ctx context.Context) {
-	for _, keys := range []int{b.sized(million), b.sized(10 * million)} {
-		b.perform(ctx, b.backends, "Keys: each written once, then at random", quantity(keys, "keys"), func(ctx context.Context, s *stage) error {
+func (b *bench) keys(ctx context.Context) { b.keysOn(ctx, b.backends) }
+
+func (b *bench) embeddedKeys(ctx context.Context) { b.keysOn(ctx, b.onlyOn(embedded, "keys")) }
+
+func (b *bench) keysOn(ctx context.Context, backends []string) {
+	among := func(keys int) []figure {
+		return b.perform(ctx, backends, "Keys: each written once, then at random", quantity(keys, "keys"), func(ctx context.Context, s *stage) error {
 			d, err := s.deploy(ctx, setup{backend: s.backend})
 			if err != nil {
 				return err
@@ -32,6 +35,7 @@ func (b *bench) keys(ctx context.Context) {
 			return s.noteSpace(ctx, d)
 		})
 	}
+	b.compare("CPU µs a hop", "Hops, CPU µs each", among(b.sized(million)), among(b.sized(10*million)), onEmbedded(1.7))
 }
 
 func (b *bench) timers(ctx context.Context) {
@@ -185,26 +189,26 @@ func (b *bench) values(ctx context.Context) {
 }
 
 func (b *bench) workers(ctx context.Context) {
-	if !slices.Contains(b.backends, onRedis) {
-		b.progress("workers: left out, since -backends has no redis")
-		return
-	}
+	b.spreadOut(ctx, "calls", "CPU µs a call", onBoth(1.7))
+}
+
+func (b *bench) crossing(ctx context.Context) { b.spreadOut(ctx, "bundles", "CPU µs a hop", nil) }
+
+// spreadOut compares a workload on three workers with the same on one.
+func (b *bench) spreadOut(ctx context.Context, name, what string, atMost map[string]float64) {
 	const table = "Workers, which share this machine's cores; CPU time and memory are their sums"
-	for _, w := range workloads {
-		if w.name != "calls" && w.name != "bundles" {
-			continue
-		}
-		for workers := 1; workers <= 3; workers++ {
-			b.perform(ctx, []string{onRedis}, table, fmt.Sprintf("%s on %d", w.name, workers), func(ctx context.Context, s *stage) error {
-				d, err := s.deploy(ctx, setup{backend: s.backend, workers: workers})
-				if err != nil {
-					return err
-				}
-				result, err := w.measure(ctx, s.trial, d)
-				s.noteSpeed("Invocations", result)
-				s.note("Peak MiB", result.Peak)
+	w, backends := workloadsNamed(name)[0], b.onlyOn(onRedis, name+" on several workers")
+	on := func(workers int) []figure {
+		return b.perform(ctx, backends, table, fmt.Sprintf("%s on %d", w.name, workers), func(ctx context.Context, s *stage) error {
+			d, err := s.deploy(ctx, setup{backend: s.backend, workers: workers})
+			if err != nil {
 				return err
-			})
-		}
+			}
+			result, err := w.measure(ctx, s.trial, d)
+			s.noteSpeed("Invocations", result)
+			s.note("Peak MiB", result.Peak)
+			return err
+		})
 	}
+	b.compare(what, "Invocations, CPU µs each", on(1), on(3), atMost)
 }

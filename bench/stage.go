@@ -20,8 +20,12 @@ type stage struct {
 	figures []figure
 }
 
-// perform runs one case on each back end. Its figures count only if it passes its check.
-func (b *bench) perform(ctx context.Context, backends []string, table, name string, measure func(context.Context, *stage) error) {
+// perform runs one case on each back end, and returns its figures. They count only if it passes its check.
+func (b *bench) perform(ctx context.Context, backends []string, table, name string, measure func(context.Context, *stage) error) []figure {
+	if !strings.Contains(name, b.only) {
+		return nil
+	}
+	before := len(b.results.Figures)
 	for _, backend := range backends {
 		b.attempt(ctx, name+", "+backend, func(ctx context.Context, t *trial) error {
 			s := &stage{trial: t, backend: backend}
@@ -38,18 +42,16 @@ func (b *bench) perform(ctx context.Context, backends []string, table, name stri
 			return nil
 		})
 	}
+	return b.results.Figures[before:]
 }
 
 func (s *stage) note(name string, value float64) {
 	s.figures = append(s.figures, figure{Name: name, Value: value})
 }
 
-// noteAgainst notes a figure that has a target on the embedded back end.
-func (s *stage) noteAgainst(name string, value, atMost float64) {
-	if s.backend != embedded {
-		atMost = 0
-	}
-	s.figures = append(s.figures, figure{Name: name, Value: value, AtMost: atMost})
+// noteAgainst notes a figure that has a target on some back ends.
+func (s *stage) noteAgainst(name string, value float64, atMost map[string]float64) {
+	s.figures = append(s.figures, figure{Name: name, Value: value, AtMost: atMost[s.backend]})
 }
 
 func (s *stage) noteSpeed(what string, result speed) {

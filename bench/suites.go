@@ -32,7 +32,12 @@ func suites() []suite {
 		}},
 		{"scale", 1, []measurement{
 			{"keys", (*bench).keys}, {"timers", (*bench).timers}, {"overdue", (*bench).overdue},
-			{"stuck", (*bench).stuck}, {"values", (*bench).values}, {"workers", (*bench).workers},
+			{"stuck", (*bench).stuck}, {"values", (*bench).values}, {"workers", (*bench).workers}, {"crossing", (*bench).crossing},
+		}},
+		{"costs", 1, []measurement{
+			{"start", (*bench).startUp}, {"workers", (*bench).workers}, {"partitions", (*bench).partitions}, {"idle", (*bench).idle},
+			{"lock", (*bench).lock}, {"keyed", (*bench).keyed}, {"savepoint", (*bench).savepoints}, {"retries", (*bench).retries},
+			{"keys", (*bench).embeddedKeys},
 		}},
 		{"overload", 1, []measurement{
 			{"down", (*bench).downstream}, {"full", (*bench).fullRedis}, {"runaway", (*bench).runaway}, {"replies", (*bench).replies},
@@ -47,22 +52,23 @@ func selectable() (names []string) {
 	for _, s := range suites() {
 		names = append(names, s.name)
 		for _, m := range s.measurements {
-			names = append(names, m.name)
+			if !slices.Contains(names, m.name) {
+				names = append(names, m.name)
+			}
 		}
 	}
-	return slices.Compact(names)
+	return names
 }
 
 // plan lists what to measure. It goes round each suite, so that a bad minute does not hit all the runs of one measurement.
+// One that is in two suites is taken from the first that selects it.
 func (o *options) plan() (plan []measurement) {
 	for _, s := range suites() {
-		for range cmp.Or(o.runs, s.runs) {
-			for _, m := range s.measurements {
-				if slices.Contains(o.selected, s.name) || slices.Contains(o.selected, m.name) {
-					plan = append(plan, m)
-				}
-			}
-		}
+		round := slices.DeleteFunc(s.measurements, func(m measurement) bool {
+			selected := slices.Contains(o.selected, s.name) || slices.Contains(o.selected, m.name)
+			return !selected || slices.ContainsFunc(plan, func(planned measurement) bool { return planned.name == m.name })
+		})
+		plan = append(plan, slices.Repeat(round, cmp.Or(o.runs, s.runs))...)
 	}
 	return plan
 }

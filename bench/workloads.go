@@ -15,11 +15,15 @@ type workload struct {
 }
 
 var workloads = []workload{
-	{name: "calls", target: 0.65, redis: 0.65 * 0.75, peers: []string{restateName}},
-	{name: "wide", traffic: hopping(1000, manyKeys), endpoint: stockProtocol, target: 2, redis: 2 * 0.75, peers: []string{otherName}},
-	{name: "bundles", traffic: hopping(1000, manyKeys), target: 10, redis: 10 * 0.75},
-	{name: "chain", traffic: hopping(1, manyKeys), target: 0.45, redis: 0.10, peers: []string{otherName, restateName}},
-	{name: "hot", traffic: hopping(10_000, 100), endpoint: stockProtocol, target: 25, redis: 25 * 0.75, peers: []string{otherName}},
+	{name: "calls", target: 0.85, redis: 0.75, peers: []string{restateName}},
+	{name: "wide", traffic: hopping(1000, manyKeys), endpoint: stockProtocol, target: 2, redis: 1.8, peers: []string{otherName}},
+	{name: "bundles", traffic: hopping(1000, manyKeys), target: 15, redis: 10},
+	{name: "chain", traffic: hopping(1, manyKeys), target: 0.55, redis: 0.45, peers: []string{otherName, restateName}},
+	{name: "hot", traffic: hopping(10_000, 100), endpoint: stockProtocol, target: 35, redis: 25, peers: []string{otherName}},
+}
+
+func workloadsNamed(names ...string) []workload {
+	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !slices.Contains(names, w.name) })
 }
 
 // runWorkload takes the yardstick right before the runs that are divided by it, since a machine's speed drifts.

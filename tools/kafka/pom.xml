@@ -1,4 +1,4 @@
-<!-- The Apache Kafka broker of the tests and the benchmark. scripts/install-kafka.sh copies its jars to .tools/kafka. -->
+<!-- The Apache Kafka broker of the tests and the benchmark. scripts/install-jars.sh copies its jars to .tools/kafka. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>statefun</groupId>
