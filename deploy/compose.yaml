@@ -50,6 +50,7 @@ services:
 
   redis:
     image: docker.io/library/redis:7.2
+    # A day of idempotency keys fills 1gb at about 30 keyed calls a second. docs/redis.md says how to size it.
     command: [redis-server, --appendonly, "yes", --maxmemory, 1gb, --maxmemory-policy, noeviction]
     volumes: ["redis:/data"]
     healthcheck:

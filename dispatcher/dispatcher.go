@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/statefun-go/statefun/dispatcher/ops"
 	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/dispatcher/shard"
@@ -60,6 +61,7 @@ type Dispatcher struct {
 
 	incarnation string
 	position    atomic.Uint64
+	forwarder   *ops.Forwarder
 
 	// alive ends when the dispatcher stops, and its cause is why.
 	alive      context.Context
@@ -110,6 +112,7 @@ func Open(ctx context.Context, config Config) (*Dispatcher, error) {
 	d.failed, d.markFailed = context.WithCancel(context.WithoutCancel(ctx))
 	d.stopped, d.markStopped = context.WithCancel(context.WithoutCancel(ctx))
 	d.routes.Store(config.Routes)
+	d.forwarder = ops.NewForwarder(d.incarnation, d.Partitions())
 	now, settings := time.Now(), shard.Config{
 		Storage: config.Storage, Routes: config.Routes, Member: config.Member, Health: config.Health, Logger: config.Logger,
 		MemoryBudget: config.MemoryBudget, Sockets: config.Sockets, MaterializeInterval: config.MaterializeInterval, FlushDelay: flushDelay,

@@ -50,7 +50,7 @@ func TestARequestWhoseAnswerIsLostIsAppliedOnce(t *testing.T) {
 		a.wantApplied(farCart, "send", "bulk1", "bulk2", "call", "delivery")
 
 		pass(2 * partition.RepeatWindow)
-		want(t, "tokens", len(a.stored(rows.Tokens)), 0)
+		want(t, "forwarders", len(a.stored(rows.Forwarders)), 0)
 		want(t, "reply slots", len(a.stored(rows.ReplySlots)), 0)
 	})
 }

@@ -151,9 +151,12 @@ func TestAnIdempotencyKeyHoldsForADayAndOneAddress(t *testing.T) {
 		pass(time.Second)
 		a.sendAll(keyed(cart("1"), "c", "key"))
 		a.wantApplied(cart("1"), "a", "c")
+		pass(sweepDelay)
 		a.close()
 		only(t, "receipts", a.stored(rows.Receipts))
-		only(t, "retention entries", a.stored(rows.RetentionIndex))
+		a.open()
+		pass(day - sweepDelay - time.Minute)
+		wantIs(t, a.Send(t.Context(), keyed(cart("1"), "d", "key")), dispatcher.ErrKeyReused)
 	})
 }
 

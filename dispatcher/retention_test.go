@@ -24,9 +24,10 @@ func TestABriefKeyAndItsReplyAreKeptForMinutes(t *testing.T) {
 		pass(partition.BriefRetention - time.Second)
 		a.wantReply(a.Call(t.Context(), request, time.Second))("re:a")
 		a.wantApplied(farCart, "a")
-		want(t, "tokens", len(a.stored(rows.Tokens)), 0)
-		pass(partition.BriefRetention + 2*materializeInterval)
-		want(t, "rows left", len(a.stored(rows.Receipts))+len(a.stored(rows.ReplySlots))+len(a.stored(rows.RetentionIndex)), 0)
+		want(t, "forwarders", len(a.stored(rows.Forwarders)), 0)
+		pass(partition.BriefRetention*17/16 + 2*materializeInterval)
+		left, _ := a.retainedRows()
+		want(t, "rows left", left, 0)
 	})
 }
 
@@ -152,5 +153,50 @@ func TestABriefKeyOutlastsALongCall(t *testing.T) {
 		a.wantReply(a.Call(t.Context(), request, day))("re:a")
 		pass(day)
 		a.wantApplied(cart("1"), "a")
+	})
+}
+
+func TestForwardedRequestsLoadNothingAndLeaveOneRow(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		a := p.near
+		a.carts.run(echo)
+		p.open()
+		a.wantReply(a.Call(t.Context(), message(farCart, "a"), time.Second))("re:a")
+		a.store.reads.hold()
+		for range 20 {
+			a.wantReply(a.Call(t.Context(), message(farCart, "a"), time.Second))("re:a")
+		}
+		a.store.reads.release()
+		pass(2 * materializeInterval)
+		want(t, "the slots, of which the last is unconfirmed", len(a.stored(rows.ReplySlots)), 1)
+		want(t, "bytes for the forwarder", len(only(t, "forwarders", a.stored(rows.Forwarders)).value), 3)
+	})
+}
+
+func TestALateFirstAttemptIsRefusedByTheNextOwner(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		network := &recorder{pair: p}
+		p.near.peers = network
+		p.open()
+		p.near.send(farCart, "a")
+		late := network.last
+		p.near.send(farCart, "b")
+		p.handOver(farPartition, p.near)
+		p.near.ServePeer(t.Context(), late)
+		p.near.send(farCart, "c")
+		p.near.wantApplied(farCart, "a", "b", "c")
+	})
+}
+
+func TestAForwardedRepeatOfAKeyedCallSurvivesALostAnswer(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		p.near.carts.run(echo)
+		p.open()
+		p.loseEveryOtherAnswer()
+		for range 2 {
+			p.near.wantReply(p.near.Call(t.Context(), keyed(farCart, "a", "key"), time.Second))("re:a")
+		}
+		p.intercept(nil)
+		p.near.wantApplied(farCart, "a")
 	})
 }

@@ -3,7 +3,6 @@ package dispatcher
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -73,8 +72,9 @@ func askAll[Answer any](partitions []int, ask func(number int) (Answer, error)) 
 }
 
 // findOwner tries a request here and then elsewhere, and again while its partition changes hands.
-func findOwner[Answer any](ctx context.Context, d *Dispatcher, op ops.Op[Answer]) (Answer, error) {
+func findOwner[Answer any](ctx context.Context, d *Dispatcher, op ops.Op[Answer]) (_ Answer, failure error) {
 	erased, search := ops.Erase(op), ops.Search{Began: time.Now()}
+	defer func() { d.forwarder.Finish(erased, failure == nil) }()
 	for {
 		served, err := d.serve(ctx, erased, false)
 		answer, _ := served.(Answer)
@@ -181,7 +181,7 @@ func forward[Answer any](ctx context.Context, d *Dispatcher, op ops.Erased) (ans
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(d.alive, cancel)()
-	encoded, err := d.config.Peers.Forward(ctx, number, op.Encode(rand.Text))
+	encoded, err := d.config.Peers.Forward(ctx, number, d.forwarder.Encode(op))
 	switch {
 	case err == nil:
 		return ops.DecodeAnswer[Answer](encoded)

@@ -108,13 +108,14 @@ func TestStoresOfEveryRowFormatAreRead(t *testing.T) {
 }
 
 func readEveryTable(t *testing.T, a *app) {
-	tables := strings.Fields("#c #b #o o m q s v t k i a x f d r e")
+	tables := strings.Fields("#c #b #o o m q s v t k a x f d r e")
 	if !a.atomic() {
 		tables = append(tables, rows.SourceMarks)
 	}
 	for _, table := range tables {
 		want(t, "whether table "+table+" has rows", len(a.stored(table)) > 0, true)
 	}
+	want(t, "receipts", len(a.stored(rows.Receipts))+len(a.stored(rows.OldReceipts)), 1)
 	far, stuck := stock(farID()), stock("\x00/é")
 	slots := slices.DeleteFunc(a.stored(rows.ReplySlots), func(row storedRow) bool {
 		return rows.Decode(row.value, &rows.ReplySlot{}).GetOutcome() != nil
@@ -158,10 +159,10 @@ func readEveryTable(t *testing.T, a *app) {
 		}
 	}
 	a.open()
-	pass(day)
+	pass(day + sweepDelay)
 	want(t, "expired value", a.value(cart("1"), "brief"), "")
 	a.close()
-	for table := range strings.FieldsSeq("#b o m q t k i a f d r e y") {
+	for table := range strings.FieldsSeq("#b o m q t k c i a f d r e y z") {
 		want(t, "rows left in table "+table, len(a.stored(table)), 0)
 	}
 }

@@ -23,6 +23,7 @@ spec:
       containers:
         - name: redis
           image: docker.io/library/redis:7.2
+          # A day of idempotency keys fills 512mb at about 15 keyed calls a second.
           args: [redis-server, --appendonly, "yes", --maxmemory, 512mb, --maxmemory-policy, noeviction]
           ports:
             - {name: redis, containerPort: 6379}

@@ -14,10 +14,10 @@ var _, _ = register((*Submit).Apply), register((*Await).Apply)
 // Submit brings messages from outside to one partition. It answers once they are durable, or for a call with the reply.
 type Submit struct {
 	Partition int
-	// These are those of [partition.Intake]. Token is set when the request first leaves its worker.
+	// These are those of [partition.Intake]. Ticket is set when the request first leaves its worker.
 	Entries   []partition.Entry
 	Admission partition.Admission `cbor:",omitempty"`
-	Token     string              `cbor:",omitempty"`
+	Ticket    *partition.Ticket   `cbor:",omitempty"`
 	Whole     *partition.Entry    `cbor:",omitempty"`
 	// Await is set for a call, and has no reply id.
 	Await *Await `cbor:",omitempty"`
@@ -32,9 +32,10 @@ type SubmissionError struct {
 func (e *SubmissionError) Error() string { return e.Err.Error() }
 func (e *SubmissionError) Unwrap() error { return e.Err }
 
-// repeatable reports whether a token covers all of it, or a key that is sure to be kept as long as a token would be.
+// repeatable reports whether it changes nothing, or a ticket covers all of it, or a key that is sure to be kept as long as a
+// ticket would be.
 func (s *Submit) repeatable() bool {
-	return s.Token != "" || (s.Whole != nil && s.Whole.BriefKey) || (len(s.Entries) == 1 && s.Entries[0].BriefKey)
+	return s.Admission == partition.CheckOnly || s.Ticket != nil || (s.Whole != nil && s.Whole.BriefKey) || (len(s.Entries) == 1 && s.Entries[0].BriefKey)
 }
 
 // Traits lets a bulk send that has passed its check go in whole.
@@ -51,7 +52,7 @@ func (s *Submit) Traits(int) Traits {
 
 // Apply implements [Op].
 func (s *Submit) Apply(r Request[protocol.Value]) {
-	intake := partition.Intake{Entries: s.Entries, Admission: s.Admission, Token: s.Token, Whole: s.Whole}
+	intake := partition.Intake{Entries: s.Entries, Admission: s.Admission, Ticket: s.Ticket, Whole: s.Whole}
 	if s.Await != nil {
 		intake.Waiter = s.Await.waiter(r)
 	}

@@ -40,11 +40,7 @@ func register[Type, Answer any, Pointer interface {
 	return None{}
 }
 
-// Encode returns the operation as [Decode] takes it. token must never repeat, and lets a message be sent again safely.
-func (e Erased) Encode(token func() string) []byte {
-	if submit, ok := e.op.(*Submit); ok && !submit.repeatable() {
-		submit.Token = token()
-	}
+func (e Erased) encode() []byte {
 	return must(encoding.Marshal([]any{reflect.TypeOf(e.op).Elem().Name(), e.op}))
 }
 

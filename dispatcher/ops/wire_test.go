@@ -41,7 +41,9 @@ func fill(v reflect.Value) {
 		fill(v.Index(0))
 	default:
 		for _, field := range v.Fields() {
-			fill(field)
+			if field.CanSet() {
+				fill(field)
+			}
 		}
 	}
 }
@@ -58,7 +60,7 @@ func samples(t testing.TB) (all []Erased) {
 
 func TestEveryOperationCrossesWhole(t *testing.T) {
 	for _, op := range samples(t) {
-		if got, err := Decode(op.Encode(nil), 4); err != nil || !reflect.DeepEqual(got.op, op.op) {
+		if got, err := Decode(op.encode(), 4); err != nil || !reflect.DeepEqual(got.op, op.op) {
 			t.Errorf("%+v arrives as %+v, %v", op.op, got.op, err)
 		}
 	}
@@ -114,7 +116,7 @@ func TestAnErrorKeepsItsKindAndOneOfNoKindIsUncertain(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	for _, op := range samples(f) {
-		f.Add(op.Encode(nil))
+		f.Add(op.encode())
 	}
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		op, err := Decode(encoded, 4)

@@ -89,7 +89,7 @@ func (p *Partition) needReceiver(r *reads, envelope rows.Envelope) {
 	switch {
 	case p.mailboxes[rows.AddressKey(target)] != nil:
 	case bytes.HasPrefix(target, replyKeyPrefix):
-		r.Need(rows.ReplySlots + envelope.Target().ID)
+		p.needSlot(r, envelope.Target().ID)
 	default:
 		p.needMailboxForCall(r, rows.AddressKey(target))
 	}

@@ -21,6 +21,8 @@ type dueIndex struct {
 	// need reads what fire needs for a key. The key is out of the index when fire is called.
 	need func(r *reads, key string)
 	fire func(w writer, key string)
+	// fireRow takes the place of fire in an index whose rows have values, which need must read.
+	fireRow func(w writer, key string, value []byte)
 }
 
 func newDueIndex(p *Partition, table string, need func(*reads, string), fire func(writer, string)) dueIndex {
@@ -99,8 +101,14 @@ func (d *dueIndex) fireDue(r *reads) {
 	due := slices.Clone(d.window[:count])
 	d.window = slices.Delete(d.window, 0, count)
 	for _, key := range due {
+		if d.fireRow == nil {
+			w.Delete(key)
+			d.fire(w, key)
+			continue
+		}
+		value := w.Row(key).Value
 		w.Delete(key)
-		d.fire(w, key)
+		d.fireRow(w, key, value)
 	}
 	d.endTick()
 }

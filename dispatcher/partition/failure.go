@@ -107,7 +107,7 @@ func (w writer) failFirst(m *Mailbox, first rows.Message, v journal.Verdict, end
 // needLetter reads what it takes to give up the first message.
 func (p *Partition) needLetter(r *reads, m *Mailbox, first rows.Message) {
 	m.steps().Read(r, m.queue.head.GetJournal())
-	needCaller(r, first)
+	p.needCaller(r, first)
 }
 
 // giveUp makes a dead letter of the first message, after [Partition.needLetter].
@@ -134,9 +134,9 @@ func (w writer) failCaller(message rows.Message, deadLetterID, reason string) {
 }
 
 // needCaller reads the reply slot that waits on a message, if there is one. It is in this partition.
-func needCaller(r *reads, message rows.Message) {
+func (p *Partition) needCaller(r *reads, message rows.Message) {
 	if caller := message.Caller(); caller.Type == rows.ReplyType {
-		r.Need(rows.ReplySlots + caller.ID)
+		p.needSlot(r, caller.ID)
 	}
 }
 

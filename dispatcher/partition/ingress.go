@@ -3,7 +3,6 @@ package partition
 import (
 	"bytes"
 	"fmt"
-	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/routes"
@@ -27,8 +26,8 @@ const (
 type Intake struct {
 	Entries   []Entry
 	Admission Admission
-	// Token, if not empty, makes a repeat of the whole intake within [RepeatWindow] have no second effect.
-	Token string
+	// Ticket, if set, makes a repeat of the whole intake within [RepeatWindow] have no second effect.
+	Ticket *Ticket
 	// Whole, if set, does the same for as long as its idempotency key is kept, and through a savepoint.
 	// It has no envelope.
 	Whole *Entry
@@ -43,17 +42,17 @@ const wholeKeyMark = "\x00\xff"
 // arrival is an entry with its keys worked out.
 type arrival struct {
 	Entry
-	target     protocol.Address
-	key        rows.AddressKey
-	receiptKey string
+	target  protocol.Address
+	key     rows.AddressKey
+	receipt receiptKeys
 }
 
-func newArrival(entry Entry) arrival {
+func (p *Partition) newArrival(entry Entry) arrival {
 	target, _ := entry.Envelope.Open()
 	a := arrival{Entry: entry, key: rows.AddressKey(target)}
 	a.target = a.key.Address()
 	if entry.IdempotencyKey != "" {
-		a.receiptKey = rows.ReceiptKey(a.key, entry.IdempotencyKey)
+		a.receipt = p.receiptKeys(a.key, entry.IdempotencyKey)
 	}
 	return a
 }
@@ -63,100 +62,79 @@ func newArrival(entry Entry) arrival {
 func (p *Partition) Submit(intake Intake, done func(index int, refusal error)) {
 	arrivals := make([]arrival, len(intake.Entries))
 	for i, entry := range intake.Entries {
-		arrivals[i] = newArrival(entry)
+		arrivals[i] = p.newArrival(entry)
 	}
-	var tokenKey string
-	if intake.Token != "" && intake.Admission != CheckOnly {
-		tokenKey = rows.Tokens + intake.Token
+	var whole arrival
+	if entry := intake.Whole; entry != nil {
+		whole = arrival{Entry: *entry, target: arrivals[0].target, receipt: p.receiptKeys(arrivals[0].key, wholeKeyMark+entry.IdempotencyKey)}
 	}
 	p.run(func(r *reads) {
-		var whole arrival
-		if entry := intake.Whole; entry != nil {
-			whole = arrival{Entry: *entry, target: arrivals[0].target, receiptKey: rows.ReceiptKey(arrivals[0].key, wholeKeyMark+entry.IdempotencyKey)}
-		}
 		// A halted partition refuses at once.
 		if !p.halted() && p.waitsFor(r, Barrier) {
 			return
 		}
-		needReceipt(r, tokenKey)
-		needReceipt(r, whole.receiptKey)
+		whole.receipt.need(r)
 		for _, a := range arrivals {
-			needReceipt(r, a.receiptKey)
+			a.receipt.need(r)
 			p.needMailboxForCall(r, a.key)
 		}
-		if w, ok := p.writer(r); ok {
-			done(w.admit(intake, arrivals, whole, tokenKey))
+		w, ok := p.writer(r)
+		if !ok {
+			return
 		}
+		index, refusal := w.admit(intake, arrivals, whole)
+		if waiter := intake.Waiter; waiter != nil && refusal != nil {
+			w.AfterDurable(func() { waiter.finish(protocol.Value{}, refusal) })
+		}
+		done(index, refusal)
+		p.dropReceived(intake.Ticket)
 	})
 }
 
-// admit is the writing half of [Partition.Submit]. A repeat of the whole intake, known by its token or its key, adds nothing.
-func (w writer) admit(intake Intake, arrivals []arrival, whole arrival, tokenKey string) (index int, refusal error) {
-	if earlier, repeat := w.receipt(tokenKey); repeat {
-		w.awaitEarlier(earlier, intake.Waiter)
-		return 0, nil
+// admit is the writing half of [Partition.Submit]. A repeat of the whole intake, known by its ticket or its key, adds nothing.
+func (w writer) admit(intake Intake, arrivals []arrival, whole arrival) (index int, refusal error) {
+	if repeat, refusal := w.judgeTicket(intake.Ticket); repeat || refusal != nil {
+		if repeat && intake.Waiter != nil {
+			w.awaitAgain(arrivals[0], intake.Waiter)
+		}
+		return 0, refusal
 	}
-	if earlier, repeat := w.receipt(whole.receiptKey); repeat && bytes.Equal(earlier.GetDigest(), whole.Digest) {
+	if earlier, repeat := w.receipt(whole.receipt); repeat && bytes.Equal(earlier.GetDigest(), whole.Digest) {
 		return 0, nil
 	} else if repeat {
 		return 0, KeyReusedError(whole.target)
 	}
 	for i, a := range arrivals {
 		if refusal := w.check(a, intake.Admission); refusal != nil {
-			if waiter := intake.Waiter; waiter != nil {
-				w.AfterDurable(func() { waiter.finish(protocol.Value{}, refusal) })
-			}
 			return i, refusal
 		}
 	}
 	if intake.Admission == CheckOnly {
 		return 0, nil
 	}
-	var replyID string
 	if intake.Admission == CheckAndAccept {
 		w.live = wholeLiveShare
 	}
 	for _, a := range arrivals {
-		replyID = w.accept(a, intake.Waiter)
+		w.accept(a, intake.Waiter)
 	}
-	w.putReceipt(tokenKey, &rows.Receipt{ReplyId: replyID}, RepeatWindow)
-	w.noteKey(whole)
+	w.noteTicket(intake.Ticket)
+	w.note(whole, nil)
 	return 0, nil
 }
 
-func needReceipt(r *reads, key string) {
-	if key != "" {
-		r.Need(key)
-	}
-}
-
-// receipt returns what is stored under a key, which may be empty, and whether it still holds.
-func (w writer) receipt(key string) (receipt *rows.Receipt, live bool) {
-	if key == "" {
-		return nil, false
-	}
-	receipt = rows.Decode(w.Row(key).Value, &rows.Receipt{})
-	return receipt, receipt.GetExpiresAt() > w.steadyNow()
-}
-
-func (w writer) putReceipt(key string, receipt *rows.Receipt, keep time.Duration) {
-	if key == "" {
-		return
-	}
-	expired, _ := w.receipt(key)
-	receipt.ExpiresAt = w.retain(key, expired.GetExpiresAt(), keep)
-	w.Put(key, rows.Encode(receipt))
-}
-
-// noteKey stores an arrival's idempotency key, if it has one.
-func (w writer) noteKey(a arrival) {
-	if a.receiptKey != "" {
-		w.putReceipt(a.receiptKey, &rows.Receipt{Digest: a.Digest, ReplyId: a.ReplyID}, max(w.keyRetention(a.BriefKey), a.MinRetention))
+// note stores an arrival's idempotency key if it has one, and the slot of a call.
+func (w writer) note(a arrival, slot *rows.ReplySlot) {
+	if a.IdempotencyKey != "" {
+		_, suffix, _ := rows.CutKeyedReplyID(a.ReplyID)
+		w.putReceipt(a.receipt, &rows.Receipt{Digest: a.Digest, Slot: slot, ReplySuffix: suffix}, max(w.keyRetention(a.BriefKey), a.MinRetention))
+	} else if slot != nil {
+		w.insertSlot(a.ReplyID, slot)
 	}
 }
 
 func (w writer) check(a arrival, admission Admission) error {
-	receipt, repeat := w.receipt(a.receiptKey)
+	receipt, repeat := w.receipt(a.receipt)
 	maxBacklog := w.worker.Routes.MaxBacklog(a.target.Type)
 	switch {
 	case repeat && !bytes.Equal(receipt.GetDigest(), a.Digest):
@@ -198,21 +176,34 @@ func (w writer) checkBacklog(a arrival, limit int64) error {
 	return nil
 }
 
-// awaitEarlier makes the repeat of a call wait for the first one's reply.
-func (p *Partition) awaitEarlier(earlier *rows.Receipt, w *Waiter) {
-	if w != nil {
-		p.Await(earlier.GetReplyId(), w)
-	}
+// awaitAgain makes another attempt at a forwarded call wait for the reply that the first one did. That is in the call's
+// own slot, unless the call was itself the repeat of one with its key.
+func (w writer) awaitAgain(a arrival, waiter *Waiter) {
+	earlier, _ := w.receipt(a.receipt)
+	p := w.Partition
+	p.run(func(r *reads) {
+		id := a.ReplyID
+		if p.readSlot(r, id).ReplySlot == nil && earlier != nil && bytes.Equal(earlier.GetDigest(), a.Digest) {
+			id = earlier.GetReplyId()
+		}
+		if !r.Waits() {
+			p.Await(id, waiter)
+		}
+	})
 }
 
-// accept returns the id of the reply slot that answers the entry, if it is a call.
-func (w writer) accept(a arrival, waiter *Waiter) (replyID string) {
-	if earlier, repeat := w.receipt(a.receiptKey); repeat {
-		w.awaitEarlier(earlier, waiter)
-		return earlier.GetReplyId()
+func (w writer) accept(a arrival, waiter *Waiter) {
+	if earlier, repeat := w.receipt(a.receipt); repeat {
+		if waiter != nil {
+			w.Await(earlier.GetReplyId(), waiter)
+		}
+		return
 	}
-	if w.noteKey(a); waiter != nil {
-		w.openSlot(a.ReplyID, a.key, waiter)
+	if waiter == nil {
+		w.note(a, nil)
+	} else {
+		w.note(a, &rows.ReplySlot{Target: []byte(a.key), ExpiresAt: w.keepFor(w.replyRetention())})
+		w.attach(a.ReplyID, waiter)
 	}
 	if a.DelayMillis > 0 {
 		w.applyTimer(a.key, call.Timer{DelayMillis: a.DelayMillis, Envelope: a.Envelope})
@@ -220,5 +211,4 @@ func (w writer) accept(a arrival, waiter *Waiter) (replyID string) {
 		_, message := a.Envelope.Open()
 		w.enqueue(w.openMailbox(a.key), message)
 	}
-	return a.ReplyID
 }

@@ -98,6 +98,8 @@ type Partition struct {
 
 	timers, retries, expiries, retained dueIndex
 	clock                               steadyClock
+	receipts                            receipts
+	forwarders                          forwarders
 
 	// scratch is room for the one state that an operation has in hand.
 	scratch keyedState
@@ -178,6 +180,8 @@ func (p *Partition) restoreMeta(key string, value []byte) {
 		rows.Decode(value, p.counters)
 	case strings.HasPrefix(key, rows.Backlogs):
 		p.restoreBacklog(rows.TypeIn(key), int64(rows.DecodeNumber(value)))
+	case strings.HasPrefix(key, rows.Forwarders):
+		p.restoreForwarder(key, value)
 	case strings.HasPrefix(key, rows.Holds):
 		p.holds = append(p.holds, rows.DecodeHold(value))
 	case strings.HasPrefix(key, rows.ServedTypes), strings.HasPrefix(key, rows.ServedEgresses):
@@ -310,6 +314,7 @@ func (p *Partition) Get(key string, deliver func(state.Row)) {
 func (p *Partition) Close() {
 	p.dropSavepoints(func(*savepoint) bool { return true })
 	p.closed = true
+	p.releaseUnconfirmed()
 	for _, id := range slices.Sorted(maps.Keys(p.waiters)) {
 		for _, w := range p.waiters[id] {
 			p.Expire(w)

@@ -61,7 +61,7 @@ func (g *purge) dropMessages(r *reads) {
 	}
 	page := m.queue.peek(r, min(g.messages, int64(purgePages*p.config.PageSize)), maxPurgeBytes)
 	for _, message := range page {
-		needCaller(r, message)
+		p.needCaller(r, message)
 	}
 	w, ok := p.writer(r)
 	if !ok {

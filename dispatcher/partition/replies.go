@@ -3,7 +3,6 @@ package partition
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
@@ -15,7 +14,7 @@ type Keeping uint8
 const (
 	// KeepSlot is for a slot whose id a client knows.
 	KeepSlot Keeping = iota
-	// KeepBriefly is for a waiter on another worker, who may have to ask again.
+	// KeepBriefly is for a waiter on another worker, who may have to ask again until it has confirmed the answer.
 	KeepBriefly
 	// DropSlot is for a waiter who cannot miss the answer, and is the only one to know the id.
 	DropSlot
@@ -43,12 +42,6 @@ func (w *Waiter) finish(value protocol.Value, err error) {
 	}
 }
 
-func (w writer) openSlot(id string, target rows.AddressKey, waiter *Waiter) {
-	key := rows.ReplySlots + id
-	w.Insert(key, rows.Encode(&rows.ReplySlot{Target: []byte(target), ExpiresAt: w.retain(key, 0, w.replyRetention())}))
-	w.attach(id, waiter)
-}
-
 func (p *Partition) attach(id string, w *Waiter) {
 	w.replyID, w.attached = id, true
 	p.waiters[id] = append(p.waiters[id], w)
@@ -67,17 +60,19 @@ func (p *Partition) detach(w *Waiter) {
 
 // answer gives a cached slot its outcome. The first one wins, and one for an unknown slot has no reader.
 func (w writer) answer(id string, answered *rows.ReplySlot) {
-	row := w.Row(rows.ReplySlots + id)
-	pending := rows.Decode(row.Value, &rows.ReplySlot{})
-	if !row.Found || pending.GetOutcome() != nil {
+	slot := w.readSlot(w.Reread(), id)
+	if slot.ReplySlot == nil || slot.GetOutcome() != nil {
 		return
 	}
-	answered.ExpiresAt = pending.GetExpiresAt()
+	if reply, ok := answered.GetOutcome().(*rows.ReplySlot_Message); ok {
+		reply.Message = rows.Message(reply.Message).Bare()
+	}
+	answered.ExpiresAt, slot.ReplySlot = slot.GetExpiresAt(), answered
 	if len(w.waiters[id]) == 0 {
 		// Its caller has missed it, and has the whole retention to come back.
-		w.keepSlot(id, answered, w.replyRetention())
+		w.keepSlot(slot, w.replyRetention())
 	} else {
-		w.Put(rows.ReplySlots+id, rows.Encode(answered))
+		w.putSlot(slot)
 	}
 	w.AfterDurable(func() {
 		for _, waiter := range w.waiters[id] {
@@ -85,12 +80,6 @@ func (w writer) answer(id string, answered *rows.ReplySlot) {
 		}
 		delete(w.waiters, id)
 	})
-}
-
-func (w writer) keepSlot(id string, slot *rows.ReplySlot, keep time.Duration) {
-	key := rows.ReplySlots + id
-	slot.ExpiresAt = w.retain(key, slot.GetExpiresAt(), keep)
-	w.Put(key, rows.Encode(slot))
 }
 
 // deliverAnswer gives a waiter a durable answer.
@@ -101,32 +90,19 @@ func (p *Partition) deliverAnswer(id string, slot *rows.ReplySlot, waiter *Waite
 		_, value := rows.Message(slot.GetMessage()).Read()
 		waiter.finish(value, nil)
 	}
-	keep := p.slotRetention(waiter.Keeping)
-	if keep == p.replyRetention() {
-		return
+	if waiter.Keeping == KeepBriefly {
+		p.awaitConfirmation(id)
+	} else if keep := p.slotRetention(waiter.Keeping); keep != p.replyRetention() {
+		p.releaseSlot(id, keep)
 	}
-	// The slot is read again, since another attempt of the same request may have been here first.
-	key := rows.ReplySlots + id
-	p.run(func(r *reads) {
-		row := r.Row(key)
-		switch w, ok := p.writer(r); {
-		case !ok || !row.Found:
-		case keep > 0:
-			w.keepSlot(id, rows.Decode(row.Value, &rows.ReplySlot{}), keep)
-		default:
-			w.Delete(key)
-			w.forget(key, rows.Decode(row.Value, &rows.ReplySlot{}).GetExpiresAt())
-		}
-	})
 }
 
 // Await attaches a waiter to a reply slot, whose answer may already be there.
 func (p *Partition) Await(id string, waiter *Waiter) {
 	p.run(func(r *reads) {
-		row := r.Row(rows.ReplySlots + id)
-		switch slot := rows.Decode(row.Value, &rows.ReplySlot{}); {
+		switch slot := p.readSlot(r, id).ReplySlot; {
 		case r.Waits():
-		case !row.Found:
+		case slot == nil:
 			p.AfterDurable(func() { waiter.finish(protocol.Value{}, errNoReply(id)) })
 		case slot.GetOutcome() != nil:
 			p.AfterDurable(func() { p.deliverAnswer(id, slot, waiter) })
@@ -145,7 +121,7 @@ func (p *Partition) Expire(waiter *Waiter) {
 		return
 	}
 	p.run(func(r *reads) {
-		slot, pending := rows.Decode(r.Row(rows.ReplySlots+waiter.replyID).Value, &rows.ReplySlot{}), &PendingError{ReplyID: waiter.replyID}
+		slot, pending := p.readSlot(r, waiter.replyID), &PendingError{ReplyID: waiter.replyID}
 		if target := rows.AddressKey(slot.GetTarget()); target != "" {
 			pending.LastError = cmp.Or(p.readHead(r, target).GetFailure().GetError(), p.worker.Functions.EndpointError(target.Address().Type))
 		}

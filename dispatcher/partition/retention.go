@@ -13,8 +13,6 @@ const (
 	// BriefRetention is how long a key is kept that a client made for its own retries. It has room for the half
 	// minute in which those begin, the slowest upload and the longest wait for an owner.
 	BriefRetention = 5 * time.Minute
-	// RepeatWindow is how long after a forwarded request its repeat is still recognized.
-	RepeatWindow = time.Minute
 
 	// The steady clock is stored this often while the partition retains or sweeps rows, and while it only holds some.
 	busyClockInterval = time.Second
@@ -58,32 +56,27 @@ func (p *Partition) startRetention() {
 		w.storeClock(busyClockInterval)
 	})
 	p.retained.now = p.steadyNow
+	p.forwarders = forwarders{known: map[string]*forwarder{}, unconfirmed: map[string]bool{}}
+	p.startReceipts()
 }
 
 func (p *Partition) tickRetention() {
-	if p.retained.tick(); p.retained.busy || len(p.retained.window) > 0 {
-		if !p.retained.busy && !p.halted() {
-			p.blind().storeClock(idleClockInterval)
+	p.tickForwarders()
+	for _, index := range [...]*dueIndex{&p.retained, &p.receipts.lists} {
+		if index.tick(); index.busy || len(index.window) > 0 {
+			if !index.busy && !p.halted() {
+				p.blind().storeClock(idleClockInterval)
+			}
+			p.worker.wakeAt(p.after(idleClockInterval.Milliseconds()))
 		}
-		p.worker.wakeAt(p.after(idleClockInterval.Milliseconds()))
 	}
 }
 
-// retain has a receipt or a reply slot kept for so long from now, in place of until before, which is zero for a
-// new one. It returns the time that the row must hold.
-func (w writer) retain(key string, before int64, keep time.Duration) (until int64) {
-	w.forget(key, before)
-	until = w.steadyNow() + keep.Milliseconds()
-	w.retained.add(w, rows.IndexKey(rows.RetentionIndex, until, key))
+// keepFor returns the time that a receipt or a reply slot must hold, to be kept for so long from now.
+func (w writer) keepFor(keep time.Duration) (until int64) {
 	w.storeClock(busyClockInterval)
 	w.worker.wakeAt(w.after(idleClockInterval.Milliseconds()))
-	return until
-}
-
-func (w writer) forget(key string, until int64) {
-	if until != 0 {
-		w.retained.remove(w, rows.IndexKey(rows.RetentionIndex, until, key))
-	}
+	return w.steadyNow() + keep.Milliseconds()
 }
 
 func (p *Partition) keyRetention(brief bool) time.Duration {
@@ -103,8 +96,6 @@ func (p *Partition) slotRetention(keeping Keeping) time.Duration {
 	switch keeping {
 	case DropSlot:
 		return 0
-	case KeepBriefly:
-		return RepeatWindow
 	case KeepForKey, KeepForBriefKey:
 		return p.keyRetention(keeping == KeepForBriefKey)
 	default:

@@ -57,7 +57,7 @@ func (p *Partition) beginRun(r *reads, m *Mailbox, declared *routes.Agent) {
 	if r.Waits() {
 		return
 	}
-	needCaller(r, first)
+	p.needCaller(r, first)
 	sent, remains := first.CutProgress()
 	var s *keyedState
 	if remains.GetRun() {
@@ -117,7 +117,7 @@ func (p *Partition) endRun(r *reads, m *Mailbox, reason string) {
 	var letter call.Rejected
 	if reason != "" && !r.Waits() {
 		values := slices.DeleteFunc(slices.Clone(s.Values), func(value rows.StoredValue) bool { return !endsWithRun(value) || p.expired(&value, nil) })
-		needCaller(r, first)
+		p.needCaller(r, first)
 		letter = m.run.Letter(r, first, reason, values, s.data)
 	}
 	w, ok := p.writer(r)

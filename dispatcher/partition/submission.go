@@ -89,6 +89,11 @@ func NewSend(s Submission, origin rows.Origin) Entry {
 // hard to guess, since the slot's id gives access to the reply.
 func NewCall(s Submission, unique string) Entry {
 	id := rows.ReplyID(s.Target, unique)
+	if s.IdempotencyKey != "" {
+		// It is stored for as long as the key, and need differ only from that key's other calls. 80 random bits are plenty.
+		const suffixLength = 16
+		id = rows.KeyedReplyID(rows.ReceiptKey(rows.KeyOf(s.Target), s.IdempotencyKey), unique[:min(len(unique), suffixLength)])
+	}
 	s.Delay = 0
 	return newEntry(s, rows.Sender{Caller: rows.ReplyAddress(id), Origin: rows.OriginOf([]byte(id))}, id)
 }

@@ -37,8 +37,16 @@ func kept(t rapid.TB, store state.Store, partitions int) map[string]string {
 	all := map[string]string{}
 	for partition := range partitions {
 		for key, value := range dump(t, store, partition) {
+			if key[:1] == rows.Receipts {
+				// A restore may deliver the reply.
+				receipt := rows.Decode([]byte(value), &rows.Receipt{})
+				if slot := receipt.GetSlot(); slot != nil {
+					receipt.Slot = &rows.ReplySlot{ExpiresAt: slot.GetExpiresAt()}
+				}
+				value = string(rows.Encode(receipt))
+			}
 			_, subject := rows.IndexEntry(key + "12345678")
-			if strings.ContainsAny(key[:1], "svtkixfd") || (strings.ContainsAny(key[:1], "ey") && subject[:1] != rows.Tokens) {
+			if strings.ContainsAny(key[:1], "svtkcixfd") || (strings.ContainsAny(key[:1], "ey") && subject[:1] != rows.OldTokens) {
 				all[key] = value
 			}
 		}
@@ -48,8 +56,20 @@ func kept(t rapid.TB, store state.Store, partitions int) map[string]string {
 
 // audit checks a restored partition against the layout that package rows draws.
 func audit(t rapid.TB, store state.Store, partition, partitions int, sequence uint64) {
-	all, counters, backlogs := dump(t, store, partition), &rows.Counters{Sequence: sequence}, map[protocol.TypeName]uint64{}
-	unclaimed := maps.Clone(all)
+	all, counters, backlogs := dump(t, store, partition), &rows.Counters{}, map[protocol.TypeName]uint64{}
+	unclaimed, listed, lists := maps.Clone(all), map[string]bool{}, uint64(0)
+	for key, value := range all {
+		if key[:1] == rows.ReceiptIndex {
+			for receipt := range rows.ReceiptList(value).Keys() {
+				listed[receipt] = true
+			}
+			lists = max(lists, binary.BigEndian.Uint64([]byte(key[9:])))
+		}
+	}
+	stored := rows.Decode([]byte(all[rows.CountersKey]), &rows.Counters{}).GetSequence()
+	if counters.Sequence = stored; stored < max(sequence, lists) {
+		t.Fatalf("the sequence is %d, and rows have had %d and %d", stored, sequence, lists)
+	}
 	for key, value := range all {
 		var hash uint64
 		switch key[0] {
@@ -57,6 +77,12 @@ func audit(t rapid.TB, store state.Store, partition, partitions int, sequence ui
 			hash = rows.Hash(rows.AddressIn(key).Address())
 		case 'a':
 			hash = rows.Hash(rows.ReplyAddress(key[1:]))
+		case 'c':
+			if hash = rows.ReceiptHash(key); !listed[key] {
+				t.Fatalf("no list has the receipt %q", key)
+			}
+		case 'z':
+			hash = uint64(partition)
 		case 'x':
 			hash = binary.BigEndian.Uint64([]byte(key[7:]))
 			counters.DeadLetters++

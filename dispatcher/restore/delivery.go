@@ -55,10 +55,9 @@ func (t *target) deliver(ctx context.Context, d *delivery) error {
 		messages := d.messages[partition]
 		err := source{t.store, partition}.rows(ctx, slices.Sorted(maps.Keys(messages)), func(key string, row state.Row) error {
 			if tableOf(key) == rows.ReplySlots {
-				t.answer(partition, key, row, messages[key][0])
-			} else {
-				t.enqueue(partition, key, rows.Decode(row.Value, &rows.Queue{}), messages[key])
+				return t.answer(ctx, partition, key, row, messages[key][0])
 			}
+			t.enqueue(partition, key, rows.Decode(row.Value, &rows.Queue{}), messages[key])
 			return nil
 		})
 		if err != nil {
@@ -71,12 +70,24 @@ func (t *target) deliver(ctx context.Context, d *delivery) error {
 }
 
 // answer gives a pending slot its outcome. The first one wins, and one for an unknown slot has no reader.
-func (t *target) answer(partition int, key string, row state.Row, message rows.Message) {
-	if slot := rows.Decode(row.Value, &rows.ReplySlot{}); row.Found && slot.GetOutcome() == nil {
-		t.put(partition, key, rows.Encode(&rows.ReplySlot{
-			ExpiresAt: slot.GetExpiresAt(), Outcome: &rows.ReplySlot_Message{Message: message},
-		}))
+func (t *target) answer(ctx context.Context, partition int, key string, row state.Row, message rows.Message) error {
+	answered := func(pending *rows.ReplySlot) *rows.ReplySlot {
+		return &rows.ReplySlot{ExpiresAt: pending.GetExpiresAt(), Outcome: &rows.ReplySlot_Message{Message: message.Bare()}}
 	}
+	if slot := rows.Decode(row.Value, &rows.ReplySlot{}); row.Found && slot.GetOutcome() == nil {
+		t.put(partition, key, rows.Encode(answered(slot)))
+	}
+	receiptKey, suffix, keyed := rows.CutKeyedReplyID(key[len(rows.ReplySlots):])
+	if row.Found || !keyed {
+		return nil
+	}
+	return source{t.store, partition}.rows(ctx, []string{receiptKey}, func(_ string, row state.Row) error {
+		if receipt := rows.Decode(row.Value, &rows.Receipt{}); receipt.GetReplySuffix() == suffix && receipt.GetSlot().GetOutcome() == nil {
+			receipt.Slot = answered(receipt.GetSlot())
+			t.put(partition, receiptKey, rows.Encode(receipt))
+		}
+		return nil
+	})
 }
 
 func (t *target) enqueue(partition int, key string, head *rows.Queue, messages []rows.Message) {

@@ -31,10 +31,13 @@ func CountRemainder(ctx context.Context, store state.Store, partitions int) (r R
 		return r, err
 	}
 	counts := map[string]*int64{
-		rows.Receipts: &r.IdempotencyKeys, rows.ReplySlots: &r.Replies, rows.Paused: &r.Pauses, rows.PausedTypes: &r.Pauses, rows.Notes: &r.Notes,
+		rows.OldReceipts: &r.IdempotencyKeys, rows.ReplySlots: &r.Replies, rows.Paused: &r.Pauses, rows.PausedTypes: &r.Pauses, rows.Notes: &r.Notes,
 	}
 	for _, s := range sources {
 		if err := r.addMessages(ctx, s, partitions); err != nil {
+			return r, err
+		}
+		if err := s.scan(ctx, rows.Receipts, r.addReceipt); err != nil {
 			return r, err
 		}
 		for table, count := range counts {
@@ -46,6 +49,13 @@ func CountRemainder(ctx context.Context, store state.Store, partitions int) (r R
 		delete(counts, rows.PausedTypes)
 	}
 	return r, nil
+}
+
+func (r *Remainder) addReceipt(_ string, value []byte) error {
+	if r.IdempotencyKeys++; rows.Decode(value, &rows.Receipt{}).GetSlot() != nil {
+		r.Replies++
+	}
+	return nil
 }
 
 func (r *Remainder) addMessages(ctx context.Context, s source, partitions int) error {

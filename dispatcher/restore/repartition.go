@@ -48,6 +48,8 @@ type target struct {
 	totals []totals // by partition
 	// sequence is the highest of any old partition.
 	sequence uint64
+	// lists numbers the lists of receipts.
+	lists uint64
 	// everywhere holds the rows that every partition gets, if any old one had them.
 	everywhere map[string][]byte
 	// sourceClock is the steady clock of the partition being copied, or zero. clock is the earliest of those that
@@ -58,6 +60,13 @@ type target struct {
 type totals struct {
 	timers, deadLetters, failing, paused int64
 	backlogs                             map[protocol.TypeName]int64
+	receipts                             receiptList
+}
+
+// receiptList is one that is still being filled.
+type receiptList struct {
+	due  int64
+	keys rows.ReceiptList
 }
 
 func newTarget(store state.Store, partitions int) *target {
@@ -82,6 +91,7 @@ var copiers = map[string]copier{
 	rows.DueIndex:     (*target).copyTimer,
 	rows.CancelTokens: (*target).copyToken,
 	rows.Receipts:     (*target).copyReceipt,
+	rows.OldReceipts:  (*target).copyOldReceipt,
 	rows.ReplySlots:   (*target).copyReplySlot,
 	rows.DeadLetters:  (*target).copyDeadLetter,
 	rows.ActionState:  (*target).copyOwned,
@@ -98,7 +108,7 @@ func (t *target) copyTables(ctx context.Context, s source) error {
 		}
 		table := tableOf(first)
 		copyRow := copiers[table]
-		if !strings.ContainsAny(table, rows.Tables+rows.Tokens) {
+		if !strings.ContainsAny(table, rows.Tables+rows.OldTokens) {
 			return fmt.Errorf("the data has a table %q that this version of statefun does not know: use the version that wrote it", table)
 		}
 		if copyRow != nil {
@@ -215,7 +225,30 @@ func (t *target) copyToken(_ context.Context, _ source, key string, value []byte
 	return nil
 }
 
+// copyReceipt lists receipts as they come, for when the first of them ends. The worker lists the others again then.
 func (t *target) copyReceipt(_ context.Context, _ source, key string, value []byte) error {
+	partition := int(rows.ReceiptHash(key) % uint64(len(t.totals)))
+	t.put(partition, key, value)
+	t.noteClock()
+	list, until := &t.totals[partition].receipts, rows.Decode(value, &rows.Receipt{}).KeptUntil()
+	if list.keys == nil || until < list.due {
+		list.due = until
+	}
+	if list.keys = list.keys.With(key); list.keys.Full() {
+		t.putReceiptList(partition)
+	}
+	return nil
+}
+
+func (t *target) putReceiptList(partition int) {
+	if list := &t.totals[partition].receipts; list.keys != nil {
+		t.lists++
+		t.put(partition, rows.ReceiptListKey(list.due, t.lists), list.keys)
+		list.keys = nil
+	}
+}
+
+func (t *target) copyOldReceipt(_ context.Context, _ source, key string, value []byte) error {
 	t.putRetained(t.owner(rows.AddressIn(key).Address()), key, value, rows.Decode(value, &rows.Receipt{}).GetExpiresAt())
 	return nil
 }
@@ -233,20 +266,28 @@ func (t *target) copyDeadLetter(_ context.Context, _ source, key string, value [
 	return nil
 }
 
-// putRetained writes a receipt or a reply slot, and its entry in the retention index.
+// putRetained writes an old receipt or a reply slot, and its entry in the retention index.
 func (t *target) putRetained(partition int, key string, value []byte, until int64) {
 	t.put(partition, key, value)
 	t.put(partition, rows.IndexKey(rows.RetentionIndex, until, key), nil)
+	t.noteClock()
+}
+
+// noteClock is for each row that ends by the steady clock.
+func (t *target) noteClock() {
 	if t.sourceClock != 0 && (t.clock == 0 || t.sourceClock < t.clock) {
 		t.clock = t.sourceClock
 	}
 }
 
 func (t *target) finish(ctx context.Context) error {
+	for partition := range t.totals {
+		t.putReceiptList(partition)
+	}
 	for partition, sum := range t.totals {
 		t.put(partition, rows.VersionKey, rows.EncodeNumber(rows.FormatVersion))
 		t.put(partition, rows.CountersKey, rows.Encode(&rows.Counters{
-			Sequence: t.sequence, Timers: sum.timers, DeadLetters: sum.deadLetters, Failing: sum.failing, Paused: sum.paused,
+			Sequence: max(t.sequence, t.lists), Timers: sum.timers, DeadLetters: sum.deadLetters, Failing: sum.failing, Paused: sum.paused,
 		}))
 		for key, value := range t.everywhere {
 			t.put(partition, key, value)

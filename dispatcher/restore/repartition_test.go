@@ -36,7 +36,10 @@ func TestAnApplicationOutlivesAnyRestores(t *testing.T) {
 					s.Delay = time.Duration(submitted%3) * time.Second
 					entry := partition.NewSend(s, rows.Origin{})
 					if submitted%2 == 0 {
-						entry = partition.NewCall(s, s.IdempotencyKey)
+						if submitted%4 == 0 {
+							s.IdempotencyKey = ""
+						}
+						entry = partition.NewCall(s, strconv.Itoa(submitted))
 					}
 					w.submit(entry, func() {
 						if accepted[id]++; entry.ReplyID != "" {

@@ -166,7 +166,7 @@ func (w *world) settle() {
 
 // submit calls accepted if the entry becomes durable before the next restart.
 func (w *world) submit(entry partition.Entry, accepted func()) {
-	intake := partition.Intake{Entries: []partition.Entry{entry}, Token: entry.IdempotencyKey}
+	intake := partition.Intake{Entries: []partition.Entry{entry}, Ticket: &partition.Ticket{Forwarder: entry.IdempotencyKey + entry.ReplyID}}
 	if entry.ReplyID != "" {
 		intake.Waiter = &partition.Waiter{Deliver: func(protocol.Value, error) {}}
 	}

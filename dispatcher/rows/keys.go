@@ -14,6 +14,7 @@
 //	# p  type                    the function type is paused
 //	# s  partition               how much of that partition's outbox has arrived here, uvarint
 //	# t                          the partition's steady clock, uvarint
+//	# u  forwarder               Applied: the requests that one life of another worker has forwarded lately
 //	# x                          when the application was stopped at a savepoint, uvarint
 //	o  partition chunk           Chunk of Envelopes
 //	m  address                   Queue: a mailbox that is not empty. This table is the ready index
@@ -22,9 +23,10 @@
 //	v  address name              the bytes of a large value
 //	t  address time sequence     Timer, under the address that set it
 //	k  id token                  the keys in the due index of its timers, joined: one for each function type, in order
-//	i  address key               Receipt
-//	u  token                     Receipt of a request that another worker forwarded
-//	a  id                        ReplySlot
+//	c  hash digest               Receipt of an idempotency key, with the ReplySlot of a call
+//	i  address key               Receipt, as formats 1 and 2 stored it
+//	u  token                     Receipt of a forwarded request, in formats 1 and 2. It is only swept
+//	a  id                        ReplySlot that is in no receipt
 //	x  id type                   DeadLetter. Its id is a time (6 bytes), a hash and a sequence (6 bytes)
 //	g  address "t" number        Task of the address's run
 //	g  address "e" number        the task's event, a Message, until the task commits
@@ -37,7 +39,8 @@
 //	d  time sequence address     index of timers by due time
 //	r  time address              index of addresses in backoff
 //	e  time key                  index of states that expire. In format 1 it also has what is now in the next table
-//	y  time key                  index of receipts and reply slots, by their expiry on the steady clock
+//	y  time key                  index of the tables i, u and a, by their expiry on the steady clock
+//	z  time sequence             ReceiptList: index of the table c, by when to look at it on the steady clock
 package rows
 
 import (
@@ -50,8 +53,8 @@ import (
 	"github.com/statefun-go/statefun/state"
 )
 
-// FormatVersion is the version of everything in this package. Every row of format 1 is a row of format 2.
-const FormatVersion = 2
+// FormatVersion is the version of everything in this package. Every row of an earlier format is a row of this one.
+const FormatVersion = 3
 
 // Tables, and the groups of rows that a partition loads when it starts.
 const (
@@ -66,6 +69,7 @@ const (
 	PausedTypes    = Meta + "p"
 	SourceMarks    = Meta + "s"
 	ClockKey       = Meta + "t"
+	Forwarders     = Meta + "u"
 	StoppedKey     = Meta + "x"
 
 	outboxChunks   = "o"
@@ -75,8 +79,9 @@ const (
 	largeValues    = "v"
 	timers         = "t"
 	CancelTokens   = "k"
-	Receipts       = "i"
-	Tokens         = "u"
+	Receipts       = "c"
+	OldReceipts    = "i"
+	OldTokens      = "u"
 	ReplySlots     = "a"
 	DeadLetters    = "x"
 	ActionState    = "g"
@@ -88,11 +93,13 @@ const (
 	RetryIndex     = "r"
 	ExpiryIndex    = "e"
 	RetentionIndex = "y"
+	ReceiptIndex   = "z"
 )
 
 // Tables holds the first byte of every key that a savepoint needs.
 const Tables = Meta + outboxChunks + Mailboxes + mailboxChunks + States + largeValues + timers + CancelTokens +
-	Receipts + ReplySlots + DeadLetters + ActionState + Notes + Paused + Failing + DueSides + DueIndex + RetryIndex + ExpiryIndex + RetentionIndex
+	OldReceipts + ReplySlots + DeadLetters + ActionState + Notes + Paused + Failing + DueSides + DueIndex + RetryIndex + ExpiryIndex + RetentionIndex +
+	Receipts + ReceiptIndex
 
 const numberBytes = 8
 
@@ -182,11 +189,6 @@ func LargeValueKey(address AddressKey, name string) string {
 
 // TokenKey returns the key of a cancellation token. The function types that share an id share its row.
 func TokenKey(id, token string) string { return CancelTokens + escape(id) + terminator + token }
-
-// ReceiptKey returns the key of an idempotency key.
-func ReceiptKey(address AddressKey, idempotencyKey string) string {
-	return Receipts + string(address) + idempotencyKey
-}
 
 // IndexKey returns a key of RetryIndex, ExpiryIndex or RetentionIndex.
 func IndexKey(index string, at int64, subject string) string {

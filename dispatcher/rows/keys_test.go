@@ -82,6 +82,7 @@ func TestNoTwoRowsShareAKey(t *testing.T) {
 		for _, text := range texts {
 			add(rows.LargeValueKey(key, text), row{"large value", address, text, 0})
 			add(rows.ReceiptKey(key, text), row{"receipt", address, text, 0})
+			add(rows.OldReceiptKey(key, text), row{"old receipt", address, text, 0})
 			add(rows.TokenKey(address.ID, text), row{"token", protocol.Address{ID: address.ID}, text, 0})
 		}
 		for _, n := range []uint64{0, 1, 1 << 8} {

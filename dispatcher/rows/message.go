@@ -114,6 +114,12 @@ func (m Message) Split() Parts {
 	return parts
 }
 
+// Bare returns the message with nothing but its argument, which is all that a reply's reader gets.
+func (m Message) Bare() Message {
+	argument := m.Split().Argument
+	return append(wire.AppendHead(make([]byte, 0, wire.NestedSize(len(argument))), argumentField, len(argument)), argument...)
+}
+
 // Caller decodes only the caller, who is zero if the message came from outside.
 func (m Message) Caller() protocol.Address {
 	return PlainAddress(Decode(m.Split().Caller, &pb.ToFunction_Invocation{}).GetCaller())

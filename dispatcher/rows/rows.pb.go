@@ -1098,9 +1098,13 @@ func (x *Timer) GetToken() string {
 type Receipt struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Digest []byte                 `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
-	// Empty for a send.
-	ReplyId       string `protobuf:"bytes,2,opt,name=reply_id,json=replyId,proto3" json:"reply_id,omitempty"`
-	ExpiresAt     int64  `protobuf:"varint,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Of a call, as formats 1 and 2 stored it. Its slot is a row of its own.
+	ReplyId string `protobuf:"bytes,2,opt,name=reply_id,json=replyId,proto3" json:"reply_id,omitempty"`
+	// When the key ends. The slot may outlast it.
+	ExpiresAt int64 `protobuf:"varint,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Of a call: its slot, and what the slot's id ends with.
+	Slot          *ReplySlot `protobuf:"bytes,4,opt,name=slot,proto3" json:"slot,omitempty"`
+	ReplySuffix   string     `protobuf:"bytes,5,opt,name=reply_suffix,json=replySuffix,proto3" json:"reply_suffix,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1154,6 +1158,20 @@ func (x *Receipt) GetExpiresAt() int64 {
 		return x.ExpiresAt
 	}
 	return 0
+}
+
+func (x *Receipt) GetSlot() *ReplySlot {
+	if x != nil {
+		return x.Slot
+	}
+	return nil
+}
+
+func (x *Receipt) GetReplySuffix() string {
+	if x != nil {
+		return x.ReplySuffix
+	}
+	return ""
 }
 
 // Where the answer to a call waits for its caller.
@@ -1700,12 +1718,14 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\aexcused\x18\b \x01(\x03R\aexcused\"9\n" +
 	"\x05Timer\x12\x1a\n" +
 	"\benvelope\x18\x01 \x01(\fR\benvelope\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"[\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\xb1\x01\n" +
 	"\aReceipt\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x12\x19\n" +
 	"\breply_id\x18\x02 \x01(\tR\areplyId\x12\x1d\n" +
 	"\n" +
-	"expires_at\x18\x03 \x01(\x03R\texpiresAt\"\xbf\x01\n" +
+	"expires_at\x18\x03 \x01(\x03R\texpiresAt\x121\n" +
+	"\x04slot\x18\x04 \x01(\v2\x1d.statefungo.rows.v1.ReplySlotR\x04slot\x12!\n" +
+	"\freply_suffix\x18\x05 \x01(\tR\vreplySuffix\"\xbf\x01\n" +
 	"\tReplySlot\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\fR\x06target\x12\x1d\n" +
 	"\n" +
@@ -1779,14 +1799,15 @@ var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_depIdxs = []
 	18, // 11: statefungo.rows.v1.Result.mutations:type_name -> statefungo.rows.v1.Result.Mutation
 	19, // 12: statefungo.rows.v1.Result.timers:type_name -> statefungo.rows.v1.Result.Delayed
 	14, // 13: statefungo.rows.v1.Result.rejected:type_name -> statefungo.rows.v1.DeadLetter
-	7,  // 14: statefungo.rows.v1.Progress.Unfinished.task:type_name -> statefungo.rows.v1.Task
-	2,  // 15: statefungo.rows.v1.Result.Mutation.value:type_name -> statefungo.rows.v1.Value
-	11, // 16: statefungo.rows.v1.Result.Delayed.timer:type_name -> statefungo.rows.v1.Timer
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	13, // 14: statefungo.rows.v1.Receipt.slot:type_name -> statefungo.rows.v1.ReplySlot
+	7,  // 15: statefungo.rows.v1.Progress.Unfinished.task:type_name -> statefungo.rows.v1.Task
+	2,  // 16: statefungo.rows.v1.Result.Mutation.value:type_name -> statefungo.rows.v1.Value
+	11, // 17: statefungo.rows.v1.Result.Delayed.timer:type_name -> statefungo.rows.v1.Timer
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() }

@@ -28,8 +28,9 @@ type request struct {
 	partition.Submission
 	job    job
 	isCall bool
-	// token stands in for the idempotency key, as it does between workers.
-	token string
+	// One with no idempotency key is repeated as a worker does it: forwarded is its first attempt, which has its ticket.
+	forwarder *ops.Forwarder
+	forwarded *ops.Submit
 	// replyID is known once a call has timed out.
 	replyID string
 }
@@ -41,7 +42,7 @@ func (w *world) addClient(name string, requests int) {
 		r := request{job: job(name + "-" + strconv.Itoa(i)), isCall: w.oneIn(4)}
 		r.Target, r.IdempotencyKey = pick(w.random, favourite, randomAddress(w.random)), string(r.job)
 		if !w.takesSavepoints && w.oneIn(3) {
-			r.token, r.IdempotencyKey = r.IdempotencyKey, ""
+			r.IdempotencyKey = ""
 		}
 		r.BriefKey = w.oneIn(2)
 		m := message{job: r.job, sender: name, number: i}
@@ -70,6 +71,7 @@ func (c *client) try() {
 		// A lost answer makes the client ask again.
 		if done && !c.drops() && !c.finished() {
 			c.next++
+			c.finishForwarding(r)
 		}
 		c.after(time.Duration(c.random.Int64N(int64(c.pace)))+5*time.Millisecond, nil, c.try)
 	}
@@ -91,8 +93,33 @@ func (w *world) refusedForNow(err error) bool {
 	return errors.Is(err, partition.ErrUnavailable) || ops.IsUncertain(err)
 }
 
+// submit returns an attempt at a request.
 func (c *client) submit(r *request, entry partition.Entry) *ops.Submit {
-	return &ops.Submit{Partition: rows.PartitionOf(r.Target, c.partitions), Entries: []partition.Entry{entry}, Token: r.token}
+	submit := &ops.Submit{Partition: rows.PartitionOf(r.Target, c.partitions), Entries: []partition.Entry{entry}}
+	if r.IdempotencyKey != "" {
+		return submit
+	}
+	if r.forwarded == nil {
+		if r.forwarder, r.forwarded = c.someForwarder(), submit; r.isCall {
+			submit.Await = &ops.Await{Keeping: r.Keeping()}
+		}
+		r.forwarder.Encode(ops.Erase(submit))
+	}
+	return new(*r.forwarded)
+}
+
+// finishForwarding closes a request's ticket. Its first attempt may yet arrive, long after the others.
+func (c *client) finishForwarding(r *request) {
+	if r.forwarded == nil {
+		return
+	}
+	r.forwarder.Finish(ops.Erase(r.forwarded), true)
+	if c.faulty && c.oneIn(2) {
+		c.tally["late first attempts"]++
+		c.after(time.Duration(c.random.Int64N(int64(time.Second))), nil, func() {
+			forward(c.world, r.forwarder, ops.Erase(r.forwarded), func(protocol.Value, error) {})
+		})
+	}
 }
 
 func (c *client) send(r *request, answered func(done bool)) {
@@ -106,7 +133,7 @@ func (c *client) send(r *request, answered func(done bool)) {
 
 func (c *client) call(r *request, answered func(done bool)) {
 	await := &ops.Await{Keeping: r.Keeping(), Timeout: pick(c.random, 0, 2*time.Millisecond, 300*time.Millisecond)}
-	if r.token != "" {
+	if r.IdempotencyKey == "" {
 		await.Keeping = partition.KeepBriefly
 	}
 	check := func(reply protocol.Value, err error) { answered(c.checkReply(r, reply, err)) }

@@ -18,13 +18,27 @@ var errLost = errors.New("the answer was lost")
 
 func (w *world) drops() bool { return w.faulty && w.oneIn(10) }
 
+// someForwarder returns the life of a worker that forwards a request. Requests that an earlier life began still go on.
+func (w *world) someForwarder() *ops.Forwarder {
+	if w.forwarder == nil || w.oneIn(40) {
+		w.forwarder = ops.NewForwarder(strconv.FormatUint(w.random.Uint64(), 36), w.partitions)
+	}
+	return w.forwarder
+}
+
 // ask takes a request to its partition's owner as the dispatcher does. It comes in at that worker or is forwarded by another.
 func ask[Answer any](w *world, op ops.Op[Answer], done func(Answer, error)) {
 	erased, search, local := ops.Erase(op), ops.Search{Began: w.now}, !w.onRedis || w.oneIn(3)
+	// A client finishes with a ticket that it has taken itself.
+	submit, _ := any(op).(*ops.Submit)
+	forwarder, ticketed := w.someForwarder(), submit != nil && submit.Ticket != nil
 	var attempt func()
 	judge := func(answer Answer, err error) {
 		wait, final := search.Judge(err, erased.Traits(w.partitions), w.now, shard.TakeoverTime(lease))
 		if wait == 0 {
+			if !ticketed {
+				forwarder.Finish(erased, final == nil)
+			}
 			done(answer, final)
 		} else {
 			w.after(wait, nil, attempt)
@@ -32,7 +46,7 @@ func ask[Answer any](w *world, op ops.Op[Answer], done func(Answer, error)) {
 	}
 	attempt = func() {
 		if n, _ := w.owner(erased.Traits(w.partitions).Partition); n == nil || !local {
-			forward(w, erased, judge)
+			forward(w, forwarder, erased, judge)
 		} else {
 			n.serve(erased, false, func(served any, err error) {
 				answer, _ := served.(Answer)
@@ -45,9 +59,9 @@ func ask[Answer any](w *world, op ops.Op[Answer], done func(Answer, error)) {
 
 // forward makes one attempt over the network, at any worker that believes it owns the partition. Requests are lost,
 // late and repeated, and answers lost and late.
-func forward[Answer any](w *world, op ops.Erased, done func(Answer, error)) {
+func forward[Answer any](w *world, forwarder *ops.Forwarder, op ops.Erased, done func(Answer, error)) {
 	var none Answer
-	encoded := op.Encode(func() string { return strconv.FormatUint(w.random.Uint64(), 36) })
+	encoded := forwarder.Encode(op)
 	arrive := func(done func(Answer, error)) {
 		decoded, err := ops.Decode(encoded, w.partitions)
 		if err != nil {
@@ -124,7 +138,7 @@ func (n *worker) deliver(outbound shard.Outbound) {
 	if n.crashed || !outbound.Source.Open() {
 		return
 	}
-	forward(n.world, ops.Erase((*ops.Deliver)(&outbound.Delivery)), func(mark uint64, err error) {
+	forward(n.world, n.someForwarder(), ops.Erase((*ops.Deliver)(&outbound.Delivery)), func(mark uint64, err error) {
 		if err != nil {
 			n.after(30*time.Millisecond, n, func() { n.deliver(outbound) })
 		} else {

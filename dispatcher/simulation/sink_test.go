@@ -117,7 +117,8 @@ func (s sink) takeSides(from partition.SideCursor) {
 				})
 			}
 		}
-		s.apply(update, func() { s.takeSides(next) })
+		// While it lingers, the same senders' later records reach the lane.
+		s.after(pick(s.random, 0, 300*time.Millisecond), s.worker, func() { s.apply(update, func() { s.takeSides(next) }) })
 	})
 }
 

@@ -151,7 +151,7 @@ func (n *worker) step(event func()) {
 	}
 	for _, number := range ready.ReportTo {
 		n.tally["reports"]++
-		forward(n.world, ops.Erase(&ops.Report{Partition: number, Worker: n.machine.id, Report: *ready.Report}), func(ops.None, error) {})
+		forward(n.world, n.someForwarder(), ops.Erase(&ops.Report{Partition: number, Worker: n.machine.id, Report: *ready.Report}), func(ops.None, error) {})
 	}
 	for _, notice := range ready.Notices {
 		if notice.Task != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/ops"
 	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/dispatcher/shard"
@@ -54,6 +55,7 @@ type world struct {
 	redis      *redis
 	machines   []*machine
 	clients    []*client
+	forwarder  *ops.Forwarder
 	savepoints []*savepoint
 	observations
 	taken []job

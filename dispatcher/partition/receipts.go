@@ -1,0 +1,134 @@
+package partition
+
+import (
+	"math/bits"
+	"time"
+
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/state"
+)
+
+// maxOpenLists bounds the lists that a partition is still adding to.
+const maxOpenLists = 64
+
+// receipts sweeps the rows of idempotency keys. There are so many that none has an index row of its own: one row lists
+// several that end at about the same time. A receipt that is kept for longer is not moved, but listed again when its list is due.
+type receipts struct {
+	lists dueIndex
+	// open has the lists with room left, by when they are due.
+	open map[int64]openList
+	// mayBeOld is true unless the partition is known to have none in [rows.OldReceipts].
+	mayBeOld bool
+}
+
+type openList struct {
+	key  string
+	keys rows.ReceiptList
+}
+
+func (p *Partition) startReceipts() {
+	p.receipts = receipts{lists: newDueIndex(p, rows.ReceiptIndex, needListed, nil), open: map[int64]openList{}, mayBeOld: true}
+	p.receipts.lists.now, p.receipts.lists.fireRow = p.steadyNow, writer.sweepListed
+	p.receipts.lists.span.Limit = max(p.config.PageSize/rows.MaxListedReceipts, 1)
+	p.cache.Scan(rows.Prefixed(rows.OldReceipts, 1), func(page state.Page) {
+		p.receipts.mayBeOld = len(page.Keys) > 0 || page.Next != ""
+	})
+}
+
+// receiptKeys has where an idempotency key's receipt may be. It is zero for a request with no key.
+type receiptKeys struct{ current, old string }
+
+func (p *Partition) receiptKeys(address rows.AddressKey, idempotencyKey string) receiptKeys {
+	keys := receiptKeys{current: rows.ReceiptKey(address, idempotencyKey)}
+	if p.receipts.mayBeOld {
+		keys.old = rows.OldReceiptKey(address, idempotencyKey)
+	}
+	return keys
+}
+
+func (k receiptKeys) need(r *reads) {
+	for _, key := range [...]string{k.current, k.old} {
+		if key != "" {
+			r.Need(key)
+		}
+	}
+}
+
+// receipt returns what is stored for an idempotency key, with its reply id filled in, and whether the key still holds.
+func (w writer) receipt(keys receiptKeys) (receipt *rows.Receipt, live bool) {
+	for _, key := range [...]string{keys.current, keys.old} {
+		if key == "" {
+			continue
+		}
+		if row := w.Row(key); row.Found {
+			if receipt = rows.Decode(row.Value, &rows.Receipt{}); receipt.GetSlot() != nil {
+				receipt.ReplyId = rows.KeyedReplyID(key, receipt.GetReplySuffix())
+			}
+			break
+		}
+	}
+	return receipt, receipt != nil && receipt.GetExpiresAt() > w.steadyNow()
+}
+
+// putReceipt begins an idempotency key's life, in place of one that has ended.
+func (w writer) putReceipt(keys receiptKeys, receipt *rows.Receipt, keep time.Duration) {
+	if ended, _ := w.receipt(keys); ended.GetSlot().GetExpiresAt() > w.steadyNow() {
+		// A missed reply outlasts its key, and so moves to a row of its own.
+		w.insertSlot(ended.GetReplyId(), ended.GetSlot())
+	}
+	receipt.ExpiresAt = w.keepFor(keep)
+	w.Put(keys.current, rows.Encode(receipt))
+	w.listReceipt(keys.current, receipt.GetExpiresAt())
+}
+
+// listReceipt has a receipt looked at after a time, by up to a sixteenth of the wait or a second, so that it shares a list.
+func (w writer) listReceipt(key string, after int64) {
+	const lateness, leastStep = 16, 1024
+	step := int64(1) << (bits.Len64(uint64(max((after-w.steadyNow())/lateness, leastStep))) - 1)
+	due := (after + step - 1) / step * step
+	list, open := w.receipts.open[due]
+	if !open {
+		if len(w.receipts.open) == maxOpenLists {
+			clear(w.receipts.open)
+		}
+		list.key = rows.ReceiptListKey(due, w.nextSequence())
+		w.receipts.lists.add(w, list.key)
+	}
+	list.keys = list.keys.With(key)
+	w.Put(list.key, list.keys)
+	if w.receipts.open[due] = list; list.keys.Full() {
+		delete(w.receipts.open, due)
+	}
+}
+
+// needListed waits only for a list's first receipt, since all of their replies may not fit in memory.
+func needListed(r *reads, listKey string) {
+	first := true
+	for key := range rows.ReceiptList(r.Row(listKey).Value).Keys() {
+		if r.Prefetch(key); first {
+			r.Need(key)
+		}
+		first = false
+	}
+}
+
+// sweepListed deletes a list's receipts that have ended, and lists the others again. Those that have yet to load stay in it.
+func (w writer) sweepListed(listKey string, list []byte) {
+	due, _ := rows.IndexEntry(listKey)
+	delete(w.receipts.open, due)
+	var left rows.ReceiptList
+	for key := range rows.ReceiptList(list).Keys() {
+		if !w.Reread().Prefetch(key) {
+			left = left.With(key)
+		} else if until := rows.Decode(w.Row(key).Value, &rows.Receipt{}).KeptUntil(); until > w.steadyNow() {
+			w.listReceipt(key, until)
+		} else {
+			w.Delete(key)
+		}
+	}
+	if left != nil {
+		w.receipts.lists.add(w, listKey)
+		w.Put(listKey, left)
+	}
+	w.storeClock(busyClockInterval)
+}
