@@ -45,19 +45,19 @@ func TestWithRealWorkers(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	t.Run("a workload passes its check, also through the playground", func(t *testing.T) {
-		b.other = "exec '" + b.binary + `' run --module "$MODULE" --data-dir "$DATA_DIR" --listen 127.0.0.1:0`
+	t.Run("a workload passes its check", func(t *testing.T) {
 		if err := b.measure(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if runs := b.results.Runs; len(runs) != 2 || runs[0].Checked == 0 || runs[1].Checked == 0 || runs[1].System != otherName {
-			t.Errorf("runs = %+v, want one of ours and one of the other, with counts", runs)
+		if runs := b.results.Runs; len(runs) != 1 || runs[0].Checked == 0 {
+			t.Errorf("runs = %+v, want one, with counts", runs)
 		}
 	})
 
-	t.Run("each feature passes its check", func(t *testing.T) {
+	t.Run("each feature and cost passes its check", func(t *testing.T) {
 		for name, measure := range map[string]func(context.Context, *stage) error{
 			"steps": stepClients(1).measure, "fanout": fan{siblings: 5}.measure, "kafka": recordsInFlight(10).measure, "table": tableFormat("jsonl").measure,
+			"savepoint": savepoint{keys: 100, cached: 10}.measure, "retries": deadLetters(100).measure,
 		} {
 			before := len(b.results.Figures)
 			if b.perform(t.Context(), b.backends, name, name, measure); len(b.results.Figures) == before {
@@ -88,10 +88,12 @@ func TestWithRealWorkers(t *testing.T) {
 }
 
 func TestAProcessThatEndsFailsItsTrial(t *testing.T) {
-	b := newBench(t, "-other", "echo no such job; exit 3")
+	b := newBench(t)
 	err := b.try(t.Context(), "early", func(ctx context.Context, trial *trial) error {
-		_, err := trial.startOther(ctx)
-		return err
+		if _, err := trial.start("shell", nil, "sh", "-c", "echo no such job; exit 3"); err != nil {
+			return err
+		}
+		return sleep(ctx, time.Minute)
 	})
 	if err == nil || !strings.Contains(err.Error(), "exit status 3") || !strings.Contains(err.Error(), "no such job") {
 		t.Errorf("error = %v, want the status and the output", err)

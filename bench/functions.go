@@ -2,7 +2,6 @@ package main
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	random "math/rand/v2"
 	"net/http"
@@ -17,7 +16,6 @@ const (
 	counterFunction = "bench/counter"
 	blobFunction    = "bench/blob" // A counter that also rewrites a value.
 	tallyFunction   = "bench/tally"
-	tallyTopic      = "tallies"
 
 	stuckID    = "stuck"
 	walkers    = 1000 // How many messages share a walk over the keys.
@@ -28,8 +26,8 @@ const (
 var (
 	messageType = raw(messageTypename)
 	tallyType   = statefun.TypeNameFrom(tallyFunction)
-	egress      = statefun.TypeNameFrom("io.statefun.playground/egress")
-	recordType  = statefun.JSON[map[string]string]("io.statefun.playground/EgressRecord")
+	egress      = statefun.TypeNameFrom("bench/tallies")
+	recordType  = statefun.JSON[tally]("bench/Tally")
 
 	countState = statefun.NewState("count", statefun.Int64)
 	totalState = statefun.NewState("total", statefun.Int64)
@@ -178,9 +176,8 @@ func keepTally(ctx statefun.Context, received statefun.Message) error {
 	if err != nil {
 		return err
 	}
-	payload, err := json.Marshal(tally{kind(id), messages, total})
-	ctx.SendEgress(recordType.ToEgress(egress, map[string]string{"topic": tallyTopic, "payload": string(payload)}))
-	return err
+	ctx.SendEgress(recordType.ToEgress(egress, tally{kind(id), messages, total}))
+	return nil
 }
 
 func launcherOf(function string) string { return function + "-launcher" }

@@ -1,13 +1,18 @@
 package main
 
 import (
+	"context"
 	"io"
 	"math"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/pprof/profile"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -61,33 +66,104 @@ func TestReport(t *testing.T) {
 		r.Figures = append(r.Figures, figure{"Start", "empty", embedded, "s", seconds, 0.3})
 	}
 	r.Soak = []series{{embedded, "Sawtooth", []float64{1, 5, 2, 9, 9, 3}}, {embedded, "Leak", []float64{5, 6, 7, 8, 9, 10}}}
+	r.Runs = append(r.Runs, run{"wide", apacheName, 0, 1000, speed{Rate: 500}}, run{"calls", restateName, 0, 1000, speed{Rate: 100}})
 	var printed strings.Builder
 	r.print(&printed)
-	for _, want := range []string{
-		"| wide | embedded | 3 | 2,000 | 1,000 | 1.00 | 0.500 to 3.00 | 0 |",
-		"| wide | embedded | Times the yardstick | 1.00 | at least 2 | **missed** |",
-		"| empty | embedded | 0.150 |",
-		"| empty | embedded | s | 0.150 | at most 0.3 | met |",
-		"| Sawtooth | embedded | 5.00 | 9.00 | 9.00 | yes |",
-		"| Leak | embedded | 6.00 | 8.00 | 10.0 | **no** |",
+	page, targets, _ := strings.Cut(printed.String(), "Targets:")
+	for part, lines := range map[string][]string{
+		page: {
+			"| A second | embedded | apache | restate |\n|---|---|---|---|\n| wide | 2,000 | 500 |  |\n| calls |  |  | 100 |\n",
+			"| wide | embedded | 3 | 2,000 | 1,000 | 1.00 | 0.500 to 3.00 | 0 |",
+			"| empty | embedded | 0.150 |\n",
+			"| Sawtooth | embedded | 5.00 | 9.00 | 9.00 | yes |",
+			"| Leak | embedded | 6.00 | 8.00 | 10.0 | **no** |",
+		},
+		targets: {
+			"| wide | embedded | Times the yardstick | 1.00 | at least 2 | **missed** |\n| empty | embedded | s | 0.150 | at most 0.3 | met |\n\n",
+		},
 	} {
-		if !strings.Contains(strings.Join(strings.Fields(printed.String()), " "), want) {
-			t.Errorf("no %q in:\n%s", want, &printed)
+		for _, want := range lines {
+			if !strings.Contains(part, want) {
+				t.Errorf("no %q in:\n%s", want, part)
+			}
 		}
+	}
+	if strings.Contains(page, "met") || strings.Contains(page, "missed") {
+		t.Errorf("the tables for the page have a verdict:\n%s", page)
+	}
+}
+
+func TestCasesAreComparedOnTheSameBackEnd(t *testing.T) {
+	var b bench
+	cell := func(row, system, name string, value float64) figure {
+		return figure{Case: row, System: system, Name: name, Value: value}
+	}
+	// The first case has failed on the embedded back end.
+	few := []figure{cell("few", onRedis, "MiB", 7), cell("few", onRedis, "µs", 10)}
+	many := []figure{cell("many", embedded, "µs", 5), cell("many", onRedis, "MiB", 9), cell("many", onRedis, "µs", 30)}
+	b.compare("CPU", "µs", few, many, onBoth(1.5))
+	const row = "CPU: few; many"
+	want := []figure{{growthTable, row, onRedis, "First", 10, 0}, {growthTable, row, onRedis, "Second", 30, 0}, {growthTable, row, onRedis, "Times", 3, 1.5}}
+	if !slices.Equal(b.results.Figures, want) {
+		t.Errorf("figures = %v, want %v", b.results.Figures, want)
+	}
+}
+
+func TestShareUnder(t *testing.T) {
+	// A location has several lines where calls were inlined.
+	at := func(names ...string) *profile.Location {
+		location := new(profile.Location)
+		for _, name := range names {
+			location.Line = append(location.Line, profile.Line{Function: &profile.Function{Name: name}})
+		}
+		return location
+	}
+	p := &profile.Profile{Sample: []*profile.Sample{
+		{Value: []int64{2}, Location: []*profile.Location{at("leaf"), at("inlined", "x.Step"), at("x.Step"), at("main")}},
+		{Value: []int64{1}, Location: []*profile.Location{at("inlined", "x.Step")}},
+		{Value: []int64{9}, Location: []*profile.Location{at("x.Stepper"), at("main")}},
+	}}
+	if share, err := shareUnder(p, ".Step"); share != 0.25 || err != nil {
+		t.Errorf("share = %v, %v, want 0.25", share, err)
+	}
+	if _, err := shareUnder(p, ".Renamed"); err == nil {
+		t.Error("a function that is in no sample was given a share")
+	}
+}
+
+func TestApacheOutcomeWaitsForEveryMessageOfItsKind(t *testing.T) {
+	records := make(chan string, 4)
+	for _, record := range []string{"", `{"Kind": 5, "Messages": 3}`, `{"Kind": 2, "Messages": 2}`, `{"Kind": 2, "Messages": 3, "Total": 40}`} {
+		records <- record
+	}
+	close(records)
+	job := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, <-records) }))
+	defer job.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	a := &apache{trial: &trial{transport: newTransport()}, url: job.URL}
+	if total, err := totalOf(ctx, a, hopping(3, 10)); total != 40 || err != nil {
+		t.Errorf("total = %d, %v, want 40", total, err)
 	}
 }
 
 func TestPlan(t *testing.T) {
-	o, err := parseOptions([]string{"-run", "soak,hot,calls"}, io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var names []string
-	for _, m := range o.plan() {
-		names = append(names, m.name)
-	}
-	if got, want := strings.Join(names, " "), "calls hot calls hot calls hot soak"; got != want {
-		t.Errorf("plan = %q, want %q", got, want)
+	for selected, want := range map[string]string{
+		"soak,hot,calls": "calls hot calls hot calls hot soak",
+		"workers,keyed":  "workers keyed",
+		"costs,keys":     "keys start workers partitions idle lock keyed savepoint retries",
+	} {
+		o, err := parseOptions([]string{"-run", selected}, io.Discard)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var names []string
+		for _, m := range o.plan() {
+			names = append(names, m.name)
+		}
+		if got := strings.Join(names, " "); got != want {
+			t.Errorf("plan of %s = %q, want %q", selected, got, want)
+		}
 	}
 }
 

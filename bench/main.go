@@ -57,8 +57,18 @@ func execute(args []string) (err error) {
 	if err := b.build(ctx); err != nil {
 		return err
 	}
+	if b.apache {
+		if err := installApache(ctx); err != nil {
+			return err
+		}
+	}
 	if b.restate && inherited == "" {
 		return b.rerunIsolated(ctx, args)
+	}
+	if b.apache {
+		if err := compileApacheJob(ctx, filepath.Join(b.scratch, apacheClasses)); err != nil {
+			return err
+		}
 	}
 	err = b.measure(ctx)
 	b.results.print(os.Stdout)
@@ -73,6 +83,7 @@ type bench struct {
 	profiling string
 	log       io.Writer
 	results   results
+	round     int // How many times the present measurement has run before.
 }
 
 // makeScratch avoids the system's temporary directory, which is often in memory, where a sync costs nothing.
@@ -110,7 +121,10 @@ func (b *bench) compile(ctx context.Context, path, tags string) error {
 }
 
 func (b *bench) measure(ctx context.Context) error {
+	rounds := map[string]int{}
 	for _, m := range b.plan() {
+		b.round = rounds[m.name]
+		rounds[m.name]++
 		m.run(b, ctx)
 		if ctx.Err() != nil {
 			return errors.New("interrupted")

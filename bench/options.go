@@ -21,8 +21,7 @@ type options struct {
 	binary, profileDir    string
 	workerArgs, workerEnv []string
 	redisArgs             []string
-	other                 string
-	restate               bool
+	apache, restate       bool
 	dir, jsonPath         string
 }
 
@@ -116,11 +115,8 @@ func parseOptions(args []string, output io.Writer) (*options, error) {
 		return nil
 	})
 	flags.Func("redis-args", "more `WORDS` for redis-server, which otherwise has its default persistence", appendWords(&o.redisArgs))
-	flags.StringVar(&o.other, "other", "", "also run wide, chain and hot on the StateFun runtime that this shell `COMMAND` starts.\n"+
-		"It finds its module at $MODULE, has an empty $DATA_DIR, must share this machine's loopback,\n"+
-		"and must stay in the foreground until SIGTERM. CPU time and memory are its process group's.\n"+
-		"The module has only Apache's fields, so our own worker, started in this way, uses bundles.\n"+
-		"For example: make bench ARGS=\"-other './start.sh \\$\\$MODULE'\"")
+	flags.BoolVar(&o.apache, "apache", false, "also run wide, chain and hot on Apache StateFun, after ten warm-ups. It needs a JDK 17 or later,\n"+
+		"and Maven, which puts the jars under .tools")
 	flags.BoolVar(&o.restate, "restate", false, "also run calls and chain on Restate, which npm installs under .tools. Restate contacts the\n"+
 		"internet when it starts, so the whole benchmark then runs in a network namespace with only loopback")
 
@@ -148,7 +144,7 @@ func parseOptions(args []string, output io.Writer) (*options, error) {
 	if o.backends, err = parseNames("-backends", *backends, []string{embedded, onRedis}); err != nil {
 		return nil, err
 	}
-	if len(o.selected) == 0 || len(o.backends) == 0 && o.other == "" && !o.restate {
+	if len(o.selected) == 0 || len(o.backends) == 0 && !o.apache && !o.restate {
 		return nil, errors.New("there is nothing to measure: give -run and -backends a name each")
 	}
 	return o, nil

@@ -49,6 +49,7 @@ func (r run) ratio() float64 { return r.Rate / r.Yardstick }
 func byRatio(a, b run) int { return cmp.Compare(a.ratio(), b.ratio()) }
 
 func (r *results) print(w io.Writer) {
+	printRates(w, r.Runs)
 	printRuns(w, r.Runs)
 	var growth []figure
 	for _, table := range groupBy(r.Figures, func(f figure) string { return f.Table }) {
@@ -64,6 +65,26 @@ func (r *results) print(w io.Writer) {
 	printSoak(w, r.Soak)
 	fmt.Fprintf(w, "%s.\n", r.Machine)
 	r.printTargets(w)
+}
+
+// printRates sets the systems side by side.
+func printRates(w io.Writer, all []run) {
+	header := []string{"A second"}
+	for _, system := range []string{embedded, onRedis, apacheName, restateName} {
+		if slices.ContainsFunc(all, func(r run) bool { return r.System == system }) {
+			header = append(header, system)
+		}
+	}
+	var rows [][]string
+	for _, workload := range groupBy(all, func(r run) string { return r.Workload }) {
+		row := make([]string, len(header))
+		row[0] = workload[0].Workload
+		for _, runs := range groupBy(workload, func(r run) string { return r.System }) {
+			row[slices.Index(header, runs[0].System)] = format(median(runs, func(r run) float64 { return r.Rate }))
+		}
+		rows = append(rows, row)
+	}
+	printTable(w, rows, header...)
 }
 
 func printRuns(w io.Writer, all []run) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 )
 
@@ -16,10 +17,10 @@ type workload struct {
 
 var workloads = []workload{
 	{name: "calls", target: 0.85, redis: 0.75, peers: []string{restateName}},
-	{name: "wide", traffic: hopping(1000, manyKeys), endpoint: stockProtocol, target: 2, redis: 1.8, peers: []string{otherName}},
+	{name: "wide", traffic: hopping(1000, manyKeys), endpoint: stockProtocol, target: 2, redis: 1.8, peers: []string{apacheName}},
 	{name: "bundles", traffic: hopping(1000, manyKeys), target: 15, redis: 10},
-	{name: "chain", traffic: hopping(1, manyKeys), target: 0.55, redis: 0.45, peers: []string{otherName, restateName}},
-	{name: "hot", traffic: hopping(10_000, 100), endpoint: stockProtocol, target: 35, redis: 25, peers: []string{otherName}},
+	{name: "chain", traffic: hopping(1, manyKeys), target: 0.55, redis: 0.45, peers: []string{apacheName, restateName}},
+	{name: "hot", traffic: hopping(10_000, 100), endpoint: stockProtocol, target: 35, redis: 25, peers: []string{apacheName}},
 }
 
 func workloadsNamed(names ...string) []workload {
@@ -30,12 +31,16 @@ func workloadsNamed(names ...string) []workload {
 func (b *bench) runWorkload(ctx context.Context, w workload) {
 	systems := slices.Clone(b.backends)
 	for _, peer := range w.peers {
-		if peer == otherName && b.other != "" || peer == restateName && b.restate {
+		if peer == apacheName && b.apache || peer == restateName && b.restate {
 			systems = append(systems, peer)
 		}
 	}
 	if len(systems) == 0 {
 		return
+	}
+	// Every other round goes backwards, so that no system is always the nearest to the yardstick.
+	if b.round%2 == 1 {
+		slices.Reverse(systems)
 	}
 	yardstick, err := b.yardstick(ctx)
 	if err != nil {
@@ -44,7 +49,7 @@ func (b *bench) runWorkload(ctx context.Context, w workload) {
 	}
 	for _, name := range systems {
 		b.attempt(ctx, w.name+", "+name, func(ctx context.Context, t *trial) error {
-			s, err := t.startSystem(ctx, name, w.endpoint)
+			s, err := b.startSystem(ctx, t, name, w.endpoint)
 			if err != nil {
 				return err
 			}
@@ -61,10 +66,10 @@ func (b *bench) runWorkload(ctx context.Context, w workload) {
 	}
 }
 
-func (t *trial) startSystem(ctx context.Context, name, endpoint string) (system, error) {
+func (b *bench) startSystem(ctx context.Context, t *trial, name, endpoint string) (system, error) {
 	switch name {
-	case otherName:
-		return t.startOther(ctx)
+	case apacheName:
+		return t.startApache(ctx, filepath.Join(b.scratch, apacheClasses))
 	case restateName:
 		return t.startRestate(ctx)
 	default:
