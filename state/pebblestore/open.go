@@ -33,6 +33,10 @@ const (
 	// A write that Pebble stalls cannot be interrupted, even if the flush that it waits for never
 	// succeeds. So Pebble's limits are out of reach, and Write waits for flushes itself.
 	neverStall = 1000
+	// A materialization writes all over the keys, so each compaction of level 0 rewrites the whole level below it. Against
+	// Pebble's defaults, that happens half as often, and to a level of half the size.
+	level0Threshold = 8
+	baseLevelBytes  = 32 << 20
 )
 
 // ErrMissing means that [Options.MustExist] is set and the directory has no store.
@@ -117,6 +121,8 @@ func (s *Store) pebbleOptions(options Options) *pebble.Options {
 		MemTableSize:                uint64(s.memtableBytes),
 		MemTableStopWritesThreshold: neverStall,
 		L0StopWritesThreshold:       neverStall,
+		L0CompactionThreshold:       level0Threshold,
+		LBaseMaxBytes:               baseLevelBytes,
 		Logger:                      pebbleLogger{s.logger, cmp.Or(options.Logger, slog.Default()), s.dir},
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) { _ = s.fail(err) },

@@ -87,50 +87,6 @@ func (s *Store) Mark(_ context.Context, partition int) (state.Position, error) {
 	}, nil
 }
 
-// Read implements [state.Store].
-func (s *Store) Read(_ context.Context, partition int, query state.Query) (state.Result, error) {
-	result := state.Result{Rows: make([]state.Row, 0, len(query.Keys))}
-	var buffer []byte
-	size := 0
-	for _, key := range query.Keys {
-		buffer = appendKey(buffer[:0], rowTag, partition, key)
-		row, err := get(s.db, buffer)
-		if err != nil {
-			return state.Result{}, s.fail(err)
-		}
-		result.Rows = append(result.Rows, row)
-		if size += len(row.Value); query.MaxBytes > 0 && size >= query.MaxBytes {
-			break
-		}
-	}
-	for _, span := range query.Ranges {
-		page, err := s.page(partition, span)
-		if err != nil {
-			return state.Result{}, s.fail(err)
-		}
-		result.Pages = append(result.Pages, page)
-	}
-	return result, nil
-}
-
-func (s *Store) page(partition int, span state.Range) ([]string, error) {
-	if span.From >= span.To {
-		return nil, nil
-	}
-	rows, err := s.db.NewIter(&pebble.IterOptions{
-		LowerBound: appendKey(nil, rowTag, partition, span.From),
-		UpperBound: appendKey(nil, rowTag, partition, span.To),
-	})
-	if err != nil {
-		return nil, err
-	}
-	var keys []string
-	for step := rows.First; len(keys) < span.Limit && step(); step = rows.Next {
-		keys = append(keys, string(rows.Key()[prefixBytes:]))
-	}
-	return keys, rows.Close()
-}
-
 // Write implements [state.Store].
 func (s *Store) Write(ctx context.Context, partition int, changes []state.Change) error {
 	batch := s.db.NewBatch()
