@@ -93,6 +93,8 @@ type faultyStore struct {
 	claims        *claims
 	reads, writes gate
 	bytesRead     atomic.Int64
+	// loads counts the queries for rows, and keysListed the keys in the pages that it has returned.
+	loads, keysListed atomic.Int64
 }
 
 func (s *faultyStore) Read(ctx context.Context, partition int, query state.Query) (state.Result, error) {
@@ -100,6 +102,12 @@ func (s *faultyStore) Read(ctx context.Context, partition int, query state.Query
 		return state.Result{}, err
 	}
 	result, err := s.Store.Read(ctx, partition, query)
+	if len(query.Keys) > 0 {
+		s.loads.Add(1)
+	}
+	for _, page := range result.Pages {
+		s.keysListed.Add(int64(len(page)))
+	}
 	for _, row := range result.Rows {
 		s.bytesRead.Add(int64(len(row.Value)))
 	}

@@ -105,24 +105,29 @@ func (d *Dispatcher) DeleteDeadLettersThrough(ctx context.Context, function prot
 
 func (d *Dispatcher) clearLetters(ctx context.Context, function protocol.TypeName, retry bool, end string) (cleared Cleared, err error) {
 	defer d.recoverDamage(&err)
-	const pageKeys = 256
 	// Those that fail again get later numbers, so none is retried twice. Times would not do, as they are each owner's own.
 	counters, err := askAll(d.everyPartition(), func(number int) (state.Row, error) {
 		return query(ctx, d, &ops.Get{Partition: number, Key: rows.CountersKey})
 	})
+	if err != nil {
+		return cleared, err
+	}
 	last := make([]uint64, len(counters))
 	for number, row := range counters {
 		last[number] = rows.Decode(row.Value, &rows.Counters{}).GetSequence()
 	}
-	span := rows.Prefixed(rows.DeadLetters, pageKeys)
-	for span.To = cmp.Or(end, span.To); span.From != "" && err == nil; {
-		var keys []placedKey
-		if keys, span.From, err = d.scan(ctx, span); err == nil {
+	span := rows.Prefixed(rows.DeadLetters, maxScanKeys*d.Partitions())
+	span.To = cmp.Or(end, span.To)
+	for keys, err := range d.scan(ctx, span) {
+		if err == nil {
 			keys = slices.DeleteFunc(keys, func(placed placedKey) bool { return rows.DeadLetterSequence(placed.key) > last[placed.partition] })
 			err = d.clearPage(ctx, keys, function, retry, &cleared)
 		}
+		if err != nil {
+			return cleared, err
+		}
 	}
-	return cleared, err
+	return cleared, nil
 }
 
 func (d *Dispatcher) clearPage(ctx context.Context, keys []placedKey, function protocol.TypeName, retry bool, cleared *Cleared) error {

@@ -57,14 +57,15 @@ func (d *Dispatcher) PausedAddresses(ctx context.Context, after string, limit in
 // PausedFunctions lists the function types that are paused in any partition.
 func (d *Dispatcher) PausedFunctions(ctx context.Context) (functions []protocol.TypeName, err error) {
 	defer d.recoverDamage(&err)
-	for span := rows.Prefixed(rows.PausedTypes, minScanKeys); span.From != "" && err == nil; {
-		var keys []placedKey
-		keys, span.From, err = d.scan(ctx, span)
+	for keys, err := range d.scan(ctx, rows.Prefixed(rows.PausedTypes, d.Partitions())) {
+		if err != nil {
+			return nil, err
+		}
 		for _, placed := range keys {
 			functions = append(functions, rows.TypeIn(placed.key))
 		}
 	}
-	return slices.Compact(functions), err
+	return slices.Compact(functions), nil
 }
 
 // Timer is a delayed message.

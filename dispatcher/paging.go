@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/statefun-go/statefun/dispatcher/ops"
@@ -16,7 +15,6 @@ const (
 	maxPageItems = 1000
 	// maxPageBytes ends a page early, since a dead letter can be as large as any message.
 	maxPageBytes = 8 << 20
-	minScanKeys  = 64
 )
 
 // Page is part of a list. Next is the cursor of the rest, and empty on the last page.
@@ -45,17 +43,12 @@ func checkLimit(limit int) error {
 	return nil
 }
 
-type placedKey struct {
-	partition int
-	key       string
-}
-
 func list[Item any](ctx context.Context, d *Dispatcher, after string, limit int, l listing[Item]) (page Page[Item], err error) {
 	defer d.recoverDamage(&err)
 	if err := checkLimit(limit); err != nil {
 		return page, err
 	}
-	span := rows.Prefixed(l.prefix, max(limit+1, minScanKeys))
+	span := rows.Prefixed(l.prefix, limit+1)
 	if after != "" {
 		from, err := base64.RawURLEncoding.DecodeString(after)
 		if err != nil || !strings.HasPrefix(string(from), l.prefix) {
@@ -63,65 +56,75 @@ func list[Item any](ctx context.Context, d *Dispatcher, after string, limit int,
 		}
 		span.From = string(from)
 	}
-	bytes := 0
-	for span.From != "" && page.Next == "" {
-		var keys []placedKey
-		if keys, span.From, err = d.scan(ctx, span, l.only...); err != nil {
+	reader, bytes := rowReader{dispatcher: d, ahead: map[placedKey]state.Row{}}, 0
+	for keys, err := range d.scan(ctx, span, l.only...) {
+		if err != nil {
 			return page, err
 		}
-		for _, placed := range keys {
-			item, size, err := l.load(ctx, d, placed)
-			if err != nil {
-				return page, err
+		keys, rowKeys := l.listed(keys)
+		for i, placed := range keys {
+			row := state.Row{Found: true}
+			if l.row != nil {
+				// One item more than the page has room for shows whether there is a next page.
+				if row, err = reader.first(ctx, rowKeys[i:min(i+limit+1-len(page.Items), len(keys))]); err != nil {
+					return page, err
+				}
 			}
-			if item == nil {
+			if !row.Found {
+				continue
+			}
+			item, listed := l.item(placed.key, row.Value)
+			if !listed {
 				continue
 			}
 			if len(page.Items) == limit || bytes >= maxPageBytes {
 				page.Next = base64.RawURLEncoding.EncodeToString([]byte(placed.key))
-				break
+				return page, nil
 			}
-			page.Items, bytes = append(page.Items, *item), bytes+size
+			page.Items, bytes = append(page.Items, item), bytes+len(row.Value)
 		}
 	}
 	return page, nil
 }
 
-// load returns a key's item and the size of its row, or nil if the key is not listed.
-func (l listing[Item]) load(ctx context.Context, d *Dispatcher, placed placedKey) (*Item, int, error) {
-	var value []byte
-	if l.row != nil {
-		rowKey, listed := l.row(placed.key)
-		if !listed {
-			return nil, 0, nil
-		}
-		row, err := query(ctx, d, &ops.Get{Partition: placed.partition, Key: rowKey})
-		if err != nil || !row.Found {
-			return nil, 0, err
-		}
-		value = row.Value
+// listed returns the keys that are listed, and those of the rows that describe them.
+func (l listing[Item]) listed(all []placedKey) (keys, rowKeys []placedKey) {
+	if l.row == nil {
+		return all, nil
 	}
-	if item, listed := l.item(placed.key, value); listed {
-		return &item, len(value), nil
+	for _, placed := range all {
+		if rowKey, listed := l.row(placed.key); listed {
+			keys, rowKeys = append(keys, placed), append(rowKeys, placedKey{placed.partition, rowKey})
+		}
 	}
-	return nil, 0, nil
+	return keys, rowKeys
 }
 
-// scan merges a page from each of some partitions, or else of all, as far as all of them reach. next is empty at the end.
-func (d *Dispatcher) scan(ctx context.Context, span state.Range, partitions ...int) (keys []placedKey, next string, err error) {
-	if len(partitions) == 0 {
-		partitions = d.everyPartition()
+// rowReader reads rows in order, and asks a partition for many at once. It is at most maxPageBytes ahead.
+type rowReader struct {
+	dispatcher *Dispatcher
+	ahead      map[placedKey]state.Row
+}
+
+// first returns the row of the first key. The others are those that may be wanted next.
+func (r rowReader) first(ctx context.Context, keys []placedKey) (state.Row, error) {
+	first := keys[0]
+	if row, found := r.ahead[first]; found {
+		delete(r.ahead, first)
+		return row, nil
 	}
-	pages, err := askAll(partitions, func(number int) (state.Page, error) { return query(ctx, d, &ops.Scan{Partition: number, Range: span}) })
-	for i, page := range pages {
-		if page.Next != "" && (next == "" || page.Next < next) {
-			next = page.Next
-		}
-		for _, key := range page.Keys {
-			keys = append(keys, placedKey{partitions[i], key})
+	get := &ops.GetLeading{Partition: first.partition, MaxBytes: maxPageBytes / r.dispatcher.Partitions()}
+	for _, placed := range keys {
+		if placed.partition == first.partition {
+			get.Keys = append(get.Keys, placed.key)
 		}
 	}
-	keys = slices.DeleteFunc(keys, func(placed placedKey) bool { return next != "" && placed.key >= next })
-	slices.SortFunc(keys, func(a, b placedKey) int { return strings.Compare(a.key, b.key) })
-	return keys, next, err
+	leading, err := query(ctx, r.dispatcher, get)
+	if err != nil {
+		return state.Row{}, err
+	}
+	for i := 1; i < len(leading); i++ {
+		r.ahead[placedKey{first.partition, get.Keys[i]}] = leading[i]
+	}
+	return leading[0], nil
 }

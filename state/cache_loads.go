@@ -3,8 +3,9 @@ package state
 import "slices"
 
 const (
-	maxQueryKeys  = 1024
-	maxQueryBytes = 4 << 20
+	maxQueryKeys = 1024
+	// LoadBytes is about the most that one load brings.
+	LoadBytes = 4 << 20
 )
 
 // Page is the keys at the start of a range, as of the moment it is delivered.
@@ -62,7 +63,7 @@ func (c *Cache) Query() (Query, bool) {
 	l.out, l.outKeys, l.outScans = true, l.wanted, l.scans
 	l.wanted, l.scans = nil, nil
 	clear(l.seen)
-	query := Query{Keys: l.outKeys, MaxBytes: maxQueryBytes}
+	query := Query{Keys: l.outKeys, MaxBytes: LoadBytes}
 	for _, s := range l.outScans {
 		query.Ranges = append(query.Ranges, s.span)
 	}

@@ -9,7 +9,8 @@ import (
 )
 
 var _ = []None{
-	register((*Get).Apply), register((*Scan).Apply), register((*ReadState).Apply), register((*ReadMailbox).Apply), register((*ReadRun).Apply),
+	register((*Get).Apply), register((*GetLeading).Apply), register((*Scan).Apply),
+	register((*ReadState).Apply), register((*ReadMailbox).Apply), register((*ReadRun).Apply),
 }
 
 // Get reads one row.
@@ -23,6 +24,19 @@ func (g *Get) Traits(int) Traits { return Traits{Partition: g.Partition, Repeata
 
 // Apply implements [Op].
 func (g *Get) Apply(r Request[state.Row]) { r.Get(g.Key, r.Give) }
+
+// GetLeading reads the rows of as many leading keys as fit in MaxBytes, and at least one.
+type GetLeading struct {
+	Partition int
+	Keys      []string
+	MaxBytes  int
+}
+
+// Traits implements [Op].
+func (g *GetLeading) Traits(int) Traits { return Traits{Partition: g.Partition, Repeatable: true} }
+
+// Apply implements [Op].
+func (g *GetLeading) Apply(r Request[[]state.Row]) { r.GetLeading(g.Keys, g.MaxBytes, r.Give) }
 
 // Scan reads a page of keys.
 type Scan struct {

@@ -17,8 +17,6 @@ const (
 	barrierTimeout = 5 * time.Second
 	// haltTimeout is how long a halted application waits to hear that its savepoint is safe.
 	haltTimeout = 30 * time.Second
-
-	maxCopyBytes = 1 << 20
 )
 
 // ErrSavepointFailed means that the savepoint must be taken again. The application goes on.
@@ -190,34 +188,31 @@ func (p *Partition) copyPage(s *savepoint, cursor string, done func(SavepointPar
 	span := rows.Prefixed(cursor[:1], deliveryPages*p.config.PageSize)
 	span.From = cursor
 	p.scan(nil, span, func(r *reads, page *state.Page) {
-		if len(page.Keys) > 0 && !r.Prefetch(page.Keys[0]) {
-			r.Need(page.Keys...)
+		leading := readLeading(r, page.Keys, state.LoadBytes)
+		if r.Waits() {
 			return
 		}
 		// The records must come first, and be taken at the same moment as the rows.
 		part, err := p.drainRecords(s)
-		done(p.appendRows(part, *page, cursor[0]), err)
+		for i, row := range leading {
+			if row.Found {
+				part.Changes = state.AppendChange(part.Changes, state.Change{Key: page.Keys[i], Value: row.Value})
+			}
+		}
+		part.Cursor = cursorAfter(*page, len(leading), cursor[0])
+		done(part, err)
 	})
 }
 
-// appendRows adds the page's leading rows that are cached, and says where the copy goes on.
-func (p *Partition) appendRows(part SavepointPart, page state.Page, table byte) SavepointPart {
-	limit, r := len(part.Changes)+maxCopyBytes, p.cache.Read()
-	for _, key := range page.Keys {
-		row := r.Row(key)
-		if r.Waits() || len(part.Changes) >= limit {
-			part.Cursor = key
-			return part
-		}
-		if row.Found {
-			part.Changes = state.AppendChange(part.Changes, state.Change{Key: key, Value: row.Value})
-		}
+// cursorAfter says where the copy goes on after some leading keys of a table's page.
+func cursorAfter(page state.Page, copied int, table byte) string {
+	if copied < len(page.Keys) {
+		return page.Keys[copied]
 	}
 	if next := strings.IndexByte(rows.Tables, table) + 1; page.Next == "" && next < len(rows.Tables) {
-		page.Next = rows.Tables[next : next+1]
+		return rows.Tables[next : next+1]
 	}
-	part.Cursor = page.Next
-	return part
+	return page.Next
 }
 
 func (p *Partition) barrierUp() bool {

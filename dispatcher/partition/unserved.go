@@ -167,6 +167,7 @@ func (p *Partition) forwardPage(egress protocol.TypeName, page state.Page) {
 		if p.needMailboxes(r, keys); r.Waits() {
 			return
 		}
+		p.prefetchFirstChunks(r, keys, room)
 		for len(keys) > 0 && room > 0 && p.worker.Routes.Egresses[egress] != nil {
 			m := p.readMailbox(r, rows.AddressIn(keys[0]))
 			records := m.queue.peek(r, int64(deliveryPages*p.config.PageSize), room)
@@ -188,4 +189,15 @@ func (p *Partition) forwardPage(egress protocol.TypeName, page state.Page) {
 			p.forwardFrom(page.Next)
 		}
 	})
+}
+
+// prefetchFirstChunks lets the first messages of some mailboxes share a load, until those hold maxBytes.
+func (p *Partition) prefetchFirstChunks(r *reads, keys []string, maxBytes int64) {
+	for ; len(keys) > 0 && maxBytes > 0; keys = keys[1:] {
+		key := rows.AddressIn(keys[0])
+		head := p.readHead(r, key)
+		if maxBytes -= head.GetBytes(); head.GetFirstChunk() < head.GetNextChunk() {
+			r.Prefetch(rows.MailboxChunks(key).Key(head.GetFirstChunk()))
+		}
+	}
 }
