@@ -53,6 +53,19 @@ func (g *gate) pass(ctx context.Context) error {
 type claims struct {
 	state.Registry
 	fenced [partitions]atomic.Bool
+	log    state.Log
+}
+
+func (*claims) Atomic() bool { return false }
+
+func (c *claims) Flush(ctx context.Context, records []state.Record, unchanged []int) error {
+	lost := state.LostError{}
+	if len(records) > 0 {
+		if err := lost.Absorb(c.log.Append(ctx, records)); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(lost.Absorb(c.Verify(ctx, unchanged)), lost.OrNil())
 }
 
 func (*claims) Condition(int) state.Condition { return state.Condition{} }

@@ -111,6 +111,7 @@ func newApp(t *testing.T, logs int) *app {
 	a := &app{t: t, carts: newFunction(), stocks: newFunction(), claims: &claims{}, budget: 64 << 20}
 	a.store = &faultyStore{Store: memstore.NewStore(partitions), claims: a.claims}
 	a.logs = []*faultyLog{newFaultyLog(a.claims), newFaultyLog(&claims{})}[:logs]
+	a.claims.log = a.logs[0]
 	a.routes = &routes.Table{
 		Endpoints: map[protocol.TypeName]*routes.Endpoint{cartType: a.carts.Endpoint, stockType: a.stocks.Endpoint},
 		Egresses:  map[protocol.TypeName]call.Egress{outEgress: toOutQueue},

@@ -1,14 +1,34 @@
 package state
 
+import "slices"
+
 // rowOverhead estimates what a cached row costs beyond its key and value.
 const rowOverhead = 160
 
-// Usage is the memory held by a worker's caches, in bytes. They all share one.
+// Usage is shared by the caches that are written together. It has the memory that they hold, in bytes, and lists those that
+// have work, so that nothing need visit the others.
 type Usage struct {
 	// Clean rows can be evicted. Changed ones stay until they are materialized.
 	Clean, Changed int64
 	// Unsealed is what the next records will hold, roughly. It is zero only when they would be empty.
 	Unsealed int64
+
+	unsealed, loading []int
+}
+
+// TakeUnsealed returns, in order, the partitions whose caches are not [Cache.Sealed]. The caller must seal them all.
+func (u *Usage) TakeUnsealed() []int {
+	taken := u.unsealed
+	u.unsealed = nil
+	slices.Sort(taken)
+	return taken
+}
+
+// TakeLoading returns the partitions whose caches have come to have a [Cache.Query]. It is valid until one more does.
+func (u *Usage) TakeLoading() []int {
+	taken := u.loading
+	u.loading = u.loading[:0]
+	return taken
 }
 
 func (u *Usage) add(other Usage, sign int64) {
@@ -78,9 +98,14 @@ func NewCache(partition int, position Position, usage *Usage) *Cache {
 // Join moves the cache's bytes to another account.
 func (c *Cache) Join(usage *Usage) {
 	own := Usage{Clean: c.cleanBytes, Changed: c.changedBytes, Unsealed: c.unsealedBytes}
+	isOwn := func(partition int) bool { return partition == c.partition }
 	c.usage.add(own, -1)
+	c.usage.unsealed, c.usage.loading = slices.DeleteFunc(c.usage.unsealed, isOwn), slices.DeleteFunc(c.usage.loading, isOwn)
 	c.usage = usage
-	c.usage.add(own, 1)
+	if c.usage.add(own, 1); !c.Sealed() {
+		usage.unsealed = append(usage.unsealed, c.partition)
+	}
+	usage.loading = append(usage.loading, c.partition)
 }
 
 // Sealed reports whether the last record holds every change.
@@ -124,6 +149,7 @@ func (c *Cache) Delete(key string) { c.DeleteAt(&Ref{Key: key}) }
 func (c *Cache) GetAt(ref *Ref) (found Row, known bool) {
 	r := c.resolve(ref)
 	if r == nil {
+		c.noteLoad()
 		c.loads.want(ref.Key)
 		return Row{}, false
 	}
@@ -146,6 +172,9 @@ func (c *Cache) DeleteAt(ref *Ref) { c.change(ref, Change{Delete: true}, true) }
 
 // Reserve counts bytes that the partition holds elsewhere, and will put before the next [Cache.Seal].
 func (c *Cache) Reserve(bytes int) {
+	if c.unsealedBytes == 0 && bytes > 0 {
+		c.usage.unsealed = append(c.usage.unsealed, c.partition)
+	}
 	c.unsealedBytes += int64(bytes)
 	c.usage.Unsealed += int64(bytes)
 }

@@ -27,6 +27,8 @@ type loads struct {
 	wanted []string
 	seen   map[string]struct{}
 	scans  []scan
+	// listed says that the partition is in its [Usage]'s list of those with a query.
+	listed bool
 
 	out      bool
 	outKeys  []string
@@ -49,15 +51,22 @@ func (l *loads) want(key string) {
 	l.wanted = append(l.wanted, key)
 }
 
+func (c *Cache) noteLoad() {
+	if !c.loads.listed {
+		c.loads.listed, c.usage.loading = true, append(c.usage.loading, c.partition)
+	}
+}
+
 // Scan asks for a page of keys within one table. [Cache.Loaded] delivers it.
 func (c *Cache) Scan(span Range, deliver func(Page)) {
+	c.noteLoad()
 	c.loads.scans = append(c.loads.scans, scan{span, deliver})
 }
 
 // Query returns what to ask the store, if anything is needed and no query is out.
 func (c *Cache) Query() (Query, bool) {
 	l := &c.loads
-	if l.out || len(l.wanted)+len(l.scans) == 0 {
+	if l.listed = false; l.out || len(l.wanted)+len(l.scans) == 0 {
 		return Query{}, false
 	}
 	l.out, l.outKeys, l.outScans = true, l.wanted, l.scans
@@ -75,6 +84,7 @@ func (c *Cache) Query() (Query, bool) {
 func (c *Cache) Loaded(result Result) {
 	l := &c.loads
 	l.round++
+	c.noteLoad() // Scans may have been asked for meanwhile.
 	for i, loaded := range result.Rows {
 		if key := l.outKeys[i]; c.rows[key] == nil {
 			r := &row{key: key, value: loaded.Value, exists: loaded.Found, stored: loaded.Found, remember: true, used: l.round}

@@ -168,7 +168,7 @@ func (m *cacheModel) finish() {
 	m.materialize()
 	m.freeze()
 	m.materialize()
-	if m.cache.Evict(0); *m.usage != (state.Usage{}) || m.scans != 0 {
+	if m.cache.Evict(0); m.usage.Clean != 0 || m.usage.Changed != 0 || m.usage.Unsealed != 0 || m.scans != 0 {
 		m.t.Fatalf("usage = %+v with %d scans undelivered, want none", *m.usage, m.scans)
 	}
 	for _, key := range modelKeys {

@@ -46,3 +46,27 @@ func (s Storage) Heal(ctx context.Context, claim Claim) (appended int, err error
 	}
 	return 0, err
 }
+
+// CopyTails gives the [Copy] the records that the worker had appended to some claimed partitions, and did not live to copy.
+// They go in one append, so that the copy never has a part of a flush.
+func (s Storage) CopyTails(ctx context.Context, partitions []int) error {
+	tips, from := s.Copy.Tips(), Marks{}
+	for _, partition := range partitions {
+		mark, err := s.Store.Mark(ctx, partition)
+		if err != nil {
+			return err
+		}
+		if from[partition] = mark; tips[partition].Index > mark.Index {
+			from[partition] = tips[partition]
+		}
+	}
+	tails := batch{log: s.Copy}
+	err := s.Log.Replay(ctx, from, func(record Record) error {
+		tails.records = append(tails.records, record)
+		return record.verify()
+	})
+	if err != nil {
+		return err
+	}
+	return tails.flush(ctx)
+}

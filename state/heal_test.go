@@ -17,8 +17,8 @@ type registry struct {
 	refusal error
 }
 
-func (r *registry) Claim(_ context.Context, claim state.Claim) error {
-	r.claims = append(r.claims, claim)
+func (r *registry) Claim(_ context.Context, claims ...state.Claim) error {
+	r.claims = append(r.claims, claims...)
 	return r.refusal
 }
 

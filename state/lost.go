@@ -45,3 +45,15 @@ func (e LostError) OrNil() error {
 	}
 	return e
 }
+
+// LostWith returns the cause for a partition that shared a flush with one that was lost. What it has in memory may rest on that flush.
+func LostWith(partition int, cause error) error {
+	if _, passedOn := errors.AsType[sharedLossError](cause); passedOn {
+		return cause
+	}
+	return sharedLossError{fmt.Errorf("it is written together with partition %d, which was lost: %w", partition, cause)}
+}
+
+type sharedLossError struct{ error }
+
+func (e sharedLossError) Unwrap() error { return e.error }

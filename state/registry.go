@@ -19,15 +19,17 @@ type Registry interface {
 	// reports has one for each partition, made before the beat. A tip that is not part of the log puts the
 	// partition in doubt, and the final reports are kept for as long as it is.
 	Beat(ctx context.Context, self Member, lease time.Duration, reports []Report) (View, error)
-	// Claim takes a partition under a new epoch. It returns [ErrClaimRefused] if the partition is no longer as
-	// seen, or if a claim to serve finds it in doubt.
-	Claim(ctx context.Context, claim Claim) error
+	// Claim takes partitions of one server, each under a new epoch. It returns [ErrClaimRefused] if one is no longer as
+	// seen, or if a claim to serve finds it in doubt. After an error the worker holds none of them.
+	Claim(ctx context.Context, claims ...Claim) error
 	// Amend changes successions, and reports for each whether its partition was still as seen. It makes one attempt.
 	Amend(ctx context.Context, amendments []Amendment) []bool
 	// MakeSafe asks the registry to hurry [Lease.Safe] and [Lease.SafeIndex] along. It does not wait.
 	MakeSafe(partition int)
-	// Verify returns a [LostError] for those of the partitions that this worker no longer holds.
-	Verify(ctx context.Context, partitions []int) error
+	// Flush is the log's Append, and also checks the claims on some partitions that have no record.
+	Flush(ctx context.Context, records []Record, unchanged []int) error
+	// Atomic reports whether a flush lands whole or not at all. It then loses all of its partitions or none.
+	Atomic() bool
 	// Release ends a claim here at once, and its lease in the registry if that still stands. The worker
 	// stays the partition's last owner.
 	Release(ctx context.Context, partition int) error
@@ -99,6 +101,8 @@ type Lease struct {
 	// that. SafeIndex is how far the log is known to be safe from them, so that copies can be trimmed.
 	Safe      Succession
 	SafeIndex uint64
+	// EndIsSafe says that the log has stood at At since a moment which is as safe as Safe is.
+	EndIsSafe bool
 	// Doubt is nil unless the log may lack acknowledged records. Nobody can then claim the partition to serve it.
 	Doubt *Doubt
 }
@@ -173,8 +177,10 @@ type Claim struct {
 func (c Claim) Succession() Succession {
 	last := c.Seen.Succession
 	next := Succession{Owner: Member{ID: c.Self.ID, Address: c.Self.Address}, Index: last.Index, Loss: last.Loss}
-	if !last.Released && last.Owner.ID != c.Self.ID {
-		next.Index = c.Seen.At.Index // The last owner cannot say how much of the log it acknowledged.
+	// An owner that has not released the partition cannot say how much of the log it acknowledged. And an end that is safe
+	// may be part of a flush that others have built on.
+	if last.Owner.ID != c.Self.ID && (!last.Released || c.Seen.EndIsSafe) {
+		next.Index = c.Seen.At.Index
 	}
 	return c.Seen.Revise(next)
 }

@@ -98,9 +98,12 @@ type Storage struct {
 	Registry Registry
 }
 
-// Atomic reports whether one Append lands whole or not at all, across partitions. A message between two
-// partitions can then leave one and enter the other in a single step.
-func (s Storage) Atomic() bool { return s.Registry == nil }
+// Shared reports whether other workers use the store too, so that a partition can be lost to one of them.
+func (s Storage) Shared() bool { return s.Registry != nil }
+
+// Atomic reports whether one flush lands whole or not at all, across partitions. A message between two
+// partitions of one worker can then leave one and enter the other in a single step.
+func (s Storage) Atomic() bool { return !s.Shared() || s.Registry.Atomic() }
 
 // Copy is a worker's own copy of what the shared log accepted from it. It has gaps where other workers owned a
 // partition. The marks that its Trim takes are not the store's, which can be lost with it, but all those up to

@@ -58,20 +58,25 @@ type Memory struct {
 	Successions map[int]Succession `json:"successions"`
 	// Workers are the others that could have taken a partition over.
 	Workers []Member `json:"workers"`
+	// Floors are where the logs of a vanished owner ended when they had become safe. This worker may have built on one record
+	// of that owner's last flush, so each partition must come back with the others.
+	Floors Marks `json:"floors,omitempty"`
 }
 
-// With returns a copy of the memory that has another succession for one partition.
+// With returns a copy of the memory that has another succession for one partition, and no floor.
 func (m Memory) With(partition int, succession Succession) Memory {
 	successions := map[int]Succession{}
 	maps.Copy(successions, m.Successions)
 	successions[partition] = succession
-	return Memory{Successions: successions, Workers: m.Workers}
+	floors := maps.Clone(m.Floors)
+	delete(floors, partition)
+	return Memory{Successions: successions, Workers: m.Workers, Floors: floors}
 }
 
 // Report is what a worker knows of one partition.
 type Report struct {
 	Worker Member `json:"worker"`
-	// Tip is the end of what the worker's [Copy] has, or had before it was trimmed.
+	// Tip is the end of what the worker's [Copy] has, or had before it was trimmed. A floor in its [Memory] counts too.
 	Tip   Position   `json:"-"`
 	Known Succession `json:"known"`
 	// Rivals are the workers that could have taken the partition over without this one noticing.

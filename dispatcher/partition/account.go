@@ -83,6 +83,7 @@ func (p *Partition) checkOutboxes() {
 
 // Drop takes the partition out of the worker's account. It must get no event afterwards.
 func (p *Partition) Drop() {
+	p.dropped = true
 	for _, s := range p.savepoints {
 		p.unpin(s)
 	}

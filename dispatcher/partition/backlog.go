@@ -172,6 +172,7 @@ func (p *Partition) touchBacklog(b *backlog) {
 	if !b.touched {
 		b.touched = true
 		p.touchedBacklogs = append(p.touchedBacklogs, b)
+		p.cache.Reserve(1)
 	}
 }
 

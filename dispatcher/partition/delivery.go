@@ -16,7 +16,7 @@ type Delivery struct {
 	From           uint64
 	Envelopes      []rows.Envelope
 	// Direct says that the items leave the outbox and enter their mailboxes in one atomic write. They
-	// then need not be durable first, and need no mark.
+	// then need not be durable first.
 	Direct bool
 	// Urgent says that the source may be waiting for the confirmation. Without it, the next flush will do.
 	Urgent bool
@@ -27,7 +27,17 @@ type Delivery struct {
 // Accept puts a delivery's messages in their mailboxes, dropping those that it has accepted before. It
 // calls confirm, with its mark for the source, as soon as the source may forget them.
 func (p *Partition) Accept(delivery Delivery, confirm func(mark uint64)) {
+	p.AcceptFrom(nil, delivery, confirm)
+}
+
+// AcceptFrom is Accept for a source in the same worker. It also calls confirm if that has gone.
+func (p *Partition) AcceptFrom(source *Partition, delivery Delivery, confirm func(mark uint64)) {
 	p.run(func(r *reads) {
+		if source != nil && source.dropped {
+			// The source may not have stored these items, and can no longer forget them.
+			confirm(0)
+			return
+		}
 		if p.waitsFor(r, Barrier) {
 			return
 		}
@@ -38,19 +48,29 @@ func (p *Partition) Accept(delivery Delivery, confirm func(mark uint64)) {
 		if !ok {
 			return
 		}
-		if w.live = delivery.Live; delivery.Direct {
+		if w.live = delivery.Live; !p.keepsMark(delivery.Source) {
 			w.receive(delivery.Envelopes)
 			confirm(0)
 			return
 		}
 		w.receive(w.advanceMark(delivery))
 		mark := p.marks[delivery.Source]
+		if delivery.Direct {
+			// Even if it had all of them, the source forgets them on its word, so it must be checked in that write.
+			w.Reserve(1)
+			confirm(mark)
+			return
+		}
 		p.whenDurable(func() { confirm(mark) })
 		if delivery.Urgent {
 			p.Hurry()
 		}
 	})
 }
+
+// keepsMark reports whether another partition can come to have another owner. Deliveries between the two are then counted,
+// even while they are direct, so that either can be handed over at any time.
+func (p *Partition) keepsMark(other int) bool { return p.config.Shared && other != p.id }
 
 // advanceMark returns the part of a delivery that is new.
 func (w writer) advanceMark(delivery Delivery) []rows.Envelope {

@@ -18,7 +18,8 @@ const (
 // outbox holds the messages for one partition, which may be this one. One delivery is out at a time.
 type outbox struct {
 	target int
-	direct bool
+	// marked is [Partition.keepsMark].
+	marked bool
 	queue  queue[rows.Envelope]
 	// sealedEnd is the position of the last item in a record, and durableEnd of the last durable one.
 	sealedEnd, durableEnd uint64
@@ -43,18 +44,23 @@ type outbox struct {
 func (o *outbox) end() uint64 { return o.queue.head.GetPosition() + uint64(o.queue.head.GetCount()) }
 
 // offerEnd returns the position beyond which nothing can have been offered.
-func (o *outbox) offerEnd() uint64 {
+func (o *outbox) offerEnd(direct bool) uint64 {
 	switch {
-	case o.direct:
+	case o.marked && !o.answered:
+		return o.recoveredEnd
+	case direct:
 		return o.end()
-	case o.answered:
-		return o.durableEnd
 	}
-	return o.recoveredEnd
+	return max(o.durableEnd, o.queue.head.GetPosition())
+}
+
+// isDirect reports whether a message can now leave for a partition, and arrive there, in one atomic write.
+func (p *Partition) isDirect(target int) bool {
+	return !p.keepsMark(target) || (p.config.Atomic && p.worker.Neighbours[target] != nil)
 }
 
 func (p *Partition) newOutbox(target int, head *rows.Queue) *outbox {
-	o := &outbox{target: target, direct: p.config.Atomic || target == p.id}
+	o := &outbox{target: target, marked: p.keepsMark(target)}
 	o.queue = queue[rows.Envelope]{keys: rows.OutboxChunks(target), head: head}
 	o.row = state.Ref{Key: rows.PeerKey(rows.Outboxes, target)}
 	p.outboxes[target] = o
@@ -74,21 +80,23 @@ func (w writer) send(message call.Send) { w.sendFrom(nil, message) }
 func (w writer) sendFrom(sender *admit.Queue, message call.Send) {
 	target := int(message.Hash % uint64(w.config.Partitions))
 	o := w.outboxes[target]
-	if o == nil {
-		o = w.newOutbox(target, &rows.Queue{})
-	}
-	switch neighbour := w.worker.Neighbours[target]; {
-	case o.direct && o.queue.head.GetCount() == 0 && deliverDirectly(neighbour, message.Envelope, w.live):
+	isFirst := o == nil || o.queue.head.GetCount() == 0
+	switch neighbour, direct := w.worker.Neighbours[target], w.isDirect(target); {
+	case direct && isFirst && deliverDirectly(neighbour, message.Envelope, w.live):
+		neighbour.arrivals++
 		return
-	case !o.direct:
+	case !direct:
 		w.Hurry()
-		if neighbour != nil && o.queue.head.GetCount() == 0 {
+		if neighbour != nil && isFirst {
 			// Its rows can load while this partition's record is being written.
 			ahead := neighbour.cache.Read()
 			neighbour.needReceiver(&ahead, message.Envelope)
 		}
 	}
-	if o.queue.head.GetCount() == 0 {
+	if o == nil {
+		o = w.newOutbox(target, &rows.Queue{})
+	}
+	if isFirst {
 		o.movedAt = w.now()
 		w.worker.wakeAt(o.movedAt + stallMillis)
 	}
@@ -121,7 +129,7 @@ func deliverDirectly(neighbour *Partition, envelope rows.Envelope, live liveShar
 }
 
 func (p *Partition) announce(o *outbox) {
-	if !o.offering && max(o.offerEnd(), o.durableEnd) > o.queue.head.GetPosition() {
+	if position := o.queue.head.GetPosition(); !o.offering && o.end() > position && (o.durableEnd > position || p.isDirect(o.target)) {
 		o.offering = true
 		p.worker.Outboxes = append(p.worker.Outboxes, Outbox{p, o.target})
 	}
@@ -140,13 +148,13 @@ func (w writer) sealOutbox(o *outbox) {
 	o.queue.seal(w)
 	// An empty outbox keeps its row only where the receiver holds a mark against its position.
 	hadRow := o.hasRow
-	o.hasRow = !o.direct || o.queue.head.GetCount() > 0
+	o.hasRow = o.marked || o.queue.head.GetCount() > 0
 	if o.hasRow {
 		w.PutAt(&o.row, rows.EncodeQueue(o.queue.head))
 	} else if hadRow {
 		w.DeleteAt(&o.row)
 	}
-	if end := o.end(); end > o.sealedEnd && !o.direct {
+	if end := o.end(); end > o.sealedEnd && o.marked {
 		o.sealedEnd = end
 		w.AfterDurable(func() {
 			o.durableEnd = max(o.durableEnd, end)
@@ -165,12 +173,19 @@ func (p *Partition) HasLive(target int) bool {
 func (p *Partition) Offer(target int, offer func(Delivery)) {
 	o := p.outboxes[target]
 	p.run(func(r *reads) {
-		envelopes := o.queue.peek(r, min(int64(o.offerEnd()-o.queue.head.GetPosition()), int64(deliveryPages*p.config.PageSize)), maxDeliveryBytes)
+		direct := p.isDirect(target)
+		envelopes := o.queue.peek(r, min(int64(o.offerEnd(direct)-o.queue.head.GetPosition()), int64(deliveryPages*p.config.PageSize)), maxDeliveryBytes)
 		if r.Waits() {
 			return
 		}
+		if len(envelopes) == 0 && o.answered {
+			// The target has left since this was announced, so the items must first become durable.
+			o.offering = false
+			p.Hurry()
+			return
+		}
 		delivery := Delivery{
-			Source: p.id, Target: target, From: o.queue.head.GetPosition(), Envelopes: envelopes, Direct: o.direct,
+			Source: p.id, Target: target, From: o.queue.head.GetPosition(), Envelopes: envelopes, Direct: direct,
 			Urgent: int64(len(envelopes)) < o.queue.head.GetCount(),
 		}
 		if count := len(envelopes); p.HasLive(target) && count <= maxLiveDelivery {
@@ -186,7 +201,7 @@ func (p *Partition) Confirm(delivery Delivery, mark uint64) {
 	if delivery.From != o.queue.head.GetPosition() || (o.answered && len(delivery.Envelopes) == 0) {
 		return
 	}
-	if mark > o.offerEnd() {
+	if mark > o.offerEnd(delivery.Direct) {
 		// The receiver took them for repeats of messages that this partition has forgotten. Only the
 		// source can tell, since a late copy of an old delivery looks the same from the other side.
 		p.reportLostHistory(delivery, mark)

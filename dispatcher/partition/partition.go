@@ -36,8 +36,8 @@ type Notice struct {
 // Config is the same for all of a worker's partitions.
 type Config struct {
 	Partitions int
-	// Atomic is [state.Storage.Atomic].
-	Atomic bool
+	// Atomic and Shared are those of its [state.Storage].
+	Atomic, Shared bool
 	// MaxReady caps the addresses of one function type that a partition has with the driver. The rest wait
 	// in the store.
 	MaxReady int
@@ -65,8 +65,8 @@ type Partition struct {
 	reads reads
 	gate  gate
 
-	version         uint64
-	started, closed bool
+	version                  uint64
+	started, closed, dropped bool
 	// openedAt is when the partition came to this worker, in Unix milliseconds.
 	openedAt int64
 
@@ -93,6 +93,9 @@ type Partition struct {
 	sides    map[rows.AddressKey]*sides
 	outboxes map[int]*outbox
 	marks    map[int]uint64
+	// arrivals counts the messages that have come from other partitions with no mark. It starts at openedAt, so that it
+	// differs from one owner to the next.
+	arrivals uint64
 	waiters  map[string][]*Waiter
 	loans    map[rows.AddressKey]loan
 
@@ -114,6 +117,7 @@ type Partition struct {
 func New(id int, config Config, worker *Worker, flushing *Flushing, cache *state.Cache) *Partition {
 	p := &Partition{
 		id: id, config: config, worker: worker, Flushing: flushing, cache: cache, openedAt: worker.Now.UnixMilli(),
+		arrivals:  uint64(worker.Now.UnixMilli()),
 		gate:      gate{counts: map[Wait]int{}},
 		served:    map[string]bool{},
 		paused:    map[protocol.TypeName]bool{},
@@ -264,7 +268,7 @@ type Totals struct {
 	Backlog, EgressBacklog, Timers, Failing, DeadLetters int64
 	// Paused counts addresses. PausedFunctions is the same in every partition, so it is not added up.
 	Paused, PausedFunctions int64
-	// Delivered grows whenever a message arrives from a partition that is written separately.
+	// Delivered changes whenever a message arrives from another partition.
 	Delivered uint64
 }
 
@@ -286,6 +290,7 @@ func (p *Partition) AddTotals(totals *Totals) {
 			totals.EgressBacklog++
 		}
 	}
+	totals.Delivered += p.arrivals
 	for _, mark := range p.marks {
 		totals.Delivered += mark
 	}
@@ -325,6 +330,7 @@ func (p *Partition) Close() {
 // count returns the counters for a change.
 func (w writer) count() *rows.Counters {
 	w.countersChanged = true
+	w.Reserve(1)
 	return w.counters
 }
 

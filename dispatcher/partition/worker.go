@@ -70,10 +70,9 @@ type Outbox struct {
 
 // Flushing is shared by the partitions that are written together. They set its flags, and their shard clears them.
 type Flushing struct {
-	// Owed says that something is to be released after the next flush, and Awaited that this should come at once.
-	// Otherwise it is put off a little: rows that change again meanwhile are written once, and messages consumed
-	// meanwhile not at all.
-	Owed, Awaited bool
+	// Awaited says that the next flush should come at once. Otherwise it is put off a little: rows that change again
+	// meanwhile are written once, and messages consumed meanwhile not at all.
+	Awaited bool
 	// Behind reports whether storage is too far behind for long work. Stalled says that some now waits for
 	// [Partition.ResumeOne].
 	Behind  func() bool
@@ -94,7 +93,8 @@ func (p *Partition) AfterDurable(release func()) {
 
 // whenDurable is AfterDurable for what can wait a few milliseconds.
 func (p *Partition) whenDurable(release func()) {
-	p.Releases, p.Flushing.Owed = append(p.Releases, release), true
+	p.Releases = append(p.Releases, release)
+	p.cache.Reserve(1)
 }
 
 func (w *Worker) wakeAt(millis int64) { w.TickAt = min(w.TickAt, millis) }

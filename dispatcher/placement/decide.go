@@ -14,11 +14,13 @@ const (
 	Stay Move = iota
 	// Claim takes the partition and serves it.
 	Claim
+	// Reclaim is Claim for all the partitions that this worker served last, together. It first copies their tails.
+	Reclaim
 	// HandOver gives up a partition that belongs on another worker.
 	HandOver
 	// Heal sends the log what it has lost, from this worker's copy.
 	Heal
-	// MakeSafe asks the registry to make the succession safe, which the worker waits for.
+	// MakeSafe asks the registry to make the succession and the log's end safe, which the worker waits for.
 	MakeSafe
 	// Abandon drops the copy's records of the partition, since an operator has accepted a loss.
 	Abandon
@@ -74,6 +76,7 @@ func (w *Worker) Decide(view state.View) []Decision {
 			decisions[partition].Move = MakeSafe
 		}
 	}
+	w.keepFlushesWhole(view, decisions)
 	return decisions
 }
 
@@ -87,6 +90,11 @@ func memberOf(view state.View, id string) state.Member {
 
 // isSilent allows for a beat that is late.
 func (w *Worker) isSilent(lease state.Lease) bool { return lease.Idle >= w.Lease*2/5 }
+
+// replaces reports whether a lease is that of a process whose address this worker has taken.
+func (w *Worker) replaces(lease state.Lease) bool {
+	return lease.Owner.Address == w.Self.Address && lease.Owner.ID != w.Self.ID
+}
 
 func nominate(succession state.Succession, heir state.Member) Decision {
 	if succession.Heir.ID == heir.ID {
@@ -126,8 +134,7 @@ func (w *Worker) stillOwner(partition int, lease state.Lease, home state.Member)
 func (w *Worker) outsider(partition int, lease state.Lease, view state.View, mine bool) Decision {
 	succession := lease.Succession
 	isHeir, heirIsGone := succession.Heir.ID == w.Self.ID, memberOf(view, succession.Heir.ID).ID == ""
-	// A lease at this worker's address is that of a process which it has replaced.
-	replaced := lease.Owner.Address == w.Self.Address && lease.Owner.ID != w.Self.ID
+	replaced := w.replaces(lease)
 	vacant := w.isSilent(lease) || replaced || (succession.Released && heirIsGone)
 	lostRecords := w.hasLostRecords(partition, succession)
 	switch {

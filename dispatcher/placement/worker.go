@@ -17,6 +17,8 @@ const stillOwing = math.MaxUint64
 type Worker struct {
 	Self  state.Member
 	Lease time.Duration
+	// Atomic is [state.Storage.Atomic].
+	Atomic bool
 	// Claimed says which partitions it had claimed before the beat began.
 	Claimed []bool
 	// Tips and Memory are those of its copy, taken after Claimed.
@@ -76,6 +78,9 @@ func (w *Worker) Reports() []state.Report {
 		reports[partition] = state.Report{
 			Worker: w.Self, Tip: w.Tips[partition], Known: w.Memory.Successions[partition], Awake: seen.serving, Final: !w.Claimed[partition],
 		}
+		if floor := w.Memory.Floors[partition]; floor.Index > w.Tips[partition].Index {
+			reports[partition].Tip = floor
+		}
 		if !seen.serving || seen.cutOff {
 			reports[partition].Rivals = w.Memory.Workers
 		}
@@ -85,8 +90,9 @@ func (w *Worker) Reports() []state.Report {
 
 // Learn takes in a view, and returns the worker's memory if that has changed.
 func (w *Worker) Learn(view state.View) (memory state.Memory, changed bool) {
-	memory = state.Memory{Successions: map[int]state.Succession{}}
+	memory = state.Memory{Successions: map[int]state.Succession{}, Floors: state.Marks{}}
 	maps.Copy(memory.Successions, w.Memory.Successions)
+	maps.Copy(memory.Floors, w.Memory.Floors)
 	settled := true
 	for partition, lease := range view.Leases {
 		seen := &w.partitions[partition]
@@ -103,6 +109,7 @@ func (w *Worker) Learn(view state.View) (memory state.Memory, changed bool) {
 			seen.owed = lease.Succession.Version
 		}
 		if seen.serving, seen.cutOff = lease.Renewed, false; !w.hasLostRecords(partition, lease.Succession) {
+			w.learnFloor(memory, partition, lease)
 			memory.Successions[partition] = lease.Succession
 		}
 	}
@@ -115,7 +122,8 @@ func (w *Worker) Learn(view state.View) (memory state.Memory, changed bool) {
 			memory.Workers = append(memory.Workers, member)
 		}
 	}
-	changed = !maps.Equal(memory.Successions, w.Memory.Successions) || !slices.Equal(memory.Workers, w.Memory.Workers)
+	changed = !maps.Equal(memory.Successions, w.Memory.Successions) || !slices.Equal(memory.Workers, w.Memory.Workers) ||
+		!maps.Equal(memory.Floors, w.Memory.Floors)
 	w.Memory = memory
 	return memory, changed
 }

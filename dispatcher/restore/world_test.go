@@ -67,7 +67,7 @@ func (w *world) restart(partitions int, atomic bool) {
 	endpoint.MaxBatch, endpoint.InitialBackoff = 3, time.Second
 	storage := state.Storage{Partitions: partitions, Store: w.base, Log: applyingLog{memstore.NewLog(partitions), w}}
 	if !atomic {
-		storage.Registry = soleOwner{}
+		storage.Registry = soleOwner{log: storage.Log}
 	}
 	w.calls, w.reads, w.writes = nil, nil, nil
 	w.driver = shard.New(ctx, shard.Config{
@@ -97,11 +97,18 @@ func (l applyingLog) Append(ctx context.Context, records []state.Record) error {
 	return writer.Flush(ctx)
 }
 
-// soleOwner makes the partitions exchange messages as they do on Redis.
-type soleOwner struct{ state.Registry }
+// soleOwner makes the partitions exchange messages as they do on a Redis Cluster.
+type soleOwner struct {
+	state.Registry
+	log state.Log
+}
 
-func (soleOwner) Verify(context.Context, []int) error { return nil }
-func (soleOwner) Condition(int) state.Condition       { return state.Condition{} }
+func (o soleOwner) Flush(ctx context.Context, records []state.Record, _ []int) error {
+	return o.log.Append(ctx, records)
+}
+
+func (soleOwner) Atomic() bool                  { return false }
+func (soleOwner) Condition(int) state.Condition { return state.Condition{} }
 
 func (w *world) owner(address protocol.Address) *shard.Ownership {
 	return w.driver.Ownership(rows.PartitionOf(address, w.partitions))

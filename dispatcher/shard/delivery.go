@@ -51,15 +51,15 @@ func (d *Driver) route(source *Ownership, from partition.Outbox, delivery partit
 	switch target := d.Ownership(from.Target); {
 	case target.Starting():
 		target.incoming = append(target.incoming, from)
-	case !source.Open() || (delivery.Direct && !target.Open()):
+	case !source.Open() || (!target.Open() && !d.config.Storage.Shared()):
 		// The worker is stopping, and the outbox keeps the messages.
-	case delivery.Direct:
-		target.Accept(delivery, func(mark uint64) { source.Confirm(delivery, mark) })
 	case target.Open():
 		target.incoming = append(target.incoming, from)
-		target.Accept(delivery, func(mark uint64) {
+		target.AcceptFrom(source.Partition, delivery, func(mark uint64) {
 			target.forgetIncoming(from)
-			d.Delivered(Outbound{Source: source, Delivery: delivery}, mark)
+			if source.Open() || (delivery.Direct && source.phase != ended) {
+				source.Confirm(delivery, mark)
+			}
 		})
 	default:
 		d.ready.Deliveries = append(d.ready.Deliveries, Outbound{Source: source, Delivery: delivery})

@@ -161,10 +161,10 @@ func (d *Driver) Step(now time.Time, event func()) Ready {
 		d.schedule()
 	}
 	d.evict()
-	for _, o := range d.attached {
-		o.load()
-	}
 	for _, s := range d.shards {
+		for _, number := range s.usage.TakeLoading() {
+			d.Ownership(number).load()
+		}
 		s.planWrites()
 	}
 	if next := min(d.wakeAt, d.worker.TickAt); next != never {

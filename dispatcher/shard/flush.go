@@ -36,8 +36,8 @@ type writes struct {
 type flush struct {
 	// records may be empty. The flush must still keep its place behind earlier ones.
 	records []state.Record
-	// unchanged lists partitions with effects but no record. Where another worker could have taken them
-	// over, they must be verified, or a stale owner could answer a read.
+	// unchanged lists partitions that took part but have no record. Where another worker could have taken them
+	// over, they must be verified, or a stale owner could answer a read, or pass on what a function made of stale state.
 	unchanged []int
 	parts     []flushPart
 
@@ -66,8 +66,7 @@ func (s *shard) planWrites() {
 
 func (s *shard) wantsFlush() bool {
 	d := s.driver
-	owes := s.usage.Unsealed > 0 || s.Owed
-	return (owes && (s.Awaited || s.usage.Unsealed > s.share(d.budget.Unsealed)/2 || s.pressure() > calm || d.due(s.flushAt))) ||
+	return (s.usage.Unsealed > 0 && (s.Awaited || s.usage.Unsealed > s.share(d.budget.Unsealed)/2 || s.pressure() > calm || d.due(s.flushAt))) ||
 		s.wantsMaterialization()
 }
 
@@ -77,23 +76,20 @@ func (s *shard) seal() *flush {
 	if s.changelogBytes == 0 {
 		s.materializedAt = d.now
 	}
-	for _, o := range s.members {
-		record, changed := o.Seal()
-		switch {
-		case changed:
+	for _, number := range s.usage.TakeUnsealed() {
+		o := d.Ownership(number)
+		if record, changed := o.Seal(); changed {
 			f.records = append(f.records, record)
 			o.newBytes += int64(len(record.Data))
 			s.changelogBytes += int64(len(record.Data))
-		case len(o.Releases) > 0:
-			f.unchanged = append(f.unchanged, o.Number)
-		default:
-			continue
+		} else {
+			f.unchanged = append(f.unchanged, number)
 		}
 		f.parts = append(f.parts, flushPart{o, o.Releases})
-		o.Releases = nil
+		o.Releases, o.appending = nil, true
 		o.writes++
 	}
-	s.Awaited, s.Owed, s.flushAt = false, false, d.now.Add(d.config.FlushDelay)
+	s.Awaited, s.flushAt = false, d.now.Add(d.config.FlushDelay)
 	if s.wantsMaterialization() {
 		s.freeze(f)
 	}
@@ -102,15 +98,18 @@ func (s *shard) seal() *flush {
 
 func (s *shard) appendFlush() {
 	storage, f := s.driver.config.Storage, s.seal()
-	s.driver.write("append to the changelog", func(ctx context.Context, lost state.LostError) (err error) {
-		if len(f.records) > 0 {
-			err = lost.Absorb(storage.Log.Append(ctx, f.records))
+	s.driver.write("append to the changelog", func(ctx context.Context) error {
+		switch {
+		case storage.Shared() && len(f.parts) > 0:
+			return storage.Registry.Flush(ctx, f.records, f.unchanged)
+		case len(f.records) > 0:
+			return storage.Log.Append(ctx, f.records)
 		}
-		if err == nil && storage.Registry != nil && len(f.unchanged) > 0 {
-			err = storage.Registry.Verify(ctx, f.unchanged)
-		}
-		return err
+		return nil
 	}, func(lost state.LostError) {
+		for _, part := range f.parts {
+			part.owner.appending = false
+		}
 		// The shared log has not confirmed the records of a lost partition, so they must not reach the copy.
 		f.records = slices.DeleteFunc(f.records, func(record state.Record) bool { return lost[record.Partition] != nil })
 		if s.appending = false; storage.Copy == nil {
@@ -129,7 +128,7 @@ func (s *shard) copyFlushes() {
 		return
 	}
 	local, records := s.driver.config.Storage.Copy, s.toCopy[0].records
-	s.driver.write("append to the local changelog", func(ctx context.Context, _ state.LostError) error { return local.Append(ctx, records) },
+	s.driver.write("append to the local changelog", func(ctx context.Context) error { return local.Append(ctx, records) },
 		func(state.LostError) {
 			s.releaseCopied()
 			s.copyFlushes()
@@ -144,11 +143,11 @@ func (s *shard) releaseCopied() {
 
 // write starts a task that writes. It ends the ownerships that the write has lost before it calls done, and fails the
 // worker on any other error.
-func (d *Driver) write(doing string, do func(context.Context, state.LostError) error, done func(state.LostError)) {
+func (d *Driver) write(doing string, do func(context.Context) error, done func(state.LostError)) {
 	var err error
 	lost := state.LostError{}
-	d.start(Task{Kind: Write, Do: func(ctx context.Context) { err = lost.Absorb(do(ctx, lost)) }}, func() {
-		if err != nil || (len(lost) > 0 && d.config.Storage.Atomic()) {
+	d.start(Task{Kind: Write, Do: func(ctx context.Context) { err = lost.Absorb(do(ctx)) }}, func() {
+		if err != nil || (len(lost) > 0 && !d.config.Storage.Shared()) {
 			d.ready.Failure = fmt.Errorf("%s: %w", doing, errors.Join(err, lost.OrNil()))
 			return
 		}
@@ -206,7 +205,7 @@ func (s *shard) materialize(f *flush) {
 	d, storage := s.driver, s.driver.config.Storage
 	// What a lost partition froze may never have become durable.
 	snapshots := slices.DeleteFunc(f.snapshots, func(snapshot state.Snapshot) bool { return d.Ownership(snapshot.Partition).phase == ended })
-	d.write("materialize", func(ctx context.Context, _ state.LostError) error { return storage.Materialize(ctx, snapshots) }, func(state.LostError) {
+	d.write("materialize", func(ctx context.Context) error { return storage.Materialize(ctx, snapshots) }, func(state.LostError) {
 		s.materializing, s.materializedAt = false, d.now
 		for _, o := range f.frozen {
 			if o.phase != ended {

@@ -83,10 +83,10 @@ func (d *Driver) advanceHandovers() bool {
 	return true
 }
 
-// advanceWhen takes the partitions that are ready to their next phase. Where one write covers many, they go together,
-// since a message moves between them in one step and one that went ahead could miss its half of that.
+// advanceWhen takes the partitions that are ready to their next phase. On a local disk they go together, since
+// a message for one that went ahead could not be passed on to its next owner.
 func (d *Driver) advanceWhen(ready func(*Ownership) bool, advance func(*Ownership)) {
-	if d.config.Storage.Atomic() && slices.ContainsFunc(d.handover, func(o *Ownership) bool { return !ready(o) }) {
+	if !d.config.Storage.Shared() && slices.ContainsFunc(d.handover, func(o *Ownership) bool { return !ready(o) }) {
 		return
 	}
 	for _, o := range d.handover {

@@ -28,13 +28,15 @@ func (m *membership) decide(view state.View) {
 	decisions := m.placement.Decide(view)
 	var unsafe []int
 	var abandoned *state.Claim
+	var reclaims []state.Claim
 	for number, decision := range decisions {
 		lease, o := view.Leases[number], d.Ownership(number)
 		claim := state.Claim{Partition: number, Self: m.Self, Lease: m.Lease, Seen: lease}
 		switch move := decision.Move; {
 		case move == placement.Claim && !m.leaving:
-			d.claim([]int{number}, d.budget.Changed/int64(len(d.owned)), func(ctx context.Context) error { return registry.Claim(ctx, claim) })
-			d.Ownership(number).leaseUntil = d.now.Add(m.Lease)
+			m.claim([]state.Claim{claim}, false)
+		case move == placement.Reclaim && !m.leaving:
+			reclaims = append(reclaims, claim)
 		case move == placement.Heal:
 			m.heal(claim)
 		case move == placement.HandOver && o != nil && o.deadline.IsZero():
@@ -48,6 +50,9 @@ func (m *membership) decide(view state.View) {
 		if _, held := placement.Held(lease, m.Lease); !held && !lease.Unknown && (!lease.Held || m.leaving) {
 			m.hurried = true
 		}
+	}
+	if len(reclaims) > 0 {
+		m.claim(reclaims, true)
 	}
 	if m.view = view; view.Complete() {
 		m.HeardAt = d.now
@@ -72,6 +77,26 @@ func (m *membership) decide(view state.View) {
 			m.abandon(*abandoned)
 		}
 	})
+}
+
+// claim takes partitions, all or none. With copiesTails it then copies what the worker's last claims appended to them.
+func (m *membership) claim(claims []state.Claim, copiesTails bool) {
+	d, storage := m.driver, m.driver.config.Storage
+	var numbers, tails []int
+	for _, claim := range claims {
+		if numbers = append(numbers, claim.Partition); copiesTails && claim.Seen.At.Index > claim.Seen.Succession.Index {
+			tails = append(tails, claim.Partition)
+		}
+	}
+	d.claim(numbers, d.budget.Changed*int64(len(numbers))/int64(len(d.owned)), func(ctx context.Context) error {
+		if err := storage.Registry.Claim(ctx, claims...); err != nil || len(tails) == 0 {
+			return err
+		}
+		return storage.CopyTails(ctx, tails)
+	})
+	for _, number := range numbers {
+		d.Ownership(number).leaseUntil = d.now.Add(m.Lease)
+	}
 }
 
 // noteShare returns what logs the worker's share, if that has changed and every partition has an owner.

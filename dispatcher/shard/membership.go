@@ -14,8 +14,9 @@ import (
 
 const (
 	// A lease sees several beats, so that one or two may fail.
-	beatsPerLease   = 5
-	maxBeatInterval = 250 * time.Millisecond
+	beatsPerLease = 5
+	// A beat visits every partition, so with many of them it comes less often, as far as the lease allows.
+	beatInterval, beatIntervalPerPartition = 250 * time.Millisecond, time.Millisecond
 	// hurriedInterval is for when a partition has no owner, or a request has missed it.
 	hurriedInterval = 20 * time.Millisecond
 	// joinAttempts is how many of a worker's first beats may fail.
@@ -81,7 +82,9 @@ type warning struct {
 }
 
 func newMembership(d *Driver) *membership {
-	return &membership{Member: d.config.Member, driver: d, placement: placement.NewWorker(len(d.owned), d.config.Member.Lease)}
+	m := &membership{Member: d.config.Member, driver: d, placement: placement.NewWorker(len(d.owned), d.config.Member.Lease)}
+	m.placement.Atomic = d.config.Storage.Atomic()
+	return m
 }
 
 // Refresh asks for news of who owns what.
@@ -106,7 +109,8 @@ func (d *Driver) Departure() Departure { return d.membership.Departure }
 
 // advance starts what is due.
 func (m *membership) advance() {
-	d, interval := m.driver, min(m.Lease/beatsPerLease, maxBeatInterval)
+	d := m.driver
+	interval := min(m.Lease/beatsPerLease, max(beatInterval, time.Duration(len(d.owned))*beatIntervalPerPartition))
 	if m.hurried && m.view.Leases != nil {
 		interval = hurriedInterval
 	}

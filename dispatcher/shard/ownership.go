@@ -53,6 +53,8 @@ type Ownership struct {
 	// writes counts the claims, flushes, snapshots and releases under way that it is part of. Until the last has returned
 	// the partition must not be claimed again, or such a write could pass for one of the new claim's.
 	writes int
+	// appending says that one of them is a flush that the log has not accepted yet.
+	appending bool
 	// claimPending says that one of them is the claim, and releasePending that one is the release.
 	claimPending, releasePending bool
 }
@@ -128,6 +130,9 @@ func (d *Driver) begin(numbers []int, do func(context.Context) error, done func(
 	}
 	var err error
 	d.start(Task{Kind: Coordinate, Context: owners[0].life, Do: func(ctx context.Context) { err = do(ctx) }}, func() {
+		if err != nil && owners[0].phase == ended {
+			err = state.ErrClaimRefused // Its end has cut the task short for the others too.
+		}
 		for i, o := range owners {
 			if o.claimPending = false; o.phase == ended {
 				o.releaseLease()
@@ -149,8 +154,8 @@ func (d *Driver) newOwnership(number int) *Ownership {
 
 // fail ends an ownership that cannot start. Losing a partition is routine, and anything else ends the worker.
 func (o *Ownership) fail(err error) {
-	if lost, isLost := errors.AsType[state.LostError](err); isLost && !o.driver.config.Storage.Atomic() {
-		err = lost[o.Number]
+	if lost, isLost := errors.AsType[state.LostError](err); isLost && o.driver.config.Storage.Shared() {
+		err = cmp.Or(lost[o.Number], state.ErrClaimRefused)
 	} else if !errors.Is(err, state.ErrClaimRefused) {
 		o.driver.ready.Unfit, err = err, fmt.Errorf("%w: %w", ErrStopped, err)
 	}
@@ -164,8 +169,8 @@ func (o *Ownership) attach(recovered state.Recovered) {
 	o.join()
 	pageSize := cmp.Or(config.PageSize, defaultPageSize)
 	o.Partition = partition.New(o.Number, partition.Config{
-		Partitions: len(d.owned), Atomic: config.Storage.Atomic(), PageSize: pageSize, ResumeBefore: config.ResumeBefore,
-		Tracing: config.Tracing, IdempotencyRetention: config.IdempotencyRetention,
+		Partitions: len(d.owned), Atomic: config.Storage.Atomic(), Shared: config.Storage.Shared(), PageSize: pageSize,
+		ResumeBefore: config.ResumeBefore, Tracing: config.Tracing, IdempotencyRetention: config.IdempotencyRetention,
 		MaxReady: max(d.budget.ReadyAddresses/len(d.owned), pageSize),
 	}, &d.worker, &o.shard.Flushing, o.cache)
 }
@@ -185,7 +190,7 @@ func (o *Ownership) load() {
 		case o.phase == ended:
 		case err == nil:
 			o.loaded(result)
-		case isLost && !d.config.Storage.Atomic():
+		case isLost && d.config.Storage.Shared():
 			o.End(lost[o.Number])
 		default:
 			d.ready.Failure = fmt.Errorf("read partition %d: %w", o.Number, err)
@@ -214,6 +219,9 @@ func (o *Ownership) loaded(result state.Result) {
 }
 
 // End drops the partition at once. Nothing that it has not released yet ever is. It may be called on nil.
+//
+// Where messages pass between partitions in one step, the others may hold half of a change that this one has not stored.
+// They then end too.
 func (o *Ownership) End(cause error) {
 	if o == nil || o.phase == ended {
 		return
@@ -222,7 +230,10 @@ func (o *Ownership) End(cause error) {
 	o.phase = ended
 	o.endLife(cause)
 	if o.Partition != nil {
-		o.detach()
+		unstored := o.appending || !o.cache.Sealed()
+		if o.detach(); unstored && d.config.Storage.Atomic() {
+			defer o.shard.endAll(o.Number, cause)
+		}
 	}
 	d.worker.Outboxes = append(d.worker.Outboxes, o.incoming...)
 	o.writes++

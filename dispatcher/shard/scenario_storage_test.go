@@ -1,8 +1,10 @@
 package shard_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,6 +20,8 @@ type backEnd struct {
 	log, local *memstore.Log
 	// shared says that it is Redis. server has each partition's "disk" or master.
 	shared bool
+	// atomic says that it is one server, and no Cluster.
+	atomic bool
 	server []string
 	// hung holds the servers that do not answer, and may hold "reads" and "copy". full holds those over their maxmemory.
 	hung, full map[string]bool
@@ -101,20 +105,10 @@ type heldLog struct {
 }
 
 func (l heldLog) Append(ctx context.Context, records []state.Record) error {
-	var accepted []state.Record
-	lost := state.LostError{}
-	for _, record := range records {
-		if err := lost.Absorb(l.b.reach(record.Partition)); err != nil {
-			return err
-		}
-		if lost[record.Partition] == nil {
-			accepted = append(accepted, record)
-		}
-	}
-	if err := l.Log.Append(ctx, accepted); err != nil {
+	if err := l.b.reach(0); err != nil {
 		return err
 	}
-	return lost.OrNil()
+	return l.Log.Append(ctx, records)
 }
 
 type heldCopy struct {
@@ -147,8 +141,10 @@ func (r registry) Beat(_ context.Context, self state.Member, _ time.Duration, _ 
 	return view, nil
 }
 
-func (r registry) Claim(_ context.Context, claim state.Claim) error {
-	r.leases[claim.Partition], r.lost[claim.Partition] = state.Lease{Held: true, Owner: claim.Self, Succession: claim.Succession()}, nil
+func (r registry) Claim(_ context.Context, claims ...state.Claim) error {
+	for _, claim := range claims {
+		r.leases[claim.Partition], r.lost[claim.Partition] = state.Lease{Held: true, Owner: claim.Self, Succession: claim.Succession()}, nil
+	}
 	return nil
 }
 
@@ -160,15 +156,26 @@ func (r registry) Amend(_ context.Context, amendments []state.Amendment) (done [
 	return done
 }
 
-func (r registry) Verify(_ context.Context, partitions []int) error {
-	lost := state.LostError{}
+func (r registry) Flush(ctx context.Context, records []state.Record, unchanged []int) error {
+	partitions, lost := slices.Clone(unchanged), state.LostError{}
+	for _, record := range records {
+		partitions = append(partitions, record.Partition)
+	}
 	for _, number := range partitions {
 		if err := lost.Absorb(r.reach(number)); err != nil {
 			return err
 		}
 	}
-	return lost.OrNil()
+	if r.atomic && len(lost) > 0 {
+		for _, number := range partitions {
+			lost[number] = errFenced
+		}
+	}
+	accepted := slices.DeleteFunc(slices.Clone(records), func(record state.Record) bool { return lost[record.Partition] != nil })
+	return cmp.Or(r.log.Append(ctx, accepted), lost.OrNil())
 }
+
+func (r registry) Atomic() bool { return r.atomic }
 
 func (r registry) Release(_ context.Context, number int) error {
 	r.leases[number].Held, r.lost[number] = false, state.ErrLeaseEnded

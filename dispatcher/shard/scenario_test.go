@@ -29,7 +29,7 @@ var rewrite = flag.Bool("rewrite", false, "replace the output in testdata/*.txt 
 
 // TestScenarios plays each file in testdata. A file has commands, each followed by its output, which is indented.
 //
-//	start [partitions=1] [masters=0] [budget=BYTES] [pageSize=N], and the options of reload. With no masters it uses a disk
+//	start [partitions=1] [masters=0] [atomic=0] [budget=BYTES] [pageSize=N], and the options of reload. With no masters it uses a disk
 //	reload [functions=f,g] [maxConcurrency=N] [maxBacklog=N]
 //	crash                                  lose all that is not durable; the next start keeps the options
 //	handover                               give up every partition, with 10s for the calls in flight
@@ -113,7 +113,7 @@ func (s *scenario) say(format string, arguments ...any) {
 
 // verbs has each command's count of arguments, and then its options.
 var verbs = map[string]string{
-	"start": "0 partitions masters budget pageSize functions maxConcurrency maxBacklog", "reload": "0 functions maxConcurrency maxBacklog",
+	"start": "0 partitions masters atomic budget pageSize functions maxConcurrency maxBacklog", "reload": "0 functions maxConcurrency maxBacklog",
 	"crash": "0", "handover": "0", "send": "2 delay", "call": "2", "reply": "1 set answer send bytes", "fail": "1", "flush": "0 all",
 	"tick": "1", "hang": "1", "thaw": "1", "read": "1", "fill": "1", "empty": "1", "move": "2", "fence": "1",
 	"pause": "1", "resume": "1", "purge": "1", "mailbox": "1", "state": "1", "stats": "0",
@@ -165,6 +165,7 @@ func (s *scenario) start(given options) {
 	table, partitions := s.routes(given), s.setting("partitions", 1)
 	if s.backEnd == nil {
 		s.backEnd = newBackEnd(partitions, s.setting("masters", 0))
+		s.backEnd.atomic = s.setting("atomic", 0) == 1
 	}
 	config := shard.Config{
 		Storage: s.backEnd.storage(), Routes: table, MemoryBudget: int64(s.setting("budget", 64<<20)), PageSize: s.setting("pageSize", 0),

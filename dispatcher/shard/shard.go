@@ -18,6 +18,8 @@ type shard struct {
 	members   []*Ownership
 	// regroups says that a member has moved to another server, and leaves once no flush is under way.
 	regroups bool
+	// ending says that all its members are being ended.
+	ending bool
 
 	usage          state.Usage
 	changelogBytes int64
@@ -188,6 +190,18 @@ func (o *Ownership) leave() (waiting [Heavy + 1][]gated) {
 	return waiting
 }
 
+// endAll ends every partition, after one has ended with changes that they may share.
+func (s *shard) endAll(first int, cause error) {
+	if s.ending {
+		return
+	}
+	s.ending, cause = true, state.LostWith(first, cause)
+	for _, o := range slices.Clone(s.members) {
+		o.End(cause)
+	}
+	s.ending = false
+}
+
 // observe takes up what has been seen of each shard's server, and drops the shards that have no partition.
 func (d *Driver) observe() {
 	d.shards = slices.DeleteFunc(d.shards, func(s *shard) bool { return len(s.members) == 0 })
@@ -228,7 +242,7 @@ func (s *shard) regroup() {
 			o.shard.gate[weight] = append(o.shard.gate[weight], line...)
 		}
 		o.Flushing = &o.shard.Flushing
-		o.shard.Awaited, o.shard.Owed, o.shard.Stalled, o.shard.owesTick = true, true, true, true
+		o.shard.Awaited, o.shard.Stalled, o.shard.owesTick = true, true, true
 	}
 	s.driver.due(s.driver.now.Add(time.Millisecond))
 }

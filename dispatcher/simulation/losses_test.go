@@ -63,7 +63,7 @@ func (w *world) saveSoon() {
 	at, run := len(w.past)-1, w.redis.run
 	w.after(time.Duration(w.random.Int64N(int64(100*time.Millisecond))), nil, func() {
 		if w.saving = false; w.redis.run == run {
-			w.safeAt = at
+			w.safeAt = max(w.safeAt, at)
 		}
 	})
 }
@@ -118,6 +118,9 @@ func (w *world) evict(number int) {
 
 // harmMachine may take a crashed worker's disk, and returns how long the machine is down.
 func (w *world) harmMachine(m *machine, downtime time.Duration) time.Duration {
+	if w.cut != nil && !w.cut.made {
+		return w.cut.downtime
+	}
 	if (!w.rewinds && w.oneIn(3)) || (w.rewinds && w.harm == losesDisksToo && w.faulty && w.oneIn(6)) {
 		w.unhealable = w.rewinds
 		w.tally["disks lost"]++

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -35,6 +36,8 @@ type stored struct {
 	noticedRun int
 	healed     time.Time
 
+	// history has the position of every record that led to this state, trimmed or not.
+	history  []state.Position
 	log      []state.Record
 	at, mark state.Position
 	rows     map[string][]byte
@@ -63,7 +66,7 @@ func (r *redis) snapshot() *redis {
 	copied := &redis{run: r.run, unbounded: r.unbounded, members: maps.Clone(r.members), partitions: slices.Clone(r.partitions)}
 	for i := range copied.partitions {
 		s := &copied.partitions[i]
-		s.log, s.rows = slices.Clone(s.log), maps.Clone(s.rows)
+		s.log, s.rows, s.history = slices.Clone(s.log), maps.Clone(s.rows), slices.Clip(s.history)
 		if s.doubt != nil {
 			s.doubt = new(*s.doubt)
 		}
@@ -182,7 +185,7 @@ func (c *connection) Append(_ context.Context, records []state.Record) error {
 			if record.Previous != s.at {
 				c.fatalf("partition %d is at %v, and its owner appends after %v", record.Partition, s.at, record.Previous)
 			}
-			s.log, s.at = append(s.log, record), record.Position()
+			s.log, s.at, s.history = append(s.log, record), record.Position(), append(s.history, record.Position())
 			held.index = s.at.Index
 		}))
 	}
@@ -195,9 +198,35 @@ func (c *connection) Trim(_ context.Context, marks state.Marks) error {
 	})
 }
 
-func (c *connection) Verify(_ context.Context, partitions []int) error {
-	return c.each(partitions, func(int, *stored, *claim) {})
+// Flush is one script, which takes all of its partitions or loses them all.
+func (c *connection) Flush(ctx context.Context, records []state.Record, unchanged []int) error {
+	partitions := slices.Clone(unchanged)
+	for _, record := range records {
+		partitions = append(partitions, record.Partition)
+	}
+	err := c.each(partitions, func(int, *stored, *claim) {})
+	if err == nil {
+		return c.Append(ctx, records)
+	}
+	return c.loseAll(partitions, err)
 }
+
+func (c *connection) loseAll(partitions []int, err error) error {
+	lost := state.LostError{}
+	if err == nil || lost.Absorb(err) != nil {
+		return err
+	}
+	first := slices.Min(slices.Collect(maps.Keys(lost)))
+	for _, partition := range partitions {
+		lost[partition] = cmp.Or(lost[partition], state.LostWith(first, lost[first]))
+		if held := c.claims[partition]; held != nil {
+			held.lost = cmp.Or(held.lost, lost[partition])
+		}
+	}
+	return lost
+}
+
+func (c *connection) Atomic() bool { return c.atomic }
 
 func (c *connection) Release(_ context.Context, partition int) error {
 	if held, s := c.claims[partition], &c.redis.partitions[partition]; held != nil && held.epoch == s.epoch {

@@ -54,6 +54,7 @@ func (s *stored) cutBack() {
 		s.rows, s.mark = map[string][]byte{}, s.at
 	}
 	s.log, s.missing = nil, ""
+	s.history = slices.DeleteFunc(slices.Clone(s.history), func(p state.Position) bool { return p.Index > s.at.Index })
 }
 
 func (c *connection) inDoubt(s *stored) bool {
@@ -116,7 +117,7 @@ func (c *connection) renew(partition int, lease time.Duration) (seen state.Lease
 	// As in the real back end, only what has been made safe since the last doubt began or ended counts.
 	if safe := c.safe().partitions[partition]; c.safe().run == c.redis.run && safe.noticedRun == s.noticedRun && safe.vouchedRun == s.vouchedRun {
 		safeAt, _ := safe.left()
-		seen.Safe, seen.SafeIndex = safe.succession, min(safeAt.Index, at.Index)
+		seen.Safe, seen.SafeIndex, seen.EndIsSafe = safe.succession, min(safeAt.Index, at.Index), safeAt == at
 	}
 	return seen
 }
@@ -132,7 +133,7 @@ func (c *connection) isAsSeen(s *stored, seen state.Lease, samePosition bool) bo
 	return seen.Doubt == nil
 }
 
-func (c *connection) Claim(_ context.Context, request state.Claim) error {
+func (c *connection) claim(request state.Claim) error {
 	s := &c.redis.partitions[request.Partition]
 	if !c.isAsSeen(s, request.Seen, true) || (!request.Heal && c.inDoubt(s)) {
 		return state.ErrClaimRefused

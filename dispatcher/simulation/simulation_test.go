@@ -53,6 +53,7 @@ func play(t *testing.T, seed uint64, s scenario, tally map[string]int) *world {
 
 func (w *world) finish() {
 	w.settle()
+	w.checkFlushesAreWhole()
 	if w.runsAgents {
 		w.checkAgents()
 	} else {
@@ -111,7 +112,8 @@ func TestAgreesWithTheModel(t *testing.T) {
 	wantFaults(t, tally, "crashes", "pauses", "handovers", "fenced writes", "rewinds", "heals", "savepoints", "savepoints left unfinished",
 		"steps", "reloads", "late returns", "disks lost", "disks retired", "evictions", "old backups", "trims", "holds", "holds that ended by themselves",
 		"accepted losses", "abandoned histories", "operator's repairs", "stale edits", "clock jumps", "hangs", "full servers", "reshardings",
-		"forwarded requests", "late first attempts", "reports", "large replies", "trials", "purged messages", "refusals for a full queue")
+		"flushes that span partitions", "forwarded requests", "late first attempts", "reports", "large replies", "trials", "purged messages",
+		"refusals for a full queue")
 }
 
 // A short run is played once for each moment before and after each of its writes, and crashed there.

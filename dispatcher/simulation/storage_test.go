@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -231,7 +232,10 @@ type slowCopy struct {
 
 func (c slowCopy) Append(ctx context.Context, records []state.Record) error {
 	c.n.running.copied = records
-	return c.n.writeLocally(func() error { return c.Log.Append(ctx, records) })
+	return c.n.writeLocally(func() error {
+		defer c.n.noteCopy()
+		return c.Log.Append(ctx, records)
+	})
 }
 
 func (c slowCopy) Remember(memory state.Memory) error {
@@ -243,9 +247,10 @@ func (c slowCopy) Trim(ctx context.Context, safe state.Marks) error {
 	if c.n.harm == losesKeys && c.n.partitions%2 == 0 {
 		return nil
 	}
-	for _, mark := range safe {
+	for number, mark := range safe {
 		if mark.Index > 0 {
-			c.n.trimmed = true
+			// The marks may be from before an eviction.
+			c.n.trimmed, c.n.unhealable = true, c.n.unhealable || c.n.redis.partitions[number].missing != ""
 			c.n.tally["trims"]++
 		}
 	}
@@ -271,18 +276,23 @@ func (r slowRegistry) Beat(ctx context.Context, self state.Member, lease time.Du
 	return r.connection.Beat(ctx, self, lease, reports)
 }
 
-func (r slowRegistry) Claim(ctx context.Context, request state.Claim) error {
-	if r.hangs(request.Partition) {
-		return state.ErrClaimRefused
+// Claim lets other events come between the claims.
+func (r slowRegistry) Claim(_ context.Context, requests ...state.Claim) error {
+	for i, request := range requests {
+		if i > 0 && (!r.n.running.sleep(r.n.delay(r.n.running)) || r.n.crashed) {
+			return errCrashed
+		}
+		switch {
+		case r.hangs(request.Partition) || r.claim(request) != nil:
+			return state.ErrClaimRefused
+		case request.Heal:
+			r.tally["heals"]++
+		default:
+			r.checkNothingIsLost(request.Partition)
+			r.tally["claims"]++
+		}
 	}
-	err := r.connection.Claim(ctx, request)
-	if err == nil && request.Heal {
-		r.tally["heals"]++
-	} else if err == nil {
-		r.checkNothingIsLost(request.Partition)
-		r.tally["claims"]++
-	}
-	return err
+	return nil
 }
 
 func (r slowRegistry) Amend(ctx context.Context, amendments []state.Amendment) (applied []bool) {
@@ -292,13 +302,26 @@ func (r slowRegistry) Amend(ctx context.Context, amendments []state.Amendment) (
 	return applied
 }
 
-func (r slowRegistry) Verify(ctx context.Context, partitions []int) error {
-	return each(partitions, func(partition int) error {
+func (r slowRegistry) Flush(ctx context.Context, records []state.Record, unchanged []int) error {
+	if r.atomic {
+		partitions := slices.Clone(unchanged)
+		for _, record := range records {
+			partitions = append(partitions, record.Partition)
+		}
+		return r.loseAll(partitions, r.n.write(ctx, partitions[0], func() error {
+			return r.n.landFlush(records, func() error { return r.connection.Flush(ctx, records, unchanged) })
+		}))
+	}
+	lost := state.LostError{}
+	if err := lost.Absorb(slowLog{r.connection, r.n}.Append(ctx, records)); err != nil {
+		return err
+	}
+	return cmp.Or(lost.Absorb(each(unchanged, func(partition int) error {
 		if err := r.n.reach(ctx, partition); err != nil {
 			return err
 		}
-		return r.connection.Verify(ctx, []int{partition})
-	})
+		return r.connection.Flush(ctx, nil, []int{partition})
+	})), lost.OrNil())
 }
 
 func (r slowRegistry) Release(ctx context.Context, partition int) error {

@@ -28,7 +28,9 @@ type settings struct {
 	workers         int
 	takesSavepoints bool
 	// masters is how many servers share the partitions on Redis.
-	masters               int
+	masters int
+	// atomic says that one script appends a whole flush, which takes a single master.
+	atomic                bool
 	config                shard.Config
 	maxBatch, maxAttempts int
 	// reportsFailures makes the function behave as our SDK does, and not as a stock one.
@@ -64,6 +66,7 @@ type world struct {
 	agentOutcomes map[string]*agentOutcome
 	disks, epochs int
 	redisPast
+	flushes
 	// placed has each partition's place among the servers.
 	servers []server
 	placed  []int
@@ -133,6 +136,9 @@ func newWorld(seed uint64, adjust func(*settings), tally map[string]int) *world 
 	drawn.poisonIsTerminal = drawn.reportsFailures && w.oneIn(2)
 	drawn.clocks = &clocks{skewed: w.oneIn(2), ahead: map[*worker]time.Duration{}}
 	drawn.harm, drawn.failsOver = harm(random.IntN(int(harms))), random.IntN(2) == 0
+	if drawn.atomic = w.oneIn(2); drawn.atomic {
+		drawn.masters = 1
+	}
 	adjust(&drawn)
 	w.build(drawn)
 	return w

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// formatVersion 2 added successions. A store of format 1 is taken over in place, by the beats.
-	formatVersion = 2
+	// formatVersion 2 added successions. In 3, the records of one flush may depend on each other, which an older worker would
+	// not heed in a takeover. A store of an older format is taken over in place, by the beats.
+	formatVersion = 3
 	// MaxPartitions bounds a store, since every beat visits every partition.
 	MaxPartitions = 1024
 )
@@ -175,7 +176,31 @@ func (c *Client) Open(ctx context.Context, app App, workerID string) (*Registry,
 			master.safety.want(time.Now())
 		}
 	}
-	return c.newRegistry(app), nil
+	registry := c.newRegistry(app)
+	registry.atomic, err = c.scriptsSpan(ctx, app.Partitions)
+	return registry, err
+}
+
+// scriptsSpan reports whether one script reaches the keys of all partitions. A service may spread them over several
+// servers behind one address, and then refuse such a script, or run it where only some of them are.
+func (c *Client) scriptsSpan(ctx context.Context, partitions int) (bool, error) {
+	if c.target.mode == clusterMode {
+		return false, nil
+	}
+	each, err := c.partitionStores(ctx, partitions)
+	if err != nil {
+		return false, err
+	}
+	together := &call{script: storesScript}
+	for partition := range partitions {
+		together.keys = append(together.keys, c.partitionKey(partition, "meta"))
+	}
+	if err := c.run(ctx, together); err != nil && !isReply(err) {
+		return false, err
+	}
+	found, _ := together.reply.StringSlice() // A refusal finds none.
+	// A partition may have been put back in between.
+	return slices.EqualFunc(each, found, func(alone, together string) bool { return alone == "" || alone == together }), nil
 }
 
 // OrRemembered is for a worker that has taken part in a store before. It returns the store as Redis has it, or else as
@@ -188,7 +213,7 @@ func (a App) OrRemembered(storeID string, partitions int, beganEmpty bool) App {
 	return a
 }
 
-// awaitOlderWorkers returns once no worker that knows only format 1 is a member, since such a worker would claim
+// awaitOlderWorkers returns once no worker that knows only an older format is a member, since such a worker would claim
 // partitions out of turn. It waits for the memberships of dead ones to run out, and fails if one is renewed.
 func (c *Client) awaitOlderWorkers(ctx context.Context) error {
 	for first := map[string]string(nil); ; {

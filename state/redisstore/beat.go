@@ -61,7 +61,7 @@ func (r *Registry) Beat(ctx context.Context, self state.Member, lease time.Durat
 		return state.View{}, err
 	}
 	for partition, beat := range beats {
-		if cause := beat.claim.loss(); cause != nil && !leases[partition].Unknown && beat.claim.accounted.CompareAndSwap(false, true) {
+		if cause := beat.first().claim.loss(); cause != nil && !leases[partition].Unknown && beat.first().claim.accounted.CompareAndSwap(false, true) {
 			leases[partition].Lost = cause
 		}
 	}
@@ -132,7 +132,7 @@ func (r *Registry) beats(self state.Member, lease time.Duration, reports []state
 			encoded = encode(report)
 		}
 		beat := held.begin(beatScript, 11)
-		beat.with(beat.expected.at.Checksum, role, self.ID, self.Address, lease.Milliseconds(), report.Tip.Index, report.Tip.Checksum,
+		beat.with(beat.first().expected.at.Checksum, role, self.ID, self.Address, lease.Milliseconds(), report.Tip.Index, report.Tip.Checksum,
 			report.Known.Loss.Version, encoded, r.app.StoreID, r.app.emptyChecksum())
 		beats[partition], calls[partition] = beat, &beat.call
 	}
@@ -165,13 +165,13 @@ func (r *Registry) leases(beats []*operation) (leases []state.Lease, vanished []
 		case fields.values["again"] != "":
 			continue
 		case fields.values["refusal"] != "":
-			beat.claim.end(beat.explain(fields.values["refusal"]))
+			beat.first().claim.end(beat.first().explain(fields.values["refusal"]))
 		}
 		lease := parseLease(fields)
 		if fields.err != nil {
 			return nil, nil, r.client.damaged(beat.keys[0], fields.err)
 		}
-		lease.Renewed = lease.Held && epoch(lease.Epoch) == beat.claim.epoch
+		lease.Renewed = lease.Held && epoch(lease.Epoch) == beat.first().claim.epoch
 		run := fields.values["run"]
 		r.sightings[partition].update(&lease, run, r.client.masterOf(beat.keys).safety.horizons(run), time.Now())
 		leases[partition] = lease

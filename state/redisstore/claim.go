@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -102,21 +103,33 @@ func (c *claim) advance(change func(*progress)) {
 	change(&c.confirmed)
 }
 
-// operation is a call made under a claim.
+// operation is a call made under a claim, or under several that stand or fall together.
 type operation struct {
 	call
-	claim *claim
-	// expected is what Redis had confirmed when the operation began. It may since have come further.
-	expected progress
+	guards []guard
 	// applied says that Redis has answered with success.
 	applied bool
 }
 
+// guard is a claim that a script checks.
+type guard struct {
+	claim *claim
+	// expected is what Redis had confirmed when the operation began. It may since have come further.
+	expected progress
+	// reaches is where an append takes the log, or zero.
+	reaches state.Position
+}
+
 // begin returns an operation whose script begins with meta.lua, with room for so many more arguments.
 func (c *claim) begin(script *redis.Script, more int) *operation {
+	return (&operation{call: call{script: script, args: make([]any, 0, 3+more)}}).under(c)
+}
+
+// under adds a claim's keys and arguments.
+func (o *operation) under(c *claim) *operation {
 	expected := c.progress()
-	args := append(make([]any, 0, 3+more), string(c.epoch), expected.at.Index, expected.version)
-	return &operation{call: call{script: script, keys: c.keys, args: args}, claim: c, expected: expected}
+	o.guards, o.keys = append(o.guards, guard{claim: c, expected: expected}), append(o.keys, c.keys...)
+	return o.with(string(c.epoch), expected.at.Index, expected.version)
 }
 
 func (o *operation) with(args ...any) *operation {
@@ -124,8 +137,37 @@ func (o *operation) with(args ...any) *operation {
 	return o
 }
 
+// first returns the only guard of an operation on one partition.
+func (o *operation) first() guard { return o.guards[0] }
+
+// lost ends all the operation's claims if one has ended, adds them to an error, and reports whether it did.
+func (o *operation) lost(into state.LostError) bool {
+	at := slices.IndexFunc(o.guards, func(g guard) bool { return g.claim.loss() != nil })
+	if at < 0 {
+		return false
+	}
+	first := o.guards[at].claim
+	shared := state.LostWith(first.partition, first.loss())
+	for _, g := range o.guards {
+		g.claim.end(shared)
+		into[g.claim.partition] = g.claim.loss()
+	}
+	return true
+}
+
+// refused ends the claim that a script has found at fault. An append names its place at the end of the refusal.
+func (o *operation) refused(refusal string) {
+	const placeField = 5
+	at := 0
+	if fields := strings.Fields(refusal); len(fields) > placeField {
+		at, _ = strconv.Atoi(fields[placeField]) // Any claim's end fails the operation, so zero will do.
+	}
+	g := o.guards[min(max(at, 0), len(o.guards)-1)]
+	g.claim.end(g.explain(refusal))
+}
+
 // explain turns a script's refusal into the reason for losing the claim.
-func (o *operation) explain(refusal string) error {
+func (g guard) explain(refusal string) error {
 	var reason, detail string
 	var found epoch
 	var index, version uint64
@@ -135,19 +177,19 @@ func (o *operation) explain(refusal string) error {
 		detail = fmt.Sprintf("answered %q", refusal)
 	case reason == "lease":
 		return state.ErrLeaseEnded
-	case reason == "epoch" && found.counter() > o.claim.epoch.counter():
+	case reason == "epoch" && found.counter() > g.claim.epoch.counter():
 		return state.ErrFenced
 	case reason == "epoch":
 		detail = "has forgotten this worker's claim"
 	case reason == "wanted":
 		detail = fmt.Sprintf("is at record %d, and a worker's changelog has records that it lacks", index)
 	case reason == "log" || reason == "rows" || reason == "keys":
-		detail = "has lost the key " + o.claim.client.partitionKey(o.claim.partition, reason)
+		detail = "has lost the key " + g.claim.client.partitionKey(g.claim.partition, reason)
 	default:
 		detail = fmt.Sprintf("is at record %d and store version %d, but had confirmed record %d and version %d",
-			index, version, o.expected.at.Index, o.expected.version)
+			index, version, g.expected.at.Index, g.expected.version)
 	}
-	return fmt.Errorf("%w: %s %s", state.ErrWentBackwards, o.claim.client.name, detail)
+	return fmt.Errorf("%w: %s %s", state.ErrWentBackwards, g.claim.client.name, detail)
 }
 
 // perform runs operations until each has been applied or its claim has ended. It returns a
@@ -157,11 +199,7 @@ func (c *Client) perform(ctx context.Context, operations ...*operation) error {
 	for {
 		var pending []*operation
 		for _, o := range operations {
-			switch cause := o.claim.loss(); {
-			case o.applied:
-			case cause != nil:
-				lost[o.claim.partition] = cause
-			default:
+			if !o.applied && !o.lost(lost) {
 				pending = append(pending, o)
 			}
 		}
@@ -182,7 +220,9 @@ func (c *Client) runUntilLoss(ctx context.Context, operations []*operation) erro
 	calls := make([]*call, len(operations))
 	for i, o := range operations {
 		calls[i] = &o.call
-		defer context.AfterFunc(o.claim.life, interrupt)()
+		for _, g := range o.guards {
+			defer context.AfterFunc(g.claim.life, interrupt)()
+		}
 	}
 	waitErr := c.run(running, calls...)
 	var failure error
@@ -191,10 +231,10 @@ func (c *Client) runUntilLoss(ctx context.Context, operations []*operation) erro
 		case err == nil:
 			o.applied = true
 		case redis.HasErrorPrefix(err, mismatchReply):
-			o.claim.end(o.explain(err.Error()))
+			o.refused(err.Error())
 		case !canPass(err):
 			failure = err
-		case ctx.Err() != nil && o.claim.loss() == nil:
+		case ctx.Err() != nil && !o.lost(state.LostError{}):
 			failure = cmp.Or(waitErr, ctx.Err())
 		}
 	}

@@ -9,7 +9,7 @@
 //
 // P is a partition, and numbers are decimal. Every operation is a script on one hash tag, which first
 // checks that the caller still owns the partition, that its keys are there, and that Redis has not forgotten
-// what it confirmed.
+// what it confirmed. Outside a Cluster, one script does so for all the partitions of a flush.
 // Every script is safe to send again, and is, until Redis answers.
 package redisstore
 

@@ -92,7 +92,7 @@ func (n *tenant) moveOut() {
 	t, ctx := n.t, n.t.Context()
 	t.Helper()
 	n.work()
-	storetest.Must(t, errors.Join(n.registry.Verify(ctx, []int{0}), n.registry.Release(ctx, 0), n.registry.Leave(ctx, tenantMember)))
+	storetest.Must(t, errors.Join(n.registry.Flush(ctx, nil, []int{0}), n.registry.Release(ctx, 0), n.registry.Leave(ctx, tenantMember)))
 	if text := n.logs.String(); strings.Contains(text, "denied") || strings.Contains(text, "not allowed") {
 		t.Errorf("logged %s", text)
 	}
@@ -168,7 +168,7 @@ func TestDamagedKeysAreRefused(t *testing.T) {
 		harm []any
 		want []string
 	}{
-		{[]any{"HSET", "statefun:{app}:app", "format", "3"}, []string{"format 3", "newer statefun"}},
+		{[]any{"HSET", "statefun:{app}:app", "format", "4"}, []string{"format 4", "newer statefun"}},
 		{[]any{"HSET", "statefun:{app}:app", "partitions", "x"}, []string{"{app}:app", "partitions"}},
 		{[]any{"DEL", "statefun:{app}:app"}, []string{"{app}:app", "missing"}},
 		{[]any{"HSET", "statefun:{app:1}:meta", "storeId", "x"}, []string{"{app:1}:meta", "another store"}},

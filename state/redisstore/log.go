@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -25,24 +26,46 @@ type changelog struct {
 
 // Append implements [state.Log].
 func (l changelog) Append(ctx context.Context, records []state.Record) error {
-	var appends []*operation
-	byPartition, ends := map[int]*operation{}, state.Marks{}
-	for _, record := range records {
-		add := byPartition[record.Partition]
-		if add == nil {
-			held := l.current(record.Partition)
-			add = held.begin(appendScript, 5).with(record.Previous.Index, record.Previous.Checksum)
-			appends, byPartition[record.Partition] = append(appends, add), add
-		} else if record.Previous != ends[record.Partition] {
-			return fmt.Errorf("record %d of partition %d does not follow the one before it", record.Position().Index, record.Partition)
-		}
-		add.with(record.Position().Index, record.Checksum, record.Data)
-		ends[record.Partition] = record.Position()
+	return l.Flush(ctx, records, nil)
+}
+
+// Flush implements [state.Registry].
+func (r *Registry) Flush(ctx context.Context, records []state.Record, unchanged []int) error {
+	// The sort keeps each partition's records in order.
+	byPartition := func(a, b state.Record) int { return cmp.Compare(a.Partition, b.Partition) }
+	if !slices.IsSortedFunc(records, byPartition) {
+		records = slices.SortedStableFunc(slices.Values(records), byPartition)
 	}
-	err := l.client.perform(ctx, appends...)
+	var appends []*operation
+	// join returns the operation that takes a partition, with its claim among the arguments.
+	join := func(partition int) *operation {
+		if len(appends) == 0 || !r.atomic {
+			appends = append(appends, &operation{call: call{script: appendScript}})
+		}
+		return appends[len(appends)-1].under(r.current(partition))
+	}
+	for rest := records; len(rest) > 0; {
+		count := 1
+		for ; count < len(rest) && rest[count].Partition == rest[0].Partition; count++ {
+			if record := rest[count]; record.Previous != rest[count-1].Position() {
+				return fmt.Errorf("record %d of partition %d does not follow the one before it", record.Position().Index, record.Partition)
+			}
+		}
+		add := join(rest[0].Partition).with(count, rest[0].Previous.Index, rest[0].Previous.Checksum)
+		for _, record := range rest[:count] {
+			add.with(record.Position().Index, record.Checksum, record.Data)
+		}
+		add.guards[len(add.guards)-1].reaches, rest = rest[count-1].Position(), rest[count:]
+	}
+	for _, partition := range unchanged {
+		join(partition).with(0)
+	}
+	err := r.client.perform(ctx, appends...)
 	for _, add := range appends {
-		if add.applied {
-			add.claim.advance(func(p *progress) { p.at = ends[add.claim.partition] })
+		for _, g := range add.guards {
+			if add.applied && g.reaches.Index > 0 {
+				g.claim.advance(func(p *progress) { p.at = g.reaches })
+			}
 		}
 	}
 	return err

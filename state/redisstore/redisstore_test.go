@@ -141,7 +141,7 @@ func (w *worker) operations(ctx context.Context) map[string]func() error {
 		"trim":   func() error { return w.log.Trim(ctx, ends) },
 		"append": func() error { return w.log.Append(ctx, []state.Record{state.NewRecord(0, ends[0], nil)}) },
 		"replay": func() error { return w.log.Replay(ctx, state.Marks{0: {}}, func(state.Record) error { return nil }) },
-		"verify": func() error { return w.registry.Verify(ctx, []int{0}) },
+		"verify": func() error { return w.registry.Flush(ctx, nil, []int{0}) },
 	}
 }
 
@@ -276,7 +276,21 @@ func TestReadsFormat1(t *testing.T) {
 
 func TestReadsFormat2(t *testing.T) {
 	t.Parallel()
-	w := newWorker(t, loadFixture(t, "testdata/format2.txt").URL(), "shop", "C")
+	server := loadFixture(t, "testdata/format2.txt")
+	// A worker does not join beside a member of an older format.
+	server.Do("HDEL", "statefun:{shop}:members", "A")
+	w := newWorker(t, server.URL(), "shop", "C")
+	server.Do("HSET", w.membersKey(), "A", "9999999999999 1700000000000 PROCESS 1 a:1")
+	checkSuccessions(t, w)
+}
+
+func TestReadsFormat3(t *testing.T) {
+	t.Parallel()
+	checkSuccessions(t, newWorker(t, loadFixture(t, "testdata/format3.txt").URL(), "shop", "C"))
+}
+
+func checkSuccessions(t *testing.T, w *worker) {
+	t.Helper()
 	a, b := state.Member{ID: "A", Address: "a:1"}, state.Member{ID: "B", Address: "b:1"}
 	want := state.Succession{Version: 12, Owner: a, Heir: b, Released: true, Promised: true, Index: 9, Loss: state.Loss{Version: 5, After: 2}}
 	view := w.beat()

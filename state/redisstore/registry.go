@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,6 +22,8 @@ const confirmAttempts = 3
 type Registry struct {
 	client *Client
 	app    App
+	// atomic says that one script can reach the keys of all partitions.
+	atomic bool
 	// claims holds each partition's latest claim, which may have ended.
 	claims []atomic.Pointer[claim]
 	// process tells this member from an earlier or later one with the same id.
@@ -50,47 +53,64 @@ func (c *Client) newRegistry(app App) *Registry {
 // Store returns the store, which works on the partitions claimed here.
 func (r *Registry) Store() state.Store { return store{r} }
 
-// Log returns the log, which works on the partitions claimed here. An Append is atomic only within a partition.
+// Log returns the log, which works on the partitions claimed here.
 func (r *Registry) Log() state.Log { return changelog{r} }
+
+// Atomic implements [state.Registry].
+func (r *Registry) Atomic() bool { return r.atomic }
 
 func (r *Registry) current(partition int) *claim { return r.claims[partition].Load() }
 
-// Claim implements [state.Registry]. It ends any claim that the worker had on the partition, and gives up
+// Claim implements [state.Registry]. It ends any claims that the worker had on the partitions, and gives up
 // with [state.ErrClaimRefused] if Redis does not answer within the lease.
-func (r *Registry) Claim(ctx context.Context, request state.Claim) error {
-	role, seen := roleServe, request.Seen
-	if request.Heal {
-		role = roleHeal
+func (r *Registry) Claim(ctx context.Context, requests ...state.Claim) (err error) {
+	made, takes := make([]*claim, len(requests)), make([]*call, len(requests))
+	for i, request := range requests {
+		role, next := roleServe, request.Succession()
+		if request.Heal {
+			role = roleHeal
+		}
+		r.current(request.Partition).giveUp(errReleased)
+		made[i] = r.client.newClaim(request.Partition, epoch(request.Seen.Epoch).next(), role)
+		takes[i] = r.ifAsSeen(claimScript, request.Partition, request.Seen, true,
+			string(made[i].epoch), role, request.Self.ID, request.Self.Address, request.Lease.Milliseconds(), next.Version, encode(next))
 	}
-	r.current(request.Partition).giveUp(errReleased)
-	made := r.client.newClaim(request.Partition, epoch(seen.Epoch).next(), role)
-	next := request.Succession()
-	take := r.ifAsSeen(claimScript, request.Partition, seen, true,
-		string(made.epoch), role, request.Self.ID, request.Self.Address, request.Lease.Milliseconds(), next.Version, encode(next))
-	ctx, cancel := context.WithTimeout(ctx, request.Lease)
+	ctx, cancel := context.WithTimeout(ctx, requests[0].Lease)
 	defer cancel()
-	err := r.client.confirm(ctx, take)
-	meta := parseHash(take.reply)
-	switch {
-	case meta.err == nil && meta.values["epoch"] == "":
-		return state.ErrClaimRefused
-	case errors.Is(err, errUnconfirmed):
+	// A replica that has the last has them all, since one server makes them.
+	last := len(takes) - 1
+	r.client.once(ctx, takes[:last]...)
+	if err = r.client.confirm(ctx, takes[last]); errors.Is(err, errUnconfirmed) {
 		err = fmt.Errorf("%w: %w", state.ErrClaimRefused, err)
-	case err == nil:
-		made.confirmed = progress{
-			at:      meta.position("index", "checksum"),
-			mark:    meta.position("markIndex", "markChecksum"),
-			version: meta.number("version"),
-		}
-		if meta.err != nil {
-			err = r.client.damaged(take.keys[0], meta.err)
-		}
 	}
-	if err != nil {
-		made.giveUp(errNotClaimed) // It may have landed, and then the next beat ends its lease.
+	for i, take := range takes {
+		err = cmp.Or(err, made[i].open(take.reply))
 	}
-	r.claims[request.Partition].Swap(made).giveUp(errReleased)
+	for _, held := range made {
+		if err != nil {
+			held.giveUp(errNotClaimed) // It may have landed, and then the next beat ends its lease.
+		}
+		r.claims[held.partition].Swap(held).giveUp(errReleased)
+	}
 	return err
+}
+
+// open takes the answer of claim.lua.
+func (c *claim) open(reply *redis.Cmd) error {
+	meta := parseHash(reply)
+	switch {
+	case reply.Err() != nil && canPass(reply.Err()):
+		return fmt.Errorf("%w: %w", state.ErrClaimRefused, reply.Err())
+	case meta.err != nil:
+		return meta.err
+	case meta.values["epoch"] == "":
+		return state.ErrClaimRefused
+	}
+	c.confirmed = progress{at: meta.position("index", "checksum"), mark: meta.position("markIndex", "markChecksum"), version: meta.number("version")}
+	if meta.err != nil {
+		return c.client.damaged(c.keys[0], meta.err)
+	}
+	return nil
 }
 
 // ifAsSeen returns a call of a script that begins with doubt.lua, and compares the partition with what was seen.
@@ -146,16 +166,6 @@ func (c *Client) confirm(ctx context.Context, write *call) error {
 		}
 	}
 	return nil
-}
-
-// Verify implements [state.Registry].
-func (r *Registry) Verify(ctx context.Context, partitions []int) error {
-	checks := make([]*operation, len(partitions))
-	for i, partition := range partitions {
-		held := r.current(partition)
-		checks[i] = held.begin(verifyScript, 0)
-	}
-	return r.client.perform(ctx, checks...)
 }
 
 // Release implements [state.Registry]. If Redis does not answer, the next beat ends the lease, or it runs out.

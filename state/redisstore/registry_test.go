@@ -130,9 +130,7 @@ func TestNewOwnerFencesTheOld(t *testing.T) {
 		t.Errorf("lease = %+v, want the loss reported once", lease)
 	}
 	old.checkAllFail(t, state.ErrFenced)
-	if err := old.append(t.Context()); !isLost(err, state.ErrFenced) {
-		t.Errorf("Append = %v", err)
-	}
+	storetest.Must(t, old.log.Append(t.Context(), []state.Record{old.history.Add(1, []byte("still its own"))}))
 	storetest.CheckReplay(t, old.log, &old.history, state.Marks{1: {}})
 	storetest.CheckReplay(t, next.log, &history, state.Marks{0: {}})
 	storetest.CheckRows(t, next.store, 0, storetest.Rows{"key": "kept"})
@@ -164,7 +162,7 @@ func TestARenewalCountsThoughItsClaimEndsBeforeTheAnswerIsRead(t *testing.T) {
 	r := a.registry
 	beats, calls := r.beats(a.self, a.lease, make([]state.Report, r.app.Partitions))
 	r.client.onceInTime(t.Context(), a.lease, calls...)
-	beats[0].claim.end(state.ErrWentBackwards)
+	beats[0].first().claim.end(state.ErrWentBackwards)
 	leases, _, err := r.leases(beats)
 	if storetest.Must(t, err); !leases[0].Renewed || leases[1].Renewed {
 		t.Fatalf("the claimed lease is %+v, and the other %+v", leases[0], leases[1])
@@ -198,6 +196,7 @@ func TestReleaseEndsOnlyItsOwnWaitingOperations(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.Start(t).Proxy()
 	w := startWorker(t, proxy.URL(), "app")
+	w.registry.atomic = false // As on a Cluster.
 	proxy.Cut()
 	held := w.registry.current(0)
 	both := inBackground(func() error { return w.append(t.Context()) })
@@ -286,7 +285,13 @@ func TestBeatTellsAnotherStoreFromAnOutage(t *testing.T) {
 
 func TestAnOlderWorkerThatRunsIsRefusedByName(t *testing.T) {
 	t.Parallel()
-	server := loadFixture(t, "testdata/format1.txt")
+	for _, fixture := range []string{"testdata/format1.txt", "testdata/format2.txt"} {
+		checkOlderWorkerIsRefused(t, loadFixture(t, fixture))
+	}
+}
+
+func checkOlderWorkerIsRefused(t *testing.T, server *redistest.Server) {
+	t.Helper()
 	client := connect(t, Options{URL: server.URL(), App: "shop"})
 	app, _, err := client.Lookup(t.Context())
 	storetest.Must(t, err)

@@ -25,7 +25,7 @@ const (
 	tooLargeReply   = "Protocol error: invalid bulk length"
 )
 
-// call is one run of a script. Its keys share a hash tag. Calls sent together may run in any order.
+// call is one run of a script. On a Cluster, its keys share a hash tag. Calls sent together may run in any order.
 type call struct {
 	script *redis.Script
 	keys   []string

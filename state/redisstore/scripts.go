@@ -20,6 +20,7 @@ const (
 
 var (
 	hashScript     = redis.NewScript(readsOnly + "return redis.call('HGETALL', KEYS[1])")
+	storesScript   = redis.NewScript(readsOnly + lua("stores"))
 	createScript   = redis.NewScript(evenWhenFull + lua("create"))
 	resetScript    = redis.NewScript(evenWhenFull + lua("clock", "server", "reset"))
 	completeScript = redis.NewScript(evenWhenFull + lua("complete"))
@@ -37,10 +38,11 @@ var (
 	amendScript       = redis.NewScript(evenWhenFull + lua("clock", "meta", "server", "doubt", "amend"))
 	reviveScript      = redis.NewScript(evenWhenFull + lua("clock", "server", "revive"))
 
-	guardLua = lua("clock", "meta", "guard")
-	// It counts as a write, so that a replica cannot answer it.
-	verifyScript = redis.NewScript(evenWhenFull + guardLua + "return 'held'")
-	appendScript = redis.NewScript(evenWhenFull + guardLua + lua("append"))
+	// It counts as a write even if it has no record, so that a replica cannot answer it.
+	appendScript = redis.NewScript(evenWhenFull + lua("clock") +
+		"local function inspect(KEYS, ARGV)\n" + lua("meta") + "return index, checksum, fault, refusal\nend\n" + lua("append"))
+
+	guardLua     = lua("clock", "meta", "guard")
 	replayScript = redis.NewScript(readsClock + guardLua + lua("replay"))
 	trimScript   = redis.NewScript(evenWhenFull + guardLua + lua("trim"))
 	readScript   = redis.NewScript(readsClock + guardLua + lua("read"))

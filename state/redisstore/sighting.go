@@ -18,9 +18,10 @@ type sighting struct {
 
 	succession lagging[state.Succession]
 	index      lagging[uint64]
+	end        lagging[state.Position]
 }
 
-// update fills in the Safe and SafeIndex of a lease that was read before now.
+// update fills in the Safe, SafeIndex and EndIsSafe of a lease that was read before now.
 func (s *sighting) update(lease *state.Lease, run string, horizons horizons, now time.Time) {
 	var doubtSince time.Time
 	if lease.Doubt != nil {
@@ -34,14 +35,18 @@ func (s *sighting) update(lease *state.Lease, run string, horizons horizons, now
 	s.succession.see(lease.Succession, now, 1)
 	s.index.advance(horizons.proven)
 	s.index.see(lease.At.Index, now, maxIndexesKept)
-	lease.Safe, lease.SafeIndex = s.succession.safe, s.index.safe
+	s.end.advance(horizons.prompt)
+	s.end.see(lease.At, now, 1)
+	lease.Safe, lease.SafeIndex, lease.EndIsSafe = s.succession.safe, s.index.safe, s.end.safe == lease.At
 	if lease.Doubt != nil && lease.Doubt.Conflict != "" {
 		lease.SafeIndex = 0 // Some worker's records under these indexes are not the log's.
 	}
 }
 
 // awaited returns the moment that the horizons must pass for progress, or the zero time.
-func (s *sighting) awaited() time.Time { return later(s.succession.awaited(), s.index.awaited()) }
+func (s *sighting) awaited() time.Time {
+	return later(later(s.succession.awaited(), s.end.awaited()), s.index.awaited())
+}
 
 // lagging is a value as it was seen before a horizon.
 type lagging[T comparable] struct {

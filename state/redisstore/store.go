@@ -31,7 +31,7 @@ func (s store) Write(ctx context.Context, partition int, changes []state.Change)
 	}
 	held := s.current(partition)
 	write := held.begin(writeScript, 2+2*len(changes))
-	write.with(write.expected.version+1, len(changes)-len(deletes))
+	write.with(write.first().expected.version+1, len(changes)-len(deletes))
 	for _, change := range changes {
 		if !change.Delete {
 			write.with(change.Key, change.Value)
@@ -46,12 +46,12 @@ func (s store) Commit(ctx context.Context, marks state.Marks) error {
 	for partition, mark := range marks {
 		held := s.current(partition)
 		commit := held.begin(commitScript, 3)
-		commits = append(commits, commit.with(commit.expected.version+1, mark.Index, mark.Checksum))
+		commits = append(commits, commit.with(commit.first().expected.version+1, mark.Index, mark.Checksum))
 	}
 	err := s.raiseVersions(ctx, commits...)
 	for _, commit := range commits {
 		if commit.applied {
-			commit.claim.advance(func(p *progress) { p.mark = marks[commit.claim.partition] })
+			commit.first().claim.advance(func(p *progress) { p.mark = marks[commit.first().claim.partition] })
 		}
 	}
 	return err
@@ -63,9 +63,9 @@ func (s store) raiseVersions(ctx context.Context, operations ...*operation) erro
 	err := s.client.perform(ctx, operations...)
 	for _, o := range operations {
 		if o.applied {
-			o.claim.advance(func(p *progress) { p.version++ })
+			o.first().claim.advance(func(p *progress) { p.version++ })
 		} else {
-			o.claim.end(errAbandoned)
+			o.first().claim.end(errAbandoned)
 		}
 	}
 	return err
