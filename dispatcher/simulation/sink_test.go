@@ -107,7 +107,7 @@ func (s sink) takeSides(from partition.SideCursor) {
 		var update partition.Update
 		for _, leading := range sides {
 			update.Outcomes = append(update.Outcomes, partition.Outcomes{Side: leading.Side, From: leading.From, Each: s.judge(leading)})
-			if kind := pick(s.random, partition.Skip, partition.Retry); s.faulty && s.oneIn(3) {
+			if kind := pick(s.random, partition.Skip, partition.Skip, partition.Retry); s.faulty && s.oneIn(2) {
 				s.next(func() {
 					s.owned.Repair(rows.KeyOf(rows.QueueAddress(leading.Side)), &partition.Repair{Kind: kind, Done: func(err error) {
 						if kind == partition.Skip && err == nil {
