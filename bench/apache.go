@@ -22,8 +22,9 @@ const (
 	// apacheClasses is under the scratch directory.
 	apacheClasses = "apache"
 
-	// apacheWarmUps lets Java compile the job before it is measured.
-	apacheWarmUps = 10
+	// Java has compiled the job once it spends less than this share of such a period on compiling.
+	compilingShare  = 0.05
+	compilingPeriod = 5 * time.Second
 )
 
 //go:embed apache/Job.java
@@ -48,7 +49,7 @@ func compileApacheJob(ctx context.Context, dir string) error {
 		return err
 	}
 	if output, err := exec.CommandContext(ctx, "javac", "-proc:none", "-cp", apacheJars, source).CombinedOutput(); err != nil {
-		return fmt.Errorf("compile the job for Apache StateFun, which takes a JDK 17 or later: %w\n%s", err, output)
+		return fmt.Errorf("compile the job for Apache StateFun, which takes a JDK 17: %w\n%s", err, output)
 	}
 	return nil
 }
@@ -69,9 +70,6 @@ func (t *trial) startApache(ctx context.Context, classes string) (*apache, error
 	if err != nil {
 		return nil, err
 	}
-	own := *t.options
-	own.warmUp *= apacheWarmUps
-	t.options = &own
 	a := &apache{trial: t, url: "http://" + address}
 	if a.process, err = t.start(apacheName, nil, apacheCommand(classes, t.dir, module, portOf(address))...); err != nil {
 		return nil, err
@@ -102,6 +100,23 @@ func apacheCommand(classes, dir, module, port string) []string {
 }
 
 func (a *apache) usage() usage { return usageOf(a.process) }
+
+// awaitCompiled waits, under load, until Java has compiled what the load runs. How long that takes depends on the machine.
+func (a *apache) awaitCompiled(ctx context.Context) error {
+	var before float64
+	return poll(ctx, compilingPeriod, func() error {
+		var total bytes.Buffer
+		if err := exchange(ctx, a.transport, http.MethodGet, a.url+"/compiling", nil, nil, &total); err != nil {
+			return err
+		}
+		spent := number(total.String()) - before
+		before += spent
+		if spent > compilingShare*milliseconds(compilingPeriod) {
+			return fmt.Errorf("the Java compiler, which has worked for %.0f ms of the last %v", spent, compilingPeriod)
+		}
+		return nil
+	})
+}
 
 // send copies the egress's last record to w.
 func (a *apache) send(ctx context.Context, function, id string, m message, w io.Writer) error {

@@ -110,6 +110,11 @@ func (t *trial) measureHops(ctx context.Context, s system, moving traffic, held 
 	if err := t.awaitInvocations(ctx, before+1); err != nil {
 		return speed{}, err
 	}
+	if java, is := s.(*apache); is {
+		if err := java.awaitCompiled(ctx); err != nil {
+			return speed{}, err
+		}
+	}
 	result, err := t.watch(ctx, s, &t.functions.invocations, &t.functions.hops)
 	if err != nil {
 		return speed{}, err

@@ -115,8 +115,8 @@ func parseOptions(args []string, output io.Writer) (*options, error) {
 		return nil
 	})
 	flags.Func("redis-args", "more `WORDS` for redis-server, which otherwise has its default persistence", appendWords(&o.redisArgs))
-	flags.BoolVar(&o.apache, "apache", false, "also run wide, chain and hot on Apache StateFun, after ten warm-ups. It needs a JDK 17 or later,\n"+
-		"and Maven, which puts the jars under .tools")
+	flags.BoolVar(&o.apache, "apache", false, "also run wide, chain and hot on Apache StateFun, once Java has compiled it. It needs\n"+
+		"a JDK 17, and Maven, which puts the jars under .tools")
 	flags.BoolVar(&o.restate, "restate", false, "also run calls and chain on Restate, which npm installs under .tools. Restate contacts the\n"+
 		"internet when it starts, so the whole benchmark then runs in a network namespace with only loopback")
 

@@ -3,6 +3,7 @@ import com.google.protobuf.Message;
 import com.sun.net.httpserver.HttpExchange;
 import com.sun.net.httpserver.HttpServer;
 import java.io.IOException;
+import java.lang.management.ManagementFactory;
 import java.net.InetSocketAddress;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
@@ -37,7 +38,8 @@ public final class Job implements StatefulFunctionModule {
     try {
       ParameterTool settings = ParameterTool.fromArgs(args);
       HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", settings.getInt("bench.port")), 0);
-      server.createContext("/", Job::answer);
+      server.createContext("/", Job::send);
+      server.createContext("/compiling", Job::tellCompilingTime);
       server.start();
 
       Configuration flink = settings.getConfiguration();
@@ -51,7 +53,7 @@ public final class Job implements StatefulFunctionModule {
   }
 
   /** PUT /namespace/name/id sends its body. The answer is the egress's last record, if there is one. */
-  private static void answer(HttpExchange exchange) throws IOException {
+  private static void send(HttpExchange exchange) throws IOException {
     String[] path = exchange.getRequestURI().getPath().split("/");
     incoming.add(Invocation.newBuilder()
         .setTarget(Address.newBuilder().setNamespace(path[1]).setType(path[2]).setId(path[3]))
@@ -60,8 +62,17 @@ public final class Job implements StatefulFunctionModule {
             .setHasValue(true)
             .setValue(ByteString.readFrom(exchange.getRequestBody())))
         .build());
+    respond(exchange, lastRecord);
+  }
+
+  /** GET /compiling gives the milliseconds that Java has spent on compiling so far. */
+  private static void tellCompilingTime(HttpExchange exchange) throws IOException {
+    respond(exchange, Long.toString(ManagementFactory.getCompilationMXBean().getTotalCompilationTime()).getBytes());
+  }
+
+  private static void respond(HttpExchange exchange, byte[] body) throws IOException {
     exchange.sendResponseHeaders(200, 0);
-    exchange.getResponseBody().write(lastRecord);
+    exchange.getResponseBody().write(body);
     exchange.close();
   }
 
