@@ -109,7 +109,7 @@ func (p savepoint) measure(ctx context.Context, s *stage) error {
 	if err != nil {
 		return err
 	}
-	if err := d.fill(ctx, counterFunction, p.keys); err != nil {
+	if err := d.fill(ctx, p.keys); err != nil {
 		return err
 	}
 	// A worker that is asked to stop leaves no changelog, whose replay would fill the cache.

@@ -66,7 +66,7 @@ func (b *bench) recovery(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		if err := d.fill(ctx, counterFunction, keys); err != nil {
+		if err := d.fill(ctx, keys); err != nil {
 			return err
 		}
 		moving := hopping(1000, keys)

@@ -31,7 +31,7 @@ func (k keyedRequests) measure(ctx context.Context, s *stage) error {
 		return err
 	}
 	// The counters are there beforehand, so that all growth is the requests'.
-	if err := d.fill(ctx, counterFunction, manyKeys); err != nil {
+	if err := d.fill(ctx, manyKeys); err != nil {
 		return err
 	}
 	before, err := d.restingBytes(ctx)

@@ -24,7 +24,7 @@ func (b *bench) keysOn(ctx context.Context, backends []string) {
 			if err != nil {
 				return err
 			}
-			if err := s.noteCost(d, "New keys", keys, func() error { return d.fill(ctx, counterFunction, keys) }); err != nil {
+			if err := s.noteCost(d, "New keys", keys, func() error { return d.fill(ctx, keys) }); err != nil {
 				return err
 			}
 			result, err := s.measureHops(ctx, d, hopping(1000, keys), int64(keys))

@@ -91,8 +91,8 @@ func quantity(n int, things string) string { return humanize.Comma(int64(n)) + "
 func roomFor(messages int) string { return "maxBacklog: " + strconv.Itoa(20*messages+1_000_000) }
 
 // fill gives each of the keys a count of one.
-func (d *deployment) fill(ctx context.Context, function string, keys int) error {
-	fillers := walking(function, fill, keys)
+func (d *deployment) fill(ctx context.Context, keys int) error {
+	fillers := walking(counterFunction, fill, keys)
 	if err := d.launch(ctx, fillers); err != nil {
 		return err
 	}
