@@ -64,7 +64,7 @@ func (d *Dispatcher) dispatch(ready shard.Ready) {
 		d.spawn(func() { d.work(nil, task) })
 	}
 	for _, outbound := range ready.Deliveries {
-		go d.deliver(outbound)
+		d.spawn(func() { d.deliver(outbound) })
 	}
 	for _, number := range ready.ReportTo {
 		go d.report(number, ready.Report)

@@ -13,14 +13,15 @@ var _, _ = register((*Submit).Apply), register((*Await).Apply)
 
 // Submit brings messages from outside to one partition. It answers once they are durable, or for a call with the reply.
 type Submit struct {
+	_         struct{} `cbor:",toarray"`
 	Partition int
 	// These are those of [partition.Intake]. Ticket is set when the request first leaves its worker.
 	Entries   []partition.Entry
-	Admission partition.Admission `cbor:",omitempty"`
-	Ticket    *partition.Ticket   `cbor:",omitempty"`
-	Whole     *partition.Entry    `cbor:",omitempty"`
+	Admission partition.Admission
+	Ticket    *partition.Ticket
+	Whole     *partition.Entry
 	// Await is set for a call, and has no reply id.
-	Await *Await `cbor:",omitempty"`
+	Await *Await
 }
 
 // SubmissionError names the submission for which a whole bulk send was refused.
@@ -72,7 +73,8 @@ func (s *Submit) Apply(r Request[protocol.Value]) {
 
 // Await waits for the reply to a call. After the timeout it answers with a [partition.PendingError].
 type Await struct {
-	ReplyID string `cbor:",omitempty"`
+	_       struct{} `cbor:",toarray"`
+	ReplyID string
 	Timeout time.Duration
 	Keeping partition.Keeping
 }

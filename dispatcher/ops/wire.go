@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -11,10 +12,11 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/partition"
 )
 
-// Workers exchange CBOR. It names types and fields, so both may be added between versions, and neither renamed. Keys of
-// rows are strings of any bytes.
+// Workers exchange CBOR. It names types and fields, so both may be added between versions, and neither renamed. The
+// types of every message are arrays instead, which is quicker: a change to one of those needs a new version of the peer
+// protocol. Keys of rows are strings of any bytes.
 var (
-	encoding = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
+	encoding = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.UserBufferEncMode())
 	decoding = must(cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32}.DecMode())
 
 	decoders = map[string]func([]byte) (Erased, error){}
@@ -40,22 +42,21 @@ func register[Type, Answer any, Pointer interface {
 	return None{}
 }
 
+// encode writes the operation's name, a space and its fields.
 func (e Erased) encode() []byte {
-	return must(encoding.Marshal([]any{reflect.TypeOf(e.op).Elem().Name(), e.op}))
+	const usualSize = 384
+	encoded := bytes.NewBuffer(append(append(make([]byte, 0, usualSize), reflect.TypeOf(e.op).Elem().Name()...), ' '))
+	return must(encoded, encoding.MarshalToBuffer(e.op, encoded)).Bytes()
 }
 
 // Decode reads another worker's request.
 func Decode(encoded []byte, partitions int) (op Erased, err error) {
-	var request struct {
-		_      struct{} `cbor:",toarray"`
-		Name   string
-		Fields cbor.RawMessage
+	name, fields, _ := bytes.Cut(encoded, []byte(" "))
+	decode := decoders[string(name)]
+	if decode == nil {
+		return op, fmt.Errorf("%w: the partition's owner does not know the request %.100q. Finish upgrading the workers", partition.ErrUnavailable, name)
 	}
-	if err = decoding.Unmarshal(encoded, &request); err == nil && decoders[request.Name] == nil {
-		return op, fmt.Errorf("%w: the partition's owner does not know the request %.100q. Finish upgrading the workers", partition.ErrUnavailable, request.Name)
-	} else if err == nil {
-		op, err = decoders[request.Name](request.Fields)
-	}
+	op, err = decode(fields)
 	if err != nil || uint(op.Traits(partitions).Partition) >= uint(partitions) {
 		return op, fmt.Errorf("%w: a request from another worker is malformed. Check that all run the same application", partition.ErrUnavailable)
 	}

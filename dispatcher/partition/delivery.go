@@ -12,6 +12,8 @@ import (
 // Delivery offers the items of an outbox at the positions (From, From+len(Envelopes)]. It may be offered
 // any number of times until it is confirmed.
 type Delivery struct {
+	_ struct{} `cbor:",toarray"`
+
 	Source, Target int
 	From           uint64
 	Envelopes      []rows.Envelope

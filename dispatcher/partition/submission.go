@@ -69,6 +69,7 @@ func (s Submission) Digest(isCall bool) []byte {
 
 // Entry is a valid submission, encoded outside the dispatcher's lock.
 type Entry struct {
+	_           struct{} `cbor:",toarray"`
 	Envelope    rows.Envelope
 	DelayMillis int64
 	// Digest is set along with IdempotencyKey.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,7 +27,7 @@ type Server struct {
 
 // NewServer returns a server that admits those who know the secret, which is "" while it is unknown.
 //
-// Each request runs serve on a goroutine of its own, and serve may keep the bytes. Its context ends with the
+// Each request runs serve with a goroutine to itself, and serve may keep the bytes. Its context ends with the
 // connection, or when the caller gives up, and serve must then return soon.
 func NewServer(secret func() string, serve func(ctx context.Context, request []byte) []byte) *Server {
 	closing, beginClose := context.WithCancel(context.Background())
@@ -44,7 +45,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer s.sessions.Done()
 	if wire, err := accept(w, secret, s.timing); err == nil {
-		(&session{server: s, wire: wire, running: map[uint64]context.CancelFunc{}}).run()
+		(&session{server: s, wire: wire, running: map[uint64]context.CancelFunc{}, idle: make(chan request)}).run()
 	}
 }
 
@@ -73,15 +74,26 @@ type session struct {
 	server *Server
 	wire   *wire
 	tasks  sync.WaitGroup
+	// idlers counts the goroutines that wait at idle for another request.
+	idle   chan request
+	idlers atomic.Int32
 
 	mu      sync.Mutex
 	lastID  uint64 // of the last request started
 	running map[uint64]context.CancelFunc
 }
 
+// A request is one that a session has started.
+type request struct {
+	frame
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
 func (s *session) run() {
 	s.tasks.Go(s.leaveOnClose)
 	_ = s.wire.run(s.receive) // The client reports why, if a request suffered.
+	close(s.idle)
 	s.tasks.Wait()
 }
 
@@ -116,23 +128,37 @@ func (s *session) receive(f frame) error {
 	case s.server.closing.Err() == nil:
 		ctx, cancel := context.WithCancel(s.wire.ctx)
 		s.lastID, s.running[f.id] = f.id, cancel
-		s.tasks.Go(func() {
-			defer cancel()
-			s.answer(ctx, f)
-		})
+		r := request{f, ctx, cancel}
+		select {
+		case s.idle <- r:
+		default:
+			s.tasks.Go(func() { s.answerFrom(r) })
+		}
 	}
 	return nil
 }
 
-func (s *session) answer(ctx context.Context, request frame) {
-	answer := frame{kind: kindAnswer, id: request.id, payload: s.server.serve(ctx, request.payload)}
+// answerFrom answers a request, and then others. A new goroutine must first grow its stack, which costs about as much as a request.
+func (s *session) answerFrom(r request) {
+	const maxIdle = 64
+	for open := true; open; s.idlers.Add(-1) {
+		s.answer(r)
+		if r, open = (request{}), s.idlers.Add(1) <= maxIdle; open {
+			r, open = <-s.idle
+		}
+	}
+}
+
+func (s *session) answer(r request) {
+	defer r.cancel()
+	answer := frame{kind: kindAnswer, id: r.id, payload: s.server.serve(r.ctx, r.payload)}
 	if len(answer.payload) > maxPayload {
 		answer.kind, answer.payload = kindTooLarge, nil
 	}
-	if room, err := s.wire.reserve(ctx, answer.payload); err == nil {
+	if room, err := s.wire.reserve(r.ctx, answer.payload); err == nil {
 		s.wire.push(answer, room)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.running, request.id)
+	delete(s.running, r.id)
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -133,6 +134,8 @@ func (w *wire) write() {
 		case <-quiet.C:
 			w.push(frame{kind: kindPing}, 0)
 		case <-w.wake:
+			// Goroutines that can run now may add frames, as when one flush answers many requests. On an idle worker there are none.
+			runtime.Gosched()
 		}
 		w.mu.Lock()
 		batch, w.queue = w.queue, batch[:0]
