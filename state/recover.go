@@ -59,7 +59,7 @@ func (r *recovery) apply(ctx context.Context, record Record) error {
 			return err
 		}
 	}
-	if r.usage.Changed <= r.maxCacheBytes {
+	if recovered.Cache.changedBytes <= r.maxCacheBytes/int64(len(r.byNumber)) {
 		return nil
 	}
 	return r.spill(ctx, recovered)

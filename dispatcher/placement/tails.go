@@ -12,34 +12,53 @@ import "github.com/statefun-go/statefun/state"
 //   - Any other worker waits until the registry has made them all safe. In case it loses them all the same, the worker
 //     remembers where each ended, as a floor, and a partition that comes back short of that is held.
 
+// endOf returns how far a log has come, even if it has lost a key since. The checksum is then not known, and zero.
+func endOf(lease state.Lease) state.Position {
+	if lease.Doubt != nil && lease.Doubt.Wanted > lease.At.Index {
+		return state.Position{Index: lease.Doubt.Wanted}
+	}
+	return lease.At
+}
+
 // hasTail reports whether a partition's log has records that may be in no copy, and that its owner has stopped adding to.
 func (w *Worker) hasTail(partition int, lease state.Lease) bool {
-	succession := lease.Succession
+	succession, end := lease.Succession, endOf(lease).Index
 	switch {
-	case !w.Atomic || lease.At.Index <= succession.Index:
+	case !w.Atomic || end <= succession.Index:
 		return false
 	case succession.Owner.ID == w.Self.ID:
-		return !w.Claimed[partition] && lease.At.Index > w.Tips[partition].Index
+		return !w.Claimed[partition] && end > w.Tips[partition].Index
 	}
 	return succession.Released || w.isSilent(lease) || w.replaces(lease)
 }
 
-// learnFloor updates a partition's floor, before the memory takes its succession.
-func (w *Worker) learnFloor(memory state.Memory, partition int, lease state.Lease) {
-	if lease.Succession.Loss != memory.Successions[partition].Loss || lease.Succession.Index >= memory.Floors[partition].Index {
-		delete(memory.Floors, partition)
+// learnFloors returns the floors that go with the successions which the worker is about to remember. It adds some only when it may
+// be about to claim, since a tail that nobody has built on can be lost at no cost.
+func (w *Worker) learnFloors(view state.View, successions map[int]state.Succession) state.Marks {
+	floors, follows := state.Marks{}, map[string]bool{}
+	for _, lease := range view.Leases {
+		if s := lease.Succession; lease.Doubt == nil && (s.Owner.ID == w.Self.ID || (s.Heir.ID == w.Self.ID && (!lease.Held || w.replaces(lease)))) {
+			follows[s.Owner.ID] = true
+		}
 	}
-	if lease.EndIsSafe && w.hasTail(partition, lease) {
-		memory.Floors[partition] = lease.At
+	for partition, lease := range view.Leases {
+		known := successions[partition]
+		if floor := w.Memory.Floors[partition]; floor.Index > known.Index && known.Loss == w.Memory.Successions[partition].Loss {
+			floors[partition] = floor
+		}
+		if follows[lease.Succession.Owner.ID] && lease.EndIsSafe && known.Loss == lease.Succession.Loss && w.hasTail(partition, lease) &&
+			endOf(lease).Index > floors[partition].Index {
+			floors[partition] = endOf(lease)
+		}
 	}
+	return floors
 }
 
 // keepFlushesWhole revises the claims on partitions whose last owner has left a tail that is not safe.
 func (w *Worker) keepFlushesWhole(view state.View, decisions []Decision) {
 	unsafe := map[string][]int{}
 	for partition, lease := range view.Leases {
-		// A partition in doubt may stay so for long, and must not keep the others waiting.
-		if owner := lease.Succession.Owner.ID; lease.Doubt == nil && !lease.EndIsSafe && w.hasTail(partition, lease) {
+		if owner := lease.Succession.Owner.ID; !lease.EndIsSafe && w.hasTail(partition, lease) {
 			unsafe[owner] = append(unsafe[owner], partition)
 		}
 	}
@@ -63,12 +82,12 @@ func (w *Worker) reclaim(view state.View, decisions []Decision) bool {
 	var own []int
 	for partition, lease := range view.Leases {
 		switch isOwn := lease.Succession.Owner.ID == w.Self.ID; {
-		case lease.Unknown, isOwn && w.Claimed[partition]:
+		case lease.Unknown, lease.Doubt != nil, isOwn && w.Claimed[partition]:
 			return false
 		case !isOwn:
-		case lease.Doubt == nil && !lease.Succession.Released:
+		case !lease.Succession.Released:
 			own = append(own, partition)
-		case lease.Held || w.hasTail(partition, lease):
+		case w.hasTail(partition, lease):
 			return false
 		}
 	}

@@ -90,9 +90,8 @@ func (w *Worker) Reports() []state.Report {
 
 // Learn takes in a view, and returns the worker's memory if that has changed.
 func (w *Worker) Learn(view state.View) (memory state.Memory, changed bool) {
-	memory = state.Memory{Successions: map[int]state.Succession{}, Floors: state.Marks{}}
+	memory = state.Memory{Successions: map[int]state.Succession{}}
 	maps.Copy(memory.Successions, w.Memory.Successions)
-	maps.Copy(memory.Floors, w.Memory.Floors)
 	settled := true
 	for partition, lease := range view.Leases {
 		seen := &w.partitions[partition]
@@ -109,10 +108,10 @@ func (w *Worker) Learn(view state.View) (memory state.Memory, changed bool) {
 			seen.owed = lease.Succession.Version
 		}
 		if seen.serving, seen.cutOff = lease.Renewed, false; !w.hasLostRecords(partition, lease.Succession) {
-			w.learnFloor(memory, partition, lease)
 			memory.Successions[partition] = lease.Succession
 		}
 	}
+	memory.Floors = w.learnFloors(view, memory.Successions)
 	// A worker that is missing from the registry while it is in doubt may be the very one that is waited for.
 	if !settled {
 		memory.Workers = slices.Clone(w.Memory.Workers)

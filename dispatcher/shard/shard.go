@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -194,6 +195,9 @@ func (o *Ownership) leave() (waiting [Heavy + 1][]gated) {
 func (s *shard) endAll(first int, cause error) {
 	if s.ending {
 		return
+	}
+	if errors.Is(cause, ErrHandedOver) {
+		cause = errors.New("its last writes did not finish in time")
 	}
 	s.ending, cause = true, state.LostWith(first, cause)
 	for _, o := range slices.Clone(s.members) {

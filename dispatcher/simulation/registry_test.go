@@ -68,7 +68,7 @@ func (c *connection) compareTip(s *stored, report state.Report) {
 		tip = state.Position{}
 	}
 	differs := func(known state.Position) bool {
-		return tip.Index > 0 && tip.Index <= at.Index && known.Index == tip.Index && known != tip
+		return tip.Checksum != 0 && tip.Index <= at.Index && known.Index == tip.Index && known != tip
 	}
 	diverged := differs(at) || differs(s.mark) || slices.ContainsFunc(s.log, func(r state.Record) bool { return differs(r.Position()) })
 	if !c.inDoubt(s) && !diverged && tip.Index <= at.Index {

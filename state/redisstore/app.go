@@ -187,20 +187,27 @@ func (c *Client) scriptsSpan(ctx context.Context, partitions int) (bool, error) 
 	if c.target.mode == clusterMode {
 		return false, nil
 	}
-	each, err := c.partitionStores(ctx, partitions)
-	if err != nil {
-		return false, err
-	}
-	together := &call{script: storesScript}
+	together := &call{script: runScript}
 	for partition := range partitions {
 		together.keys = append(together.keys, c.partitionKey(partition, "meta"))
 	}
-	if err := c.run(ctx, together); err != nil && !isReply(err) {
-		return false, err
+	if err := c.run(ctx, together); isReply(err) {
+		return false, nil
 	}
-	found, _ := together.reply.StringSlice() // A refusal finds none.
-	// A partition may have been put back in between.
-	return slices.EqualFunc(each, found, func(alone, together string) bool { return alone == "" || alone == together }), nil
+	// One round may have met a failover.
+	for range 2 {
+		each := make([]*call, partitions)
+		for partition := range each {
+			each[partition] = &call{script: runScript, keys: together.keys[partition : partition+1]}
+		}
+		if err := c.run(ctx, each...); err != nil {
+			return false, err
+		}
+		if !slices.ContainsFunc(each, func(one *call) bool { return one.reply.Val() != each[0].reply.Val() }) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // OrRemembered is for a worker that has taken part in a store before. It returns the store as Redis has it, or else as

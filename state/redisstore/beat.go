@@ -99,6 +99,8 @@ func (r *Registry) takeRoster(join *call) error {
 		return err
 	case slices.Equal(values, []string{"gone"}):
 		return r.client.gone(r.client.appKey())
+	case slices.Equal(values, []string{"newer"}):
+		return fmt.Errorf("%w: a newer statefun has taken over app %q in %s; run that version", state.ErrStoreGone, r.client.app, r.client.name)
 	case slices.Equal(values, []string{"superseded"}):
 		return state.ErrSuperseded
 	case len(values) == 0 || len(values)%memberValues != 0:

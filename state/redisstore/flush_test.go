@@ -41,7 +41,7 @@ func TestAFlushLandsWholeOrNotAtAll(t *testing.T) {
 func TestAFlushIsAtomicOnlyWhereAScriptSpansThePartitions(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	spanning := "for i, key in ipairs(KEYS) do"
+	spanning := "return run"
 	for name, test := range map[string]struct {
 		service redistest.Service
 		atomic  bool
@@ -49,7 +49,7 @@ func TestAFlushIsAtomicOnlyWhereAScriptSpansThePartitions(t *testing.T) {
 		"single":  {atomic: true},
 		"cluster": {service: redistest.Service{Cluster: true}},
 		"refuses": {service: redistest.Service{Rewrite: []string{spanning, "if KEYS[2] then return redis.error_reply('CROSSSLOT no') end " + spanning}}},
-		"routes":  {service: redistest.Service{Rewrite: []string{spanning, "for i, key in ipairs({KEYS[1], 'elsewhere', 'elsewhere'}) do"}}},
+		"routes":  {service: redistest.Service{Rewrite: []string{spanning, "return run .. (string.find(KEYS[1], ':2}') and 'another' or '')"}}},
 	} {
 		w := startWorker(t, server.Host(test.service).URL(), name)
 		if storetest.Must(t, w.append(t.Context())); w.registry.Atomic() != test.atomic {
@@ -73,4 +73,14 @@ func TestClaimsThatAreMadeTogetherFailTogether(t *testing.T) {
 	seen = w.beat().Leases
 	storetest.Must(t, w.registry.Claim(t.Context(), w.request(1, seen[1]), w.request(2, seen[2])))
 	storetest.Must(t, w.registry.Flush(t.Context(), nil, []int{1, 2}))
+}
+
+func TestAWorkerStopsOnceANewerFormatHasTakenOver(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	w := startWorker(t, server.URL(), "app")
+	server.Do("HSET", w.appKey(), "format", formatVersion+1)
+	if _, err := w.tryBeat(); !errors.Is(err, state.ErrStoreGone) || !strings.Contains(err.Error(), "newer statefun") {
+		t.Errorf("Beat = %v", err)
+	}
 }

@@ -20,7 +20,6 @@ const (
 
 var (
 	hashScript     = redis.NewScript(readsOnly + "return redis.call('HGETALL', KEYS[1])")
-	storesScript   = redis.NewScript(readsOnly + lua("stores"))
 	createScript   = redis.NewScript(evenWhenFull + lua("create"))
 	resetScript    = redis.NewScript(evenWhenFull + lua("clock", "server", "reset"))
 	completeScript = redis.NewScript(evenWhenFull + lua("complete"))

@@ -56,7 +56,8 @@ local function howItCameBack()
   end
 end
 
-local diverged = tip > 0 and tip <= last and (checksumAtTip() or tipChecksum) ~= tipChecksum
+-- A checksum of zero is not known.
+local diverged = tip > 0 and tip <= last and tipChecksum ~= '0' and (checksumAtTip() or tipChecksum) ~= tipChecksum
 inDoubt = inDoubt or diverged or tip > last
 if inDoubt and noticedRun ~= run then
   -- A snapshot can hold the reports of an earlier doubt, after which the partition went on.

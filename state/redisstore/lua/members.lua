@@ -10,6 +10,8 @@ local storeId, secret, storedFormat, restoring =
   unpack(redis.call('HMGET', KEYS[1], 'storeId', 'secret', 'format', 'restoring'))
 if storeId ~= store or restoring then
   return {'gone'}
+elseif tonumber(storedFormat) > tonumber(format) then
+  return {'newer'}
 elseif tonumber(storedFormat) < tonumber(format) then
   redis.call('HSET', KEYS[1], 'format', format)
 end
