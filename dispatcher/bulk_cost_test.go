@@ -2,6 +2,7 @@ package dispatcher_test
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -93,6 +94,28 @@ func TestABulkActionReadsEachKeyOnce(t *testing.T) {
 		want(t, "keys listed", spent.keysListed, count)
 		wantBetween(t, "loads", spent.loads, 1, count/100)
 	})
+}
+
+func TestRetryingDeadLettersBeyondTheBudgetIsLinear(t *testing.T) {
+	for _, count := range []int64{1000, 4000} {
+		t.Run(strconv.FormatInt(count, 10), func(t *testing.T) {
+			withApp(t, func(t *testing.T, a *app) {
+				a.storeLetters(numbered(int(count)))
+				a.carts.run(remember)
+				a.budget = smallBudget
+				a.restart()
+				spent := a.costOf(func() {
+					_, err := a.RetryDeadLetters(t.Context(), protocol.TypeName{})
+					a.must(err)
+					pass(time.Second)
+				})
+				a.wantIdle()
+				// The passes over the mailboxes list keys too.
+				wantBetween(t, "keys listed", spent.keysListed, count, 4*count)
+				wantBetween(t, "loads", spent.loads, 1, count/4)
+			})
+		})
+	}
 }
 
 func TestRecordsForAnEgressThatIsBackLoadTogether(t *testing.T) {
