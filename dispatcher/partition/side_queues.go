@@ -17,9 +17,7 @@ const minSideBackoff, maxSideBackoff = 100 * time.Millisecond, 30 * time.Second
 
 // sides counts the side queues of one lane, as of the last record.
 type sides struct {
-	waiting, due, failing int
-	// problem is the error of one that is failing.
-	problem string
+	sideStatus
 	// reader, if set, is told when one is due or the problem changes.
 	reader func()
 }
@@ -27,7 +25,8 @@ type sides struct {
 // sideStatus is what one side queue adds to its lane's counts.
 type sideStatus struct {
 	waiting, due, failing int
-	problem               string
+	// problem is the error of one that is failing.
+	problem string
 }
 
 func statusOfSide(head *rows.Queue) (s sideStatus) {
@@ -103,10 +102,12 @@ type SideCursor struct {
 func (p *Partition) PeekSides(lane rows.AddressKey, from SideCursor, maxCount, maxBytes int64, deliver func([]Leading, SideCursor)) {
 	s := p.sidesOf(lane)
 	if s.due == 0 {
-		s.reader = func() { deliver(nil, SideCursor{Problem: s.problem}) }
-		if reader := s.reader; s.problem != from.Problem {
+		tell := func() { deliver(nil, SideCursor{Problem: s.problem}) }
+		if s.problem == from.Problem {
+			s.reader = tell
+		} else {
 			s.reader = nil
-			reader()
+			tell()
 		}
 		return
 	}

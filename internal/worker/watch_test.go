@@ -161,7 +161,7 @@ func TestMovingComponentsInTheirFileChangesNone(t *testing.T) {
 
 // lingering does not end with its context, but when it is let go.
 type lingering struct {
-	connector.Connector
+	connector.Source
 	cancelled, letGo chan struct{}
 }
 
@@ -181,7 +181,7 @@ func TestAChangedConnectorEndsBeforeItsSuccessorAndOthersRunOn(t *testing.T) {
 	u := startUnwatched(t, path)
 	before := u.routes.Load().connectors
 	stopConnectors(t.Context(), before[1:])
-	slow := lingering{before[1].Connector, make(chan struct{}), make(chan struct{})}
+	slow := lingering{before[1].Connector.(connector.Source), make(chan struct{}), make(chan struct{})}
 	before[1].Connector = slow
 	u.startConnector(t.Context(), before[1])
 

@@ -85,21 +85,7 @@ func (r *reader) locate(ctx context.Context, queue connector.Queue) (*connector.
 	if at.Next == unknown {
 		at.Next = now.first
 	}
-	// The offsets may be those of a topic that was recreated since it was described, which is not this split's to ask about.
-	if cause, _, _ := at.within(now); cause != "" {
-		connector.Sleep(ctx, metadataAge)
-		if found, _, err := r.describe(ctx); err != nil || r.plan.differsFrom(found) {
-			return nil, cmp.Or(err, errTopicChanged)
-		}
-	}
-	if at.Next > now.end && !at.Overrun && (at.TopicID == "" || at.LeaderEpoch == unknown) {
-		at.Overrun = true
-		err = cursor.Commit(ctx)
-	}
-	if err == nil {
-		err = resolve(ctx, queue, at, now)
-	}
-	if err != nil {
+	if err := r.resolve(ctx, queue, cursor, now); err != nil {
 		return nil, err
 	}
 	// With records to read, only reading them shows that a problem is over.
@@ -110,10 +96,22 @@ func (r *reader) locate(ctx context.Context, queue connector.Queue) (*connector.
 }
 
 // resolve moves a position from which reading cannot go on to where an operator says.
-func resolve(ctx context.Context, queue connector.Queue, at *position, now bounds) error {
+func (r *reader) resolve(ctx context.Context, queue connector.Queue, cursor *connector.Cursor[position], now bounds) error {
+	at := &cursor.At
 	cause, reason, unread := at.within(now)
 	if cause == "" {
 		return nil
+	}
+	// The offsets may be those of a topic that was recreated since it was described, which is not this split's to ask about.
+	connector.Sleep(ctx, metadataAge)
+	if found, _, err := r.describe(ctx); err != nil || r.plan.differsFrom(found) {
+		return cmp.Or(err, errTopicChanged)
+	}
+	if at.Next > now.end && !at.Overrun && (at.TopicID == "" || at.LeaderEpoch == unknown) {
+		at.Overrun = true
+		if err := cursor.Commit(ctx); err != nil {
+			return err
+		}
 	}
 	choices := []connector.Choice{
 		{Name: connector.Earliest, Effect: fmt.Sprintf("Reading goes on from offset %d, or from the first that is left by then.", unread)},

@@ -77,8 +77,8 @@ func Address(queue connector.QueueID) protocol.Address {
 	return rows.QueueAddress(queue.Name)
 }
 
-// Run works until ctx ends, and leaves nothing running. It waits out any outage. It is called once, and its share
-// follows the partitions that the worker owns.
+// Run works on the connector's splits and lanes until ctx ends, and leaves nothing running. It waits out any outage.
+// It is called once, and its share follows the partitions that the worker owns.
 func (r *Runner) Run(ctx context.Context, d *dispatcher.Dispatcher) {
 	r.dispatcher = d
 	defer closeIfCloser(r.Connector)
@@ -99,7 +99,6 @@ func (r *Runner) Run(ctx context.Context, d *dispatcher.Dispatcher) {
 			running.Go(func() { r.serveLane(ctx, sink, number, lane) })
 		}
 	}
-	<-ctx.Done() // A server has neither splits nor lanes, and its background must last all the same.
 }
 
 // start runs work in the background. stop ends its context, and waits for it.
