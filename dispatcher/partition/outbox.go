@@ -91,6 +91,9 @@ func (w writer) sendFrom(sender *admit.Queue, message call.Send) {
 			// Its rows can load while this partition's record is being written.
 			ahead := neighbour.cache.Read()
 			neighbour.needReceiver(&ahead, message.Envelope)
+		} else if neighbour != nil {
+			// It waits for the last delivery's confirmation.
+			neighbour.Hurry()
 		}
 	}
 	if o == nil {

@@ -91,7 +91,7 @@ func (p *Partition) AfterDurable(release func()) {
 	p.whenDurable(release)
 }
 
-// whenDurable is AfterDurable for what can wait a few milliseconds.
+// whenDurable is AfterDurable for what can wait until a flush is due.
 func (p *Partition) whenDurable(release func()) {
 	p.Releases = append(p.Releases, release)
 	p.cache.Reserve(1)

@@ -149,6 +149,9 @@ func typenameOf(t SimpleType) (string, error) {
 		return "", errors.New("a ValueType is required: use a built-in type, MakeJsonType or MakeProtobufType")
 	}
 	name := t.GetTypeName()
+	if own, ok := name.(typeName); ok && own.valid {
+		return own.text, nil
+	}
 	if name == nil {
 		if primitive, ok := t.(PrimitiveType); ok {
 			return "", primitive.unknown()

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"runtime"
 	"strconv"
+	"sync"
 )
 
 const (
@@ -45,44 +46,52 @@ func (h *handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	if err := request.decode(bytes.Clone(payload)); err != nil {
 		return nil, err
 	}
-	response, err := h.respondAlone(ctx, &request, nil)
-	if errors.Is(err, errGoexit) {
+	var out answer
+	if h.respondAlone(ctx, &request, nil, &out); errors.Is(out.err, errGoexit) {
 		runtime.Goexit() // The function's own, as from t.Fatal, is meant for the caller's goroutine.
 	}
-	return response, err
+	return out.body, out.err
 }
 
-// answer is a batch's response, or its error.
+// answer is a batch's response, or its error. It also keeps the room for the next batch's effects.
 type answer struct {
-	body []byte
-	err  error
+	body    []byte
+	err     error
+	effects outbox
+}
+
+// spareAnswers lets requests share that room.
+var spareAnswers = sync.Pool{New: func() any { return new(answer) }}
+
+func (a *answer) release() {
+	if cap(a.body) <= trustedLengthBytes && cap(a.effects) <= trustedLengthBytes {
+		spareAnswers.Put(a)
+	}
 }
 
 // respondAlone answers a batch on a goroutine that is the host's, and so must not be ended by a step.
-func (h *handler) respondAlone(ctx context.Context, shared *request, apart runners) ([]byte, error) {
-	if !shared.steps {
-		var out answer
-		h.respond(ctx, shared, &out)
-		return out.body, out.err
+func (h *handler) respondAlone(ctx context.Context, request *request, apart runners, out *answer) {
+	if !request.steps {
+		h.respond(ctx, request, out)
+		return
 	}
-	request, done := *shared, make(chan answer, 1)
+	var done sync.WaitGroup
+	done.Add(1)
 	apart.start(func() {
-		var out answer
+		defer done.Done()
 		defer func() {
 			if value := recover(); value != nil {
-				out = answer{err: panicError(value)}
+				*out = answer{err: panicError(value)}
 			}
-			done <- out
 		}()
-		h.respond(ctx, &request, &out)
+		h.respond(ctx, request, out)
 	})
-	out := <-done
-	return out.body, out.err
+	done.Wait()
 }
 
 // respond runs a batch and fills in its answer, whose buffer it reuses. It does so even if the goroutine ends.
 func (h *handler) respond(ctx context.Context, request *request, out *answer) {
-	function, err := h.registry.find(request.target.functionType())
+	function, err := h.registry.find(&request.target)
 	if err != nil {
 		out.err = err
 		return
@@ -92,7 +101,11 @@ func (h *handler) respond(ctx context.Context, request *request, out *answer) {
 		out.body, out.err = encodeMissing(missing)
 		return
 	}
-	defer func() { out.body, out.err = conclude(out.body[:0], batch, request.failureReports) }()
+	batch.outbox = out.effects[:0]
+	defer func() {
+		out.body, out.err = conclude(out.body[:0], batch, request.failureReports)
+		out.effects = batch.outbox
+	}()
 	batch.run(request)
 }
 
@@ -133,17 +146,18 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) serveBatch(ctx context.Context, w http.ResponseWriter, request *request, announce bool) {
-	response, err := h.respondAlone(ctx, request, h.runners)
-	if err != nil {
-		writeError(w, err)
+	out, _ := spareAnswers.Get().(*answer)
+	defer out.release()
+	if h.respondAlone(ctx, request, h.runners, out); out.err != nil {
+		writeError(w, out.err)
 		return
 	}
 	if announce {
-		response = appendAnnouncement(response)
+		out.body = appendAnnouncement(out.body)
 	}
 	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Content-Length", strconv.Itoa(len(response)))
-	_, _ = w.Write(response) // A runtime that misses the response calls again.
+	w.Header().Set("Content-Length", strconv.Itoa(len(out.body)))
+	_, _ = w.Write(out.body) // A runtime that misses the response calls again.
 }
 
 func readRequest(w http.ResponseWriter, r *http.Request) ([]byte, error) {

@@ -102,12 +102,14 @@ func (r *registry) WithSpec(spec StatefulFunctionSpec) error {
 	return nil
 }
 
-func (r *registry) find(name protocol.TypeName) (*function, error) {
+func (r *registry) find(target *wireAddress) (*function, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if found := r.functions[name]; found != nil {
+	// Written out here, the key is not allocated.
+	if found := r.functions[protocol.TypeName{Namespace: string(target.namespace), Name: string(target.name)}]; found != nil {
 		return found, nil
 	}
+	name := target.functionType()
 	if reason := r.refusals[name]; reason != nil {
 		return nil, fmt.Errorf("function %s is not registered, because WithSpec refused it: %w", name, reason)
 	}

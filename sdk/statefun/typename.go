@@ -21,10 +21,12 @@ type TypeName interface {
 type typeName struct {
 	parts protocol.TypeName
 	text  string
+	// valid spares each message checking the name again.
+	valid bool
 }
 
 func newTypeName(parts protocol.TypeName) TypeName {
-	return typeName{parts: parts, text: parts.String()}
+	return typeName{parts: parts, text: parts.String(), valid: parts.Validate() == nil}
 }
 
 func (t typeName) String() string       { return t.text }
@@ -57,6 +59,9 @@ func TypeNameFromParts(namespace, tpe string) (TypeName, error) {
 
 // partsOf checks any implementation of TypeName and returns it in comparable form.
 func partsOf(name TypeName) (protocol.TypeName, error) {
+	if own, ok := name.(typeName); ok && own.valid {
+		return own.parts, nil
+	}
 	if name == nil {
 		return protocol.TypeName{}, errors.New("a typename is required: make one with TypeNameFrom")
 	}
