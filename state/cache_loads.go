@@ -57,6 +57,21 @@ func (c *Cache) noteLoad() {
 	}
 }
 
+// NoteAbsent stands in for loading a row that the caller knows the store to lack. It reports whether the row was unknown.
+func (c *Cache) NoteAbsent(key string) bool {
+	return c.learn(key, Row{})
+}
+
+// learn caches what the store has under a key, unless the cache knows better.
+func (c *Cache) learn(key string, stored Row) (unknown bool) {
+	if unknown = c.rows[key] == nil; unknown {
+		r := &row{key: key, value: stored.Value, exists: stored.Found, stored: stored.Found, remember: true, used: c.loads.round}
+		c.rows[key] = r
+		c.linkClean(r)
+	}
+	return unknown
+}
+
 // Scan asks for a page of keys within one table. [Cache.Loaded] delivers it.
 func (c *Cache) Scan(span Range, deliver func(Page)) {
 	c.noteLoad()
@@ -86,11 +101,7 @@ func (c *Cache) Loaded(result Result) {
 	l.round++
 	c.noteLoad() // Scans may have been asked for meanwhile.
 	for i, loaded := range result.Rows {
-		if key := l.outKeys[i]; c.rows[key] == nil {
-			r := &row{key: key, value: loaded.Value, exists: loaded.Found, stored: loaded.Found, remember: true, used: l.round}
-			c.rows[key] = r
-			c.linkClean(r)
-		}
+		c.learn(l.outKeys[i], loaded)
 	}
 	scans := l.outScans
 	l.out, l.outKeys, l.outScans = false, nil, nil

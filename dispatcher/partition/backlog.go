@@ -30,6 +30,8 @@ type backlog struct {
 	ages map[int64]int64
 
 	messages, sealedMessages int64
+	// unopened counts the messages whose mailboxes are only rows.
+	unopened int64
 	open, scheduled          int
 	touched                  bool
 
@@ -154,7 +156,7 @@ func (b *backlog) moveAge(from, to age) {
 
 func (p *Partition) restoreBacklog(function protocol.TypeName, messages int64) {
 	b := p.backlogOf(function)
-	if b.messages, b.sealedMessages = messages, messages; function != rows.QueueType {
+	if b.messages, b.sealedMessages, b.unopened = messages, messages, messages; function != rows.QueueType {
 		b.queue.Add(messages)
 	}
 	b.moveAge(age{}, p.ageOf(&rows.Queue{Count: messages}))

@@ -119,10 +119,25 @@ func (p *Partition) needMailboxes(r *reads, keys []string) {
 
 // needMailboxForCall lets the address's state share a load with its mailbox, since a call will need it next.
 func (p *Partition) needMailboxForCall(r *reads, key rows.AddressKey) {
-	if p.mailboxes[key] == nil && !r.Prefetch(key.In(rows.Mailboxes)) {
+	if p.mailboxes[key] != nil {
+		return
+	}
+	head := key.In(rows.Mailboxes)
+	if p.allAreOpen(key.Address().Type) {
+		if p.cache.NoteAbsent(head) {
+			r.Prefetch(key.In(rows.States))
+		}
+	} else if !r.Prefetch(head) {
 		r.WaitFor(RowsLoading)
 		r.Prefetch(key.In(rows.States))
 	}
+}
+
+// allAreOpen reports whether a function type has no mailbox that is only a row. That is usual, and then a message for an
+// idle address need not wait for the store to say that its mailbox is empty.
+func (p *Partition) allAreOpen(function protocol.TypeName) bool {
+	b := p.backlogs[function]
+	return (b == nil || b.unopened == 0) && p.counters.GetPaused() == 0
 }
 
 // readHead reads a mailbox's head without opening it.
@@ -162,6 +177,7 @@ func (w writer) openMailbox(key rows.AddressKey) *Mailbox {
 		}
 		w.mailboxes[key] = m
 		m.backlog.open++
+		m.backlog.unopened -= m.queue.head.GetCount()
 	}
 	w.touchMailbox(m)
 	return m
@@ -288,5 +304,6 @@ func (p *Partition) keepOpen(m *Mailbox) {
 func (p *Partition) closeMailbox(m *Mailbox) {
 	delete(p.mailboxes, m.key)
 	m.backlog.open--
+	m.backlog.unopened += m.queue.head.GetCount()
 	p.touchBacklog(m.backlog)
 }

@@ -13,6 +13,7 @@ type rowCache interface {
 	Read() state.Reads
 	Blind() state.Writer
 	Reserve(bytes int)
+	NoteAbsent(key string) bool
 	Scan(state.Range, func(state.Page))
 	Loaded(state.Result)
 	Seal() (state.Record, bool)

@@ -12,7 +12,7 @@ import (
 type functions struct{ driver *Driver }
 
 func (fs functions) Declared(name protocol.TypeName) call.Declarations {
-	if f := fs.driver.functions[name]; f != nil {
+	if f := fs.driver.knownFunction(name); f != nil {
 		return f.declared
 	}
 	return nil

@@ -109,8 +109,16 @@ func (f *function) learn(missing []call.Declaration, rediscovery bool, now time.
 	return nil
 }
 
+// knownFunction returns nil for a function type that has had no job lately.
+func (d *Driver) knownFunction(name protocol.TypeName) *function {
+	if d.recent == nil || d.recent.name != name {
+		d.recent = d.functions[name]
+	}
+	return d.recent
+}
+
 func (d *Driver) function(name protocol.TypeName) *function {
-	if f := d.functions[name]; f != nil {
+	if f := d.knownFunction(name); f != nil {
 		return f
 	}
 	if len(d.functions) >= d.sweepAt {
@@ -128,6 +136,7 @@ func (d *Driver) function(name protocol.TypeName) *function {
 func (d *Driver) forget(f *function) {
 	f.queue.Close()
 	delete(d.functions, f.name)
+	d.recent = nil
 }
 
 // line makes a job wait for its turn.

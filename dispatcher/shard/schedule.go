@@ -14,6 +14,8 @@ import (
 // scheduler decides which call is made next. It is shared by all shards, as the endpoints are.
 type scheduler struct {
 	functions map[protocol.TypeName]*function
+	// recent is the one that was last looked up. The next message is mostly for the same.
+	recent *function
 	// sweepAt is the count of function types at which the idle ones are forgotten.
 	sweepAt   int
 	endpoints []*endpoint
