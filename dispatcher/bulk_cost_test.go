@@ -139,3 +139,26 @@ func TestRecordsForAnEgressThatIsBackLoadTogether(t *testing.T) {
 		want(t, "records", len(a.takeAll()), count)
 	})
 }
+
+func TestAMessageLoadsItsMailboxOnlyIfThatMayBeStored(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.open()
+		a.store.reads.hold()
+		a.send(cart("1"), "first")
+		a.store.reads.release()
+		a.wantApplied(cart("1"), "first")
+
+		// A paused address has a row even while it has no message.
+		a.must(a.Pause(t.Context(), cart("1")))
+		a.restart()
+		a.send(cart("1"), "second")
+		a.wantApplied(cart("1"), "first")
+		a.must(a.PauseFunction(t.Context(), cartType))
+		a.must(a.Resume(t.Context(), cart("1")))
+
+		a.restart()
+		a.send(cart("1"), "third")
+		a.must(a.ResumeFunction(t.Context(), cartType))
+		a.wantApplied(cart("1"), "first", "second", "third")
+	})
+}

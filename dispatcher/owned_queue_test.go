@@ -167,12 +167,12 @@ func TestSettleWaitsForMessagesBetweenWorkers(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		p.near.carts.run(forwardTo(farStock))
 		p.open()
-		p.far.store.reads.hold()
+		p.far.logs[0].appends.hold()
 		p.near.send(nearCart, "a")
 		settled := inBackground(func() error { return p.near.Settle(t.Context()) })
 		pass(time.Second)
 		want(t, "answers while the message is on its way", len(settled), 0)
-		p.far.store.reads.release()
+		p.far.logs[0].appends.release()
 		p.near.must(<-settled)
 	})
 }

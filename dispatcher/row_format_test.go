@@ -81,6 +81,7 @@ func fillEveryTable(a *app) {
 	a.wantReply(a.Call(a.t.Context(), keyed(cart("1"), "asked", "key"), time.Second))("re:asked")
 	a.send(stock("\x00/é"), "before", "stuck")
 	a.missReply(message(stock("\x00/é"), "behind"))
+	a.must(a.Pause(a.t.Context(), far)) // Its partition must now load each mailbox.
 	a.send(cart("1"), "forward")
 	pass(fixtureAge)
 }
@@ -147,6 +148,7 @@ func readEveryTable(t *testing.T, a *app) {
 	a.wantReply(a.Reply(t.Context(), missed, time.Minute))("re:behind")
 	a.wantApplied(stuck, "before", "stuck", "behind")
 
+	a.must(a.Resume(t.Context(), far))
 	a.send(cart("1"), "cancel")
 	pass(time.Minute)
 	a.wantApplied(far, "delivered", "timer")
