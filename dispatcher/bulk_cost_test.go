@@ -146,19 +146,23 @@ func TestAMessageLoadsItsMailboxOnlyIfThatMayBeStored(t *testing.T) {
 		a.store.reads.hold()
 		a.send(cart("1"), "first")
 		a.store.reads.release()
-		a.wantApplied(cart("1"), "first")
+		a.flush()
 
 		// A paused address has a row even while it has no message.
 		a.must(a.Pause(t.Context(), cart("1")))
 		a.restart()
 		a.send(cart("1"), "second")
+		a.flush()
 		a.wantApplied(cart("1"), "first")
-		a.must(a.PauseFunction(t.Context(), cartType))
 		a.must(a.Resume(t.Context(), cart("1")))
 
+		// So has one whose messages wait for its function.
+		a.must(a.PauseFunction(t.Context(), cartType))
+		a.send(cart("2"), "stored")
 		a.restart()
-		a.send(cart("1"), "third")
+		a.send(cart("2"), "next")
 		a.must(a.ResumeFunction(t.Context(), cartType))
-		a.wantApplied(cart("1"), "first", "second", "third")
+		a.flush()
+		a.wantApplied(cart("2"), "stored", "next")
 	})
 }

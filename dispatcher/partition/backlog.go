@@ -31,9 +31,9 @@ type backlog struct {
 
 	messages, sealedMessages int64
 	// unopened counts the messages whose mailboxes are only rows.
-	unopened int64
-	open, scheduled          int
-	touched                  bool
+	unopened        int64
+	open, scheduled int
+	touched         bool
 
 	// passDue says that some address was left to the index since the last pass began.
 	passDue bool
