@@ -3,8 +3,10 @@ package dispatcher_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -215,4 +217,26 @@ func TestLostHistoryIsReportedAndDeliveryGoesOn(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARepeatThatWaitsUntilItsForwarderIsForgottenIsRefused(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		p.open()
+		// With a paused address, the partition must load each mailbox.
+		p.near.must(p.near.Pause(t.Context(), stock(farCart.ID)))
+		var once sync.Once
+		p.intercept(func(context.Context) (err error) {
+			once.Do(func() {
+				p.handOver(farPartition, p.near)
+				p.near.store.reads.hold()
+				err = errReset
+			})
+			return err
+		})
+		wantText(t, "error", fmt.Sprint(p.near.Send(t.Context(), message(farCart, "a"))), "it is not known")
+		pass(2 * partition.RepeatWindow)
+		p.near.store.reads.release()
+		p.near.flush()
+		p.near.wantApplied(farCart, "a")
+	})
 }

@@ -1,6 +1,7 @@
 package dispatcher_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -102,5 +103,23 @@ func TestASlowCallWithABriefKeyIsSweptSoonAfterItsReply(t *testing.T) {
 		pass(2 * partition.BriefRetention)
 		a.close()
 		want(t, "receipts", len(a.stored(rows.Receipts)), 0)
+	})
+}
+
+func TestAKeyInConstantUseIsListedOnce(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.open()
+		request := keyed(cart("1"), "a", "key")
+		request.BriefKey = true
+		for range 5 {
+			a.must(a.Send(t.Context(), request))
+			pass(partition.BriefRetention + time.Millisecond)
+		}
+		a.close()
+		listed := 0
+		for _, list := range a.stored(rows.ReceiptIndex) {
+			listed += len(slices.Collect(rows.ReceiptList(list.value).Keys()))
+		}
+		want(t, "entries", listed, 1)
 	})
 }

@@ -51,12 +51,15 @@ func (p *Partition) restoreForwarder(key string, value []byte) {
 	p.forwarders.known[key[len(rows.Forwarders):]] = &forwarder{key: key, applied: rows.DecodeApplied(value), heardAt: p.worker.Uptime}
 }
 
-// judgeTicket reports whether a request was applied before. It refuses a late attempt at one that its forwarder has finished with.
-func (p *Partition) judgeTicket(ticket *Ticket) (repeat bool, refusal error) {
+// judgeTicket reports whether a request was applied before. It refuses a late attempt at one that its forwarder has finished with,
+// and one that has waited here for so long that its forwarder may have been forgotten meanwhile.
+func (p *Partition) judgeTicket(ticket *Ticket, waited time.Duration) (repeat bool, refusal error) {
 	if ticket == nil {
 		return false, nil
 	}
 	switch f := p.forwarders.known[ticket.Forwarder]; {
+	case f == nil && waited >= RepeatWindow/2:
+		return false, errLateRepeat
 	case f == nil:
 		return false, nil
 	case ticket.Number < f.applied.Floor:

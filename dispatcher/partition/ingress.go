@@ -3,6 +3,7 @@ package partition
 import (
 	"bytes"
 	"fmt"
+	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/routes"
@@ -68,6 +69,7 @@ func (p *Partition) Submit(intake Intake, done func(index int, refusal error)) {
 	if entry := intake.Whole; entry != nil {
 		whole = arrival{Entry: *entry, target: arrivals[0].target, receipt: p.receiptKeys(arrivals[0].key, wholeKeyMark+entry.IdempotencyKey)}
 	}
+	cameAt := p.worker.Uptime
 	p.run(func(r *reads) {
 		// A halted partition refuses at once.
 		if !p.halted() && p.waitsFor(r, Barrier) {
@@ -82,7 +84,7 @@ func (p *Partition) Submit(intake Intake, done func(index int, refusal error)) {
 		if !ok {
 			return
 		}
-		index, refusal := w.admit(intake, arrivals, whole)
+		index, refusal := w.admit(intake, arrivals, whole, p.worker.Uptime-cameAt)
 		if waiter := intake.Waiter; waiter != nil && refusal != nil {
 			w.AfterDurable(func() { waiter.finish(protocol.Value{}, refusal) })
 		}
@@ -92,8 +94,8 @@ func (p *Partition) Submit(intake Intake, done func(index int, refusal error)) {
 }
 
 // admit is the writing half of [Partition.Submit]. A repeat of the whole intake, known by its ticket or its key, adds nothing.
-func (w writer) admit(intake Intake, arrivals []arrival, whole arrival) (index int, refusal error) {
-	if repeat, refusal := w.judgeTicket(intake.Ticket); repeat || refusal != nil {
+func (w writer) admit(intake Intake, arrivals []arrival, whole arrival, waited time.Duration) (index int, refusal error) {
+	if repeat, refusal := w.judgeTicket(intake.Ticket, waited); repeat || refusal != nil {
 		if repeat && intake.Waiter != nil {
 			w.awaitAgain(arrivals[0], intake.Waiter)
 		}

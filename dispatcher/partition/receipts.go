@@ -77,8 +77,11 @@ func (w writer) putReceipt(keys receiptKeys, receipt *rows.Receipt, keep time.Du
 		w.insertSlot(ended.GetReplyId(), ended.GetSlot())
 	}
 	receipt.ExpiresAt = w.keepFor(keep)
+	// One that is stored is in a list already, whose sweep lists it again.
+	if !w.Row(keys.current).Found {
+		w.listReceipt(keys.current, receipt.GetExpiresAt())
+	}
 	w.Put(keys.current, rows.Encode(receipt))
-	w.listReceipt(keys.current, receipt.GetExpiresAt())
 }
 
 // listReceipt has a receipt looked at after a time, by up to a sixteenth of the wait or a second, so that it shares a list.

@@ -111,8 +111,8 @@ func TestBothBackEndsKeepTheirDataPrivately(t *testing.T) {
 			config.Partitions = 0
 			backend := start(t, config, history)
 			storetest.CheckRows(t, backend.Storage.Store, 2, storetest.Rows{"a": "1"})
-			if backend.Storage.Partitions != storetest.Partitions || backend.Storage.Atomic() != (url == "") {
-				t.Errorf("partitions = %d, atomic = %t", backend.Storage.Partitions, backend.Storage.Atomic())
+			if backend.Storage.Partitions != storetest.Partitions || backend.Storage.Shared() == (url == "") {
+				t.Errorf("partitions = %d, shared = %t", backend.Storage.Partitions, backend.Storage.Shared())
 			}
 			for path := range readTree(t, config.DataDir) {
 				info, err := os.Stat(path)
