@@ -227,6 +227,8 @@ func TestARepeatThatWaitsUntilItsForwarderIsForgottenIsRefused(t *testing.T) {
 		var once sync.Once
 		p.intercept(func(context.Context) (err error) {
 			once.Do(func() {
+				// Once the message is consumed, the next owner has no cause to load its mailbox.
+				p.near.flush()
 				p.handOver(farPartition, p.near)
 				p.near.store.reads.hold()
 				err = errReset
