@@ -93,7 +93,7 @@ type Dispatcher struct {
 
 // flushDelay is [shard.Config.FlushDelay]. Nothing outside has seen those changes, so a crash only repeats
 // the calls of that long.
-const flushDelay = 50 * time.Millisecond
+const flushDelay = 250 * time.Millisecond
 
 // Open returns a dispatcher. One that is alone recovers what is stored first, and any other must [Dispatcher.Join].
 // The context bounds only the opening.

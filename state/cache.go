@@ -170,7 +170,8 @@ func (c *Cache) InsertAt(ref *Ref, value []byte) { c.change(ref, Change{Value: v
 // DeleteAt is [Cache.Delete].
 func (c *Cache) DeleteAt(ref *Ref) { c.change(ref, Change{Delete: true}, true) }
 
-// Reserve counts bytes that the partition holds elsewhere, and will put before the next [Cache.Seal].
+// Reserve counts bytes that the partition holds elsewhere, and will put before the next [Cache.Seal]. It may take
+// some of them back, but not all.
 func (c *Cache) Reserve(bytes int) {
 	if c.unsealedBytes == 0 && bytes > 0 {
 		c.usage.unsealed = append(c.usage.unsealed, c.partition)

@@ -140,6 +140,11 @@ func (q *queue[Item]) drop(w writer, items []Item) {
 	}
 	q.leading = slices.Delete(q.leading, 0, gone)
 	if q.head.FirstChunk == q.head.NextChunk {
+		unwritten := 0
+		for _, item := range q.tail[:q.head.Skip] {
+			unwritten += len(item) + itemOverhead
+		}
+		w.Reserve(-unwritten)
 		q.tail, q.head.Skip = slices.Delete(q.tail, 0, int(q.head.Skip)), 0
 	}
 	if q.head.Count == 0 {
