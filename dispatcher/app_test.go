@@ -189,7 +189,7 @@ func pass(d time.Duration) {
 }
 
 // flush waits for the changes that nothing has asked to be durable.
-func (a *app) flush() { pass(60 * time.Millisecond) }
+func (a *app) flush() { pass(260 * time.Millisecond) }
 
 // inBackground starts a request, and returns once it is done or waits.
 func inBackground(request func() error) <-chan error {
