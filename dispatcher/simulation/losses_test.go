@@ -118,8 +118,8 @@ func (w *world) evict(number int) {
 
 // harmMachine may take a crashed worker's disk, and returns how long the machine is down.
 func (w *world) harmMachine(m *machine, downtime time.Duration) time.Duration {
-	if w.cut != nil && !w.cut.made {
-		return w.cut.downtime
+	if c := w.cut; c != nil && !c.made {
+		return c.ending.downtime
 	}
 	if (!w.rewinds && w.oneIn(3)) || (w.rewinds && w.harm == losesDisksToo && w.faulty && w.oneIn(6)) {
 		w.unhealable = w.rewinds

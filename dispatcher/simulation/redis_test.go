@@ -85,7 +85,9 @@ type claim struct {
 	epoch   string
 	index   uint64
 	version int
-	lost    error
+	// heals says that it only appends what the log has lost.
+	heals bool
+	lost  error
 }
 
 // guard returns a partition if the claim on it is sound.

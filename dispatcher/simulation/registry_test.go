@@ -98,12 +98,15 @@ func (c *connection) endDoubt(s *stored) { s.vouchedRun, s.noticedRun, s.doubt =
 func (c *connection) renew(partition int, lease time.Duration) (seen state.Lease) {
 	s := &c.redis.partitions[partition]
 	if held := c.claims[partition]; held != nil {
-		if _, _, err := c.guard(partition); err == nil && s.doubt != nil && (s.doubt.Wanted > s.at.Index || s.doubt.Conflict != "") {
+		if _, _, err := c.guard(partition); err == nil && !held.heals && s.doubt != nil && (s.doubt.Wanted > s.at.Index || s.doubt.Conflict != "") {
 			held.lost = state.ErrWentBackwards
 		}
 		if seen.Lost, seen.Renewed = held.lost, held.lost == nil; seen.Renewed {
-			s.expires, s.renewed = c.now.Add(lease), c.now
-			c.endDoubt(s)
+			if s.expires, s.renewed = c.now.Add(lease), c.now; held.heals {
+				s.healed = c.now
+			} else {
+				c.endDoubt(s)
+			}
 		}
 	}
 	seen.Epoch, seen.Owner, seen.Held, seen.Idle = s.epoch, s.owner, s.expires.After(c.now), c.now.Sub(s.renewed)
@@ -146,7 +149,7 @@ func (c *connection) claim(request state.Claim) error {
 	} else {
 		s.succession = request.Succession()
 	}
-	c.claims[request.Partition] = &claim{epoch: s.epoch, index: s.at.Index, version: s.version}
+	c.claims[request.Partition] = &claim{epoch: s.epoch, index: s.at.Index, version: s.version, heals: request.Heal}
 	return nil
 }
 

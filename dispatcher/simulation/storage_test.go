@@ -144,7 +144,7 @@ func (n *worker) writeLocally(do func() error) error {
 		return errCrashed
 	}
 	err := do()
-	if !n.survives() {
+	if n.followCut(); !n.survives() {
 		return errCrashed
 	}
 	if _, lost := errors.AsType[state.LostError](err); lost {
@@ -233,7 +233,10 @@ type slowCopy struct {
 func (c slowCopy) Append(ctx context.Context, records []state.Record) error {
 	c.n.running.copied = records
 	return c.n.writeLocally(func() error {
-		defer c.n.noteCopy()
+		if c.n.passes(beforeCopy, records); c.n.crashed {
+			return errCrashed
+		}
+		defer c.n.passes(afterCopy, records)
 		return c.Log.Append(ctx, records)
 	})
 }
@@ -291,6 +294,7 @@ func (r slowRegistry) Claim(_ context.Context, requests ...state.Claim) error {
 			r.checkNothingIsLost(request.Partition)
 			r.tally["claims"]++
 		}
+		r.n.followCut()
 	}
 	return nil
 }
@@ -299,6 +303,7 @@ func (r slowRegistry) Amend(ctx context.Context, amendments []state.Amendment) (
 	for _, amendment := range amendments {
 		applied = append(applied, !r.hangs(amendment.Partition) && r.connection.Amend(ctx, []state.Amendment{amendment})[0])
 	}
+	r.n.followCut()
 	return applied
 }
 

@@ -250,9 +250,7 @@ func (w *world) disturb() {
 	switch action := w.random.IntN(4); {
 	case n == nil || n.crashed || n.pausedUntil.After(w.now):
 	case action == 0:
-		n.leaving = true
-		n.tally["handovers"]++
-		n.step(func() { n.driver.HandOverAll(50 * time.Millisecond) })
+		n.handOver()
 	case action == 1:
 		// It wakes believing that it still owns its partitions.
 		n.pausedUntil = w.now.Add(lease + time.Duration(w.random.Int64N(int64(lease))))
@@ -261,6 +259,12 @@ func (w *world) disturb() {
 	case w.rewinds:
 		w.harmRedis()
 	}
+}
+
+func (n *worker) handOver() {
+	n.leaving = true
+	n.tally["handovers"]++
+	n.step(func() { n.driver.HandOverAll(50 * time.Millisecond) })
 }
 
 // readCached reads what a worker can answer without the store, and so without noticing that it is stale.
