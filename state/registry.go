@@ -28,7 +28,8 @@ type Registry interface {
 	MakeSafe(partition int)
 	// Flush is the log's Append, and also checks the claims on some partitions that have no record.
 	Flush(ctx context.Context, records []Record, unchanged []int) error
-	// Atomic reports whether a flush lands whole or not at all. It then loses all of its partitions or none.
+	// Atomic reports whether a flush lands whole or not at all. It then loses all of its partitions or none,
+	// and every partition has the same [Condition.Server].
 	Atomic() bool
 	// Release ends a claim here at once, and its lease in the registry if that still stands. The worker
 	// stays the partition's last owner.

@@ -68,7 +68,9 @@ func (n *worker) beginCut(records []state.Record) {
 func (n *worker) passes(p point, records []state.Record) {
 	c := n.cut
 	if c == nil || c.made || c.writer != n || c.point != p ||
-		!slices.ContainsFunc(records, func(r state.Record) bool { return r.Partition == c.first.Partition && r.Position() == c.first.Position() }) {
+		!slices.ContainsFunc(records, func(r state.Record) bool {
+			return r.Partition == c.first.Partition && r.Position() == c.first.Position()
+		}) {
 		return
 	}
 	if c.ending.handsOver {

@@ -140,6 +140,7 @@ func newWorld(seed uint64, adjust func(*settings), tally map[string]int) *world 
 		drawn.masters = 1
 	}
 	adjust(&drawn)
+	drawn.atomic = drawn.atomic && drawn.masters == 1
 	w.build(drawn)
 	return w
 }
