@@ -187,12 +187,14 @@ func (c *Cache) change(ref *Ref, change Change, mayExist bool) {
 	}
 	r = c.openForChange(r, ref.Key, mayExist)
 	ref.row, r.remember = r, r.remember || ref.Recurs
-	if !r.unsealed {
+	if r.unsealed {
+		c.Reserve(len(change.Value) - len(r.value))
+	} else {
 		r.unsealed, r.absentWhenSealed = true, !r.exists
 		c.unsealed = append(c.unsealed, r)
+		c.Reserve(len(ref.Key) + len(change.Value))
 	}
 	c.set(r, change)
-	c.Reserve(len(ref.Key) + len(change.Value))
 }
 
 // openForChange returns the key's row, listed among the changed ones. r is its cached row, if any.

@@ -320,3 +320,19 @@ func TestAWatchedCacheRecordsARowThatCameAndWent(t *testing.T) {
 		t.Fatalf("record = %q, want the delete", record.Data)
 	}
 }
+
+func TestARowCountsOnceTowardsTheNextRecord(t *testing.T) {
+	storage := state.Storage{Partitions: 1, Store: memstore.NewStore(1), Log: memstore.NewLog(1)}
+	recovered, err := storage.Recover(t.Context(), []int{0}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cache, usage := recovered[0].Cache, &state.Usage{}
+	cache.Join(usage)
+	for _, size := range []int{100, 100, 300, 0} {
+		cache.Put("key", make([]byte, size))
+		if want := int64(len("key") + size); usage.Unsealed != want {
+			t.Errorf("with a value of %d bytes, %d are unsealed, want %d", size, usage.Unsealed, want)
+		}
+	}
+}

@@ -8,8 +8,8 @@ import (
 	"github.com/statefun-go/statefun/state"
 )
 
-// mailboxOverhead is what an open mailbox costs until the next record.
-const mailboxOverhead = 640
+// Until the next record, a mailbox costs openingBytes of memory if it had to be opened, and touchingBytes for its head.
+const openingBytes, touchingBytes = 576, 64
 
 // Mailbox is an address's waiting messages. It is open, in memory, while the driver has it or it has changes
 // for the next record, and for a little longer if it is empty. At other times it is just rows.
@@ -176,6 +176,7 @@ func (w writer) openMailbox(key rows.AddressKey) *Mailbox {
 			}
 		}
 		w.mailboxes[key] = m
+		w.Reserve(openingBytes)
 		m.backlog.open++
 		m.backlog.unopened -= m.queue.head.GetCount()
 	}
@@ -188,7 +189,7 @@ func (p *Partition) touchMailbox(m *Mailbox) {
 	if !m.touched {
 		m.touched = true
 		p.touchedMailboxes = append(p.touchedMailboxes, m)
-		p.cache.Reserve(mailboxOverhead)
+		p.cache.Reserve(touchingBytes)
 		p.touchBacklog(m.backlog)
 	}
 }
