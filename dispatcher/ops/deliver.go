@@ -22,7 +22,7 @@ func (d *Deliver) Traits(int) Traits {
 
 // Apply implements [Op].
 func (d *Deliver) Apply(r Request[uint64]) {
-	r.Accept(partition.Delivery{Source: d.Source, Target: d.Target, From: d.From, Envelopes: d.Envelopes, Urgent: true, Live: d.Live}, r.Give)
+	r.Accept(nil, partition.Delivery{Source: d.Source, Target: d.Target, From: d.From, Envelopes: d.Envelopes, Urgent: true, Live: d.Live}, r.Give)
 }
 
 // Settle answers once all that the partition has sent so far is durably in its mailboxes.

@@ -27,13 +27,9 @@ type Delivery struct {
 }
 
 // Accept puts a delivery's messages in their mailboxes, dropping those that it has accepted before. It
-// calls confirm, with its mark for the source, as soon as the source may forget them.
-func (p *Partition) Accept(delivery Delivery, confirm func(mark uint64)) {
-	p.AcceptFrom(nil, delivery, confirm)
-}
-
-// AcceptFrom is Accept for a source in the same worker. It also calls confirm if that has gone.
-func (p *Partition) AcceptFrom(source *Partition, delivery Delivery, confirm func(mark uint64)) {
+// calls confirm, with its mark for the source, as soon as the source may forget them or has been dropped.
+// A source in another worker is nil.
+func (p *Partition) Accept(source *Partition, delivery Delivery, confirm func(mark uint64)) {
 	p.run(func(r *reads) {
 		if source != nil && source.dropped {
 			// The source may not have stored these items, and can no longer forget them.

@@ -18,8 +18,6 @@ const (
 // outbox holds the messages for one partition, which may be this one. One delivery is out at a time.
 type outbox struct {
 	target int
-	// marked is [Partition.keepsMark].
-	marked bool
 	queue  queue[rows.Envelope]
 	// sealedEnd is the position of the last item in a record, and durableEnd of the last durable one.
 	sealedEnd, durableEnd uint64
@@ -44,9 +42,9 @@ type outbox struct {
 func (o *outbox) end() uint64 { return o.queue.head.GetPosition() + uint64(o.queue.head.GetCount()) }
 
 // offerEnd returns the position beyond which nothing can have been offered.
-func (o *outbox) offerEnd(direct bool) uint64 {
+func (p *Partition) offerEnd(o *outbox, direct bool) uint64 {
 	switch {
-	case o.marked && !o.answered:
+	case p.keepsMark(o.target) && !o.answered:
 		return o.recoveredEnd
 	case direct:
 		return o.end()
@@ -60,7 +58,7 @@ func (p *Partition) isDirect(target int) bool {
 }
 
 func (p *Partition) newOutbox(target int, head *rows.Queue) *outbox {
-	o := &outbox{target: target, marked: p.keepsMark(target)}
+	o := &outbox{target: target}
 	o.queue = queue[rows.Envelope]{keys: rows.OutboxChunks(target), head: head}
 	o.row = state.Ref{Key: rows.PeerKey(rows.Outboxes, target)}
 	p.outboxes[target] = o
@@ -151,13 +149,13 @@ func (w writer) sealOutbox(o *outbox) {
 	o.queue.seal(w)
 	// An empty outbox keeps its row only where the receiver holds a mark against its position.
 	hadRow := o.hasRow
-	o.hasRow = o.marked || o.queue.head.GetCount() > 0
+	o.hasRow = w.keepsMark(o.target) || o.queue.head.GetCount() > 0
 	if o.hasRow {
 		w.PutAt(&o.row, rows.EncodeQueue(o.queue.head))
 	} else if hadRow {
 		w.DeleteAt(&o.row)
 	}
-	if end := o.end(); end > o.sealedEnd && o.marked {
+	if end := o.end(); end > o.sealedEnd && w.keepsMark(o.target) {
 		o.sealedEnd = end
 		w.AfterDurable(func() {
 			o.durableEnd = max(o.durableEnd, end)
@@ -177,7 +175,7 @@ func (p *Partition) Offer(target int, offer func(Delivery)) {
 	o := p.outboxes[target]
 	p.run(func(r *reads) {
 		direct := p.isDirect(target)
-		envelopes := o.queue.peek(r, min(int64(o.offerEnd(direct)-o.queue.head.GetPosition()), int64(deliveryPages*p.config.PageSize)), maxDeliveryBytes)
+		envelopes := o.queue.peek(r, min(int64(p.offerEnd(o, direct)-o.queue.head.GetPosition()), int64(deliveryPages*p.config.PageSize)), maxDeliveryBytes)
 		if r.Waits() {
 			return
 		}
@@ -204,7 +202,7 @@ func (p *Partition) Confirm(delivery Delivery, mark uint64) {
 	if delivery.From != o.queue.head.GetPosition() || (o.answered && len(delivery.Envelopes) == 0) {
 		return
 	}
-	if mark > o.offerEnd(delivery.Direct) {
+	if mark > p.offerEnd(o, delivery.Direct) {
 		// The receiver took them for repeats of messages that this partition has forgotten. Only the
 		// source can tell, since a late copy of an old delivery looks the same from the other side.
 		p.reportLostHistory(delivery, mark)

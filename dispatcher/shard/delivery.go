@@ -55,7 +55,7 @@ func (d *Driver) route(source *Ownership, from partition.Outbox, delivery partit
 		// The worker is stopping, and the outbox keeps the messages.
 	case target.Open():
 		target.incoming = append(target.incoming, from)
-		target.AcceptFrom(source.Partition, delivery, func(mark uint64) {
+		target.Accept(source.Partition, delivery, func(mark uint64) {
 			target.forgetIncoming(from)
 			if source.Open() || (delivery.Direct && source.phase != ended) {
 				source.Confirm(delivery, mark)

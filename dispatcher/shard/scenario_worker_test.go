@@ -131,7 +131,7 @@ func (w *worker) deliver() bool {
 		if target := w.Ownership(d.Delivery.Target); target.Open() && target != d.offeredTo {
 			d.offeredTo = target
 			w.step(func() {
-				target.Accept(d.Delivery, func(mark uint64) {
+				target.Accept(nil, d.Delivery, func(mark uint64) {
 					w.deliveries = slices.DeleteFunc(w.deliveries, func(other *delivery) bool { return other == d })
 					w.Delivered(d.Outbound, mark)
 				})
