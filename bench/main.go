@@ -112,9 +112,10 @@ func (b *bench) build(ctx context.Context) error {
 	return b.compile(ctx, b.binary, "profile")
 }
 
+// compile builds the worker with a release's tag, which decides its size and idle memory, and any others.
 func (b *bench) compile(ctx context.Context, path, tags string) error {
 	b.progress("building the worker")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-tags="+tags, "-o", path, "./cmd/statefun").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "build", "-tags=grpcnotrace,"+tags, "-o", path, "./cmd/statefun").CombinedOutput(); err != nil {
 		return fmt.Errorf("build the worker, from the root of the repository: %w\n%s", err, output)
 	}
 	return nil
