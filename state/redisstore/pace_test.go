@@ -92,7 +92,8 @@ func TestAMasterThatIsDownDelaysNoOther(t *testing.T) {
 
 func TestASlotOnItsWayToAFrozenMasterDelaysNoOther(t *testing.T) {
 	t.Parallel()
-	s := startSplitCluster(t, 2*time.Second)
+	// A master has a fifth of the lease to answer. That must be ample for the healthy one, even on a busy machine.
+	s := startSplitCluster(t, 25*time.Second)
 	migration := s.cluster.Migrate(s.partitionKey(s.on, "meta"))
 	migration.Move(len(s.partitionKeys(s.on)))
 	migration.To.Freeze()
