@@ -20,7 +20,7 @@ type Cluster struct {
 	t testing.TB
 }
 
-// StartCluster returns once every node serves its slots, which Redis delays for two seconds.
+// StartCluster returns once every node knows the others' slots and serves its own, which Redis delays for two seconds.
 func StartCluster(t testing.TB, extraArgs ...string) *Cluster {
 	t.Helper()
 	return startCluster(t, nil, extraArgs)
@@ -35,6 +35,8 @@ func startCluster(t testing.TB, certificates *Certificates, args []string) *Clus
 		node.Do("CLUSTER", "ADDSLOTSRANGE", i*slotCount/clusterMasters, (i+1)*slotCount/clusterMasters-1)
 		c.join(node)
 	}
+	// Without cluster-require-full-coverage, a node's state is "ok" even before it has heard from the others.
+	c.awaitAll(fmt.Sprint("cluster_slots_ok:", slotCount), "CLUSTER", "INFO")
 	c.awaitAll("cluster_state:ok", "CLUSTER", "INFO")
 	return c
 }

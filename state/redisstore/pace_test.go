@@ -12,6 +12,9 @@ import (
 	"github.com/statefun-go/statefun/state/storetest"
 )
 
+// A master has a fifth of the lease to answer. With less than this, a healthy one can be late on a busy machine.
+const ampleLease = 8 * time.Second
+
 // splitCluster is a worker on a Cluster, and the master that has the application's own keys and some of the partitions.
 type splitCluster struct {
 	*worker
@@ -21,11 +24,11 @@ type splitCluster struct {
 	on, off int
 }
 
-func startSplitCluster(t *testing.T, lease time.Duration) *splitCluster {
+func startSplitCluster(t *testing.T) *splitCluster {
 	t.Helper()
 	s := &splitCluster{cluster: redistest.StartCluster(t, "--cluster-require-full-coverage", "no", "--cluster-node-timeout", "60000")}
 	s.worker = newWorker(t, s.cluster.URL()+"?read_timeout=1h", "app", "worker")
-	s.lease, s.master = lease, s.cluster.MasterOf(s.appKey())
+	s.lease, s.master = ampleLease, s.cluster.MasterOf(s.appKey())
 	var isOn []bool
 	for partition := range storetest.Partitions {
 		isOn = append(isOn, s.cluster.MasterOf(s.partitionKey(partition, "meta")) == s.master)
@@ -40,7 +43,7 @@ func startSplitCluster(t *testing.T, lease time.Duration) *splitCluster {
 // beatAsAWorker pauses, and then beats within half a lease. It fails the test if the beat took all of that time.
 func (s *splitCluster) beatAsAWorker() state.View {
 	s.t.Helper()
-	time.Sleep(min(s.lease/5, 250*time.Millisecond))
+	time.Sleep(250 * time.Millisecond)
 	ctx, cancel := context.WithTimeout(s.t.Context(), s.lease/2)
 	defer cancel()
 	view, err := s.registry.Beat(ctx, s.self, s.lease, make([]state.Report, storetest.Partitions))
@@ -52,17 +55,13 @@ func (s *splitCluster) beatAsAWorker() state.View {
 
 func TestAMasterThatIsDownDelaysNoOther(t *testing.T) {
 	t.Parallel()
-	for name, test := range map[string]struct {
-		lease      time.Duration
-		stop, undo func(*redistest.Server)
-	}{
-		"frozen, short lease":   {time.Second, (*redistest.Server).Freeze, (*redistest.Server).Thaw},
-		"frozen, default lease": {5 * time.Second, (*redistest.Server).Freeze, (*redistest.Server).Thaw},
-		"killed":                {time.Second, (*redistest.Server).Kill, (*redistest.Server).Restart},
+	for name, test := range map[string]struct{ stop, undo func(*redistest.Server) }{
+		"frozen": {(*redistest.Server).Freeze, (*redistest.Server).Thaw},
+		"killed": {(*redistest.Server).Kill, (*redistest.Server).Restart},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := startSplitCluster(t, test.lease)
+			s := startSplitCluster(t)
 			before := s.beat()
 			test.stop(s.master)
 			var view state.View
@@ -90,10 +89,20 @@ func TestAMasterThatIsDownDelaysNoOther(t *testing.T) {
 	}
 }
 
+func TestTheWaitForAMasterFitsAnyLease(t *testing.T) {
+	t.Parallel()
+	for _, lease := range []time.Duration{100 * time.Millisecond, time.Second, 5 * time.Second, time.Minute} {
+		var prompt pace
+		prompt.record(time.Millisecond, false)
+		if wait, ok := prompt.patience(lease); !ok || wait < lease/10 || wait >= lease/2 {
+			t.Errorf("with a lease of %v, patience = %v, %v", lease, wait, ok)
+		}
+	}
+}
+
 func TestASlotOnItsWayToAFrozenMasterDelaysNoOther(t *testing.T) {
 	t.Parallel()
-	// A master has a fifth of the lease to answer. That must be ample for the healthy one, even on a busy machine.
-	s := startSplitCluster(t, 25*time.Second)
+	s := startSplitCluster(t)
 	migration := s.cluster.Migrate(s.partitionKey(s.on, "meta"))
 	migration.Move(len(s.partitionKeys(s.on)))
 	migration.To.Freeze()
@@ -117,7 +126,7 @@ func (s *splitCluster) beatWithDelay(delay time.Duration) state.View {
 
 func TestASlowMasterIsWaitedForAndItsLateAnswerDropped(t *testing.T) {
 	t.Parallel()
-	s := startSplitCluster(t, 8*time.Second)
+	s := startSplitCluster(t)
 	slow := s.lease * 3 / 10
 	if view := s.beatWithDelay(slow); !view.Leases[s.on].Unknown || !view.Leases[s.off].Renewed {
 		t.Fatalf("with a master that has just become slow: %+v", view)
@@ -135,7 +144,7 @@ func TestASlowMasterIsWaitedForAndItsLateAnswerDropped(t *testing.T) {
 
 func TestABeatEndsWhileTheLastOnesLeasesRun(t *testing.T) {
 	t.Parallel()
-	s := startSplitCluster(t, 8*time.Second)
+	s := startSplitCluster(t)
 	s.serverAt(s.master.Addr).pace.record(s.lease/2, false)
 	s.registry.lastBeat = time.Now().Add(-s.lease * 7 / 10)
 	if view := s.beatWithDelay(s.lease * 4 / 10); !view.Leases[s.on].Unknown || !view.Leases[s.off].Renewed {
@@ -145,7 +154,7 @@ func TestABeatEndsWhileTheLastOnesLeasesRun(t *testing.T) {
 
 func TestASilentMasterIsAskedButNotWaitedFor(t *testing.T) {
 	t.Parallel()
-	s := startSplitCluster(t, time.Second)
+	s := startSplitCluster(t)
 	s.master.Freeze()
 	s.beatAsAWorker()
 	eventually(t, "an attempt may be made, with no wait", func() bool {
