@@ -117,10 +117,15 @@ func (s *Sentinel) Failover() {
 }
 
 // Promote has a sentinel replace a master that is still running. It returns once the replica is a master too,
-// which may be before the other sentinels and the clients know.
+// which may be before the other sentinels and the clients know. The sentinels have Redis's default periods from then on.
 func (s *Sentinel) Promote() {
 	s.t.Helper()
 	replica := s.Replica()
+	// With the short periods, a stall of a second makes the leader give up, or the others undo its promotion.
+	for _, sentinel := range s.Sentinels {
+		sentinel.Do("SENTINEL", "DEBUG", "info-period", 10_000, "ping-period", 1000, "publish-period", 2000)
+		sentinel.Do("SENTINEL", "SET", MasterName, "down-after-milliseconds", 30_000, "failover-timeout", 180_000)
+	}
 	s.Sentinels[0].Do("SENTINEL", "FAILOVER", MasterName)
 	// A sentinel closes a server's connections as it changes its role, so a command may fail.
 	await(s.t, "the replica is a master", func() bool { return replica.says("[master ", "ROLE") })

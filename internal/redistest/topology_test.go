@@ -1,6 +1,9 @@
 package redistest
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 func wantValue(t *testing.T, server *Server, want string) {
 	t.Helper()
@@ -23,6 +26,19 @@ func TestFailoverLosesWhatTheReplicaLacks(t *testing.T) {
 	s.Master().Do("SET", "key", "late")
 	s.CatchUp()
 	wantValue(t, s.Replica(), "late")
+}
+
+func TestAPromotionStandsThoughItsLeaderStalls(t *testing.T) {
+	t.Parallel()
+	s := StartSentinel(t)
+	old, promoted := s.Master(), s.Replica()
+	s.Promote()
+	s.Sentinels[0].Freeze()
+	time.Sleep(3 * time.Second)
+	s.Sentinels[0].Thaw()
+	s.AwaitFailover(old)
+	promoted.Do("SET", "key", "new")
+	wantValue(t, s.Master(), "new")
 }
 
 func TestRestartFromASnapshot(t *testing.T) {
