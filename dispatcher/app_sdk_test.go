@@ -26,7 +26,7 @@ func onSDK(code statefun.StatefulFunctionPointer, states ...statefun.ValueSpec) 
 			return err
 		}
 		x.body, err = functions.AsHandler().Invoke(x.ctx, rows.Encode(&pb.ToFunction{
-			Request: &pb.ToFunction_Invocation_{Invocation: x.batch}, Features: &pb.ToFunction_Features{FailureReports: true, Steps: true},
+			Request: &pb.ToFunction_Invocation_{Invocation: x.batch}, Features: &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true},
 		}))
 		if err == nil && x.ctx.Err() != nil {
 			return x.ctx.Err()

@@ -59,10 +59,11 @@ func (s *sender) send() {
 	for _, c := range calls {
 		size := c.Request.Size()
 		switch {
-		case c.Owner.Context().Err() != nil:
+		case c.Context().Err() != nil:
 			s.d.goroutines.Done()
 			continue
-		case !call.Bundleable(size) || s.d.traced(c) || c.OnTrial():
+		case !call.Bundleable(size) || s.d.traced(c) || c.OnTrial() || c.Request.Attempt != 0:
+			// A parallel step is often abandoned, which only the end of its own exchange tells the function.
 			go s.d.work(c, nil)
 			continue
 		case !next.Fits(size):

@@ -36,7 +36,7 @@ func (d *Dispatcher) makeCall(c *shard.Call) shard.Ready {
 	if d.traced(c) {
 		attempt = d.callTraced
 	}
-	reply, err := attempt(call.WithRoom(c.Owner.Context(), &room{d, []*shard.Call{c}}), c)
+	reply, err := attempt(call.WithRoom(c.Context(), &room{d, []*shard.Call{c}}), c)
 	return d.advance(func() { d.driver.Finish(c, reply, err) })
 }
 

@@ -26,6 +26,8 @@ type DeadLetter struct {
 	Egress bool
 	// Origin is the sender, or zero for a message from outside.
 	Origin protocol.Address
+	// Signal is the name of the signal that it was, if any.
+	Signal string
 	// Source names where a connector read it, if one did.
 	Source  string
 	Reason  string
@@ -45,6 +47,7 @@ func (d *Dispatcher) DeadLetters(ctx context.Context, function protocol.TypeName
 			envelope := rows.Envelope(stored.GetEnvelope())
 			_, message := envelope.Open()
 			letter := DeadLetter{Target: envelope.Target(), Egress: stored.GetEgress(), Source: stored.GetSource(), Reason: stored.GetReason()}
+			letter.Signal = stored.GetSignal()
 			letter.ID, letter.Time, _ = rows.DeadLetterIn(key)
 			letter.Origin, letter.Message = message.Read()
 			return letter, true

@@ -64,7 +64,10 @@ func (d *Dispatcher) egressesBehind(ctx context.Context) (names []string) {
 	// A failed scan costs only the names, in a message that reports another failure.
 	page, _ := list(ctx, d, "", maxPageItems, listing[string]{
 		prefix: rows.Mailboxes + rows.NamespaceKey(rows.QueueType.Namespace),
-		item:   func(key string, _ []byte) (string, bool) { return rows.EgressName(rows.AddressIn(key).Address()), true },
+		item: func(key string, _ []byte) (string, bool) {
+			mailbox := rows.AddressIn(key).Address()
+			return rows.EgressName(mailbox), rows.HoldsRecords(mailbox.Type)
+		},
 	})
 	slices.Sort(page.Items)
 	if names = slices.Compact(page.Items); len(names) > maxNames {

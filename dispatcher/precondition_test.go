@@ -62,7 +62,7 @@ func TestARefusedRepairLeavesTheCallInFlightAlone(t *testing.T) {
 		ctx, began := t.Context(), time.Now()
 		wantIs(t, a.Skip(ctx, cart("1"), matching("gone")), dispatcher.ErrStale)
 		wantIs(t, a.Rerun(ctx, cart("1"), matching("gone")), dispatcher.ErrStale)
-		wantIs(t, a.Cancel(ctx, cart("1")), dispatcher.ErrNotFound)
+		wantIs(t, a.Cancel(ctx, cart("1"), matching("gone")), dispatcher.ErrStale)
 		wantIs(t, a.PutValue(ctx, cart("1"), seen, text("new"), unchanged("older")), dispatcher.ErrStale)
 		wantIs(t, a.PutValue(ctx, cart("1"), seen, text("new"), dispatcher.Precondition{Absent: true}), dispatcher.ErrStale)
 		wantIs(t, a.PutValue(ctx, cart("1"), seen, protocol.LongValue(1)), dispatcher.ErrInvalid)

@@ -10,7 +10,7 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
-// Purge removes an address's state, its messages and the timers that it has set.
+// Purge removes an address's state, its messages, its signals and the timers that it has set.
 func (d *Dispatcher) Purge(ctx context.Context, address protocol.Address) error {
 	return d.repair(ctx, address, nil, &ops.Repair{Kind: partition.Purge})
 }

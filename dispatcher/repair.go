@@ -81,9 +81,10 @@ func (d *Dispatcher) Skip(ctx context.Context, address protocol.Address, only ..
 	return d.repair(ctx, address, only, &ops.Repair{Kind: partition.Skip})
 }
 
-// Cancel ends an agent's run as a dead letter, and keeps what has committed. With no run it returns [ErrNotFound].
-func (d *Dispatcher) Cancel(ctx context.Context, agent protocol.Address, only ...Precondition) error {
-	return d.repair(ctx, agent, only, &ops.Repair{Kind: partition.Cancel})
+// Cancel cancels an address's first message, and keeps what has committed. An invocation with a journal is told, so that it
+// can compensate, and any other becomes a dead letter. With no message it returns [ErrNotFound], and the second time [ErrConflict].
+func (d *Dispatcher) Cancel(ctx context.Context, address protocol.Address, only ...Precondition) error {
+	return d.repair(ctx, address, only, &ops.Repair{Kind: partition.Cancel})
 }
 
 // Rerun drops a journal from the step at which its replay differs. If none does, it returns [ErrConflict].

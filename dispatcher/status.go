@@ -12,6 +12,8 @@ type Status struct {
 	Workers []Worker
 	// Backlog is the messages accepted and not yet applied, timers aside.
 	Backlog, Timers, Failing, DeadLetters int64
+	// Parked counts the addresses whose first message waits for a reply, a signal or a timer. That message is not in Backlog.
+	Parked int64
 	// Paused counts addresses and function types, and EgressBacklog the records that wait for their sinks.
 	Paused, EgressBacklog int64
 	// ChangelogBytes is what is not yet materialized.
@@ -68,6 +70,7 @@ func (d *Dispatcher) count(ctx context.Context) (status Status, delivered uint64
 	for _, counted := range counts {
 		status.Backlog += counted.Backlog
 		status.Timers += counted.Timers
+		status.Parked += counted.Parked
 		status.Failing += counted.Failing
 		status.DeadLetters += counted.DeadLetters
 		status.Paused += counted.Paused

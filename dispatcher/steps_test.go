@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 )
 
@@ -98,8 +99,8 @@ func TestEachMessageHasItsOwnOccurrenceWhichARestoreKeepsAndNeverReuses(t *testi
 func TestAJournalPastItsLimitIsADeadLetter(t *testing.T) {
 	t.Parallel()
 	for name, steps := range map[string][]*pb.Step{
-		"steps": make([]*pb.Step, 1001),
-		"bytes": {{Outcome: &pb.Step_Result{Result: make([]byte, 16<<20)}}},
+		"steps": make([]*pb.Step, protocol.MaxJournalEntries+1),
+		"bytes": {{Outcome: &pb.Step_Result{Result: make([]byte, protocol.MaxJournalBytes)}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withApp(t, func(t *testing.T, a *app) {
@@ -114,7 +115,7 @@ func TestAJournalPastItsLimitIsADeadLetter(t *testing.T) {
 				letters := a.deadLetters()
 				want(t, "dead letters", len(letters), 2)
 				for _, letter := range letters {
-					wantText(t, "reason", letter.Reason, "over the limit of 1000 steps or 16 MiB")
+					wantText(t, "reason", letter.Reason, "over the limit of 10000 entries or 32 MiB")
 				}
 			})
 		})

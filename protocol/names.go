@@ -17,6 +17,11 @@ const (
 	MaxMessageBytes = 16 << 20
 	// MaxBulkBytes bounds the body of one bulk send.
 	MaxBulkBytes = 64 << 20
+	// MaxJournalEntries and MaxJournalBytes bound the journal of one invocation.
+	MaxJournalEntries = 10_000
+	MaxJournalBytes   = 32 << 20
+	// MaxOpenWaits bounds an invocation's unfinished calls and parallel steps, and the futures of one wait.
+	MaxOpenWaits = 1000
 )
 
 // RuntimeNamespace holds the worker's own addresses. It and the namespaces under it are reserved.

@@ -41,7 +41,8 @@ func (run *Run) takeEvents(reply *call.Reply) (events []Event) {
 	agent := []byte(run.Key)
 	reply.Sends = slices.DeleteFunc(reply.Sends, func(send call.Send) bool {
 		target, message := send.Envelope.Open()
-		if !bytes.Equal(target, agent) {
+		// A call to the agent itself is no event: it waits for the run to end, which makes a cycle.
+		if !bytes.Equal(target, agent) || message.Caller().Type == rows.JournalType {
 			return false
 		}
 		if e := NewEvent(run.agent, message); len(e.listeners) > 0 {
@@ -71,7 +72,7 @@ func (t *Task) retire(w state.Writer, status rows.Task_Status, events []Event) {
 	run := t.run
 	t.prune(w)
 	t.row.Status, t.row.Journal, t.row.Access = status, nil, nil
-	t.store(w)
+	t.Save(w)
 	run.window[0], run.window = nil, run.window[1:]
 	run.row.Committed++
 	for _, e := range events {
@@ -161,7 +162,7 @@ func (run *Run) runAgain(w state.Writer) {
 		if t.stale() {
 			w.Delete(rows.ResultKey(run.Key, t.row.GetIdentity()))
 			t.row.Status, t.row.FinishedAt, t.row.Failure = rows.Task_PENDING, 0, nil
-			t.store(w)
+			t.Save(w)
 		}
 		if !reader {
 			return
@@ -182,7 +183,8 @@ func (t *Task) resolveDivergence(w state.Writer, reply *call.Reply) (resolved bo
 		t.row.Serial = true
 	case s.Revision != nil && int64(s.Kept) >= t.row.GetSettledSteps():
 		// The step keeps its name, and with that its idempotency key.
-		t.row.Journal, t.row.SettledSteps = t.run.Steps.Extend(w, t.row.GetJournal(), s.Revision), int64(s.Kept)+1
+		t.run.Steps.Extend(w, t.row.GetJournal(), s.Revision)
+		t.row.SettledSteps = int64(s.Kept) + 1
 	default:
 		reply.Failure.Message = call.DivergenceReason(t.run.Address, s.Divergence, fmt.Sprintf(
 			"The state %.100q has changed since the task began its steps. If it decided on that value, undo what the step has done, "+
@@ -207,8 +209,9 @@ func (t *Task) diverged() bool {
 func (run *Run) Rerun(w state.Writer) {
 	for _, t := range run.window {
 		if t.diverged() {
-			t.row.Journal, t.row.Failure, t.void = run.Steps.DropDifference(w, t.row.GetJournal()), nil, t.calling
-			t.store(w)
+			run.Steps.DropDifference(w, t.row.GetJournal())
+			t.row.Failure, t.void = nil, t.calling
+			t.Save(w)
 		}
 	}
 }

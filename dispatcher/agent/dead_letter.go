@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/rows"
-	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
 )
 
@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxRemainsBytes bounds what is loaded for a dead letter, and so what it keeps. Each task counts for taskBytes more.
-	maxRemainsBytes = protocol.MaxMessageBytes
+	maxRemainsBytes = journal.MaxKeptBytes
 	taskBytes       = 256
 
 	tooMuchRemains = "its run had over 16 MiB of work left, which could not be kept"
@@ -62,11 +62,19 @@ func (run *Run) remains(r *state.Reads, values []rows.StoredValue, data valueRea
 		})
 	}
 	for _, t := range tasks {
-		event := run.Steps.WithOutline(r, t.Event(r), t.row.GetJournal())
-		remains.Tasks = append(remains.Tasks, &rows.Progress_Unfinished{Event: event, Task: &rows.Task{
-			ActionNamespace: t.row.GetActionNamespace(), ActionName: t.row.GetActionName(), Serial: t.row.GetSerial(),
-			EventType: t.row.GetEventType(), EventBytes: int64(len(event)), Identity: t.row.GetIdentity(),
-		}})
+		event, kept := run.Steps.WithProgress(r, t.Event(r), t.row.GetJournal())
+		if !kept {
+			return nil
+		}
+		remains.Tasks = append(remains.Tasks, &rows.Progress_Unfinished{Event: event, Task: t.afresh(event)})
 	}
 	return remains
+}
+
+// afresh returns the row with which the task begins again.
+func (t *Task) afresh(event rows.Message) *rows.Task {
+	return &rows.Task{
+		ActionNamespace: t.row.GetActionNamespace(), ActionName: t.row.GetActionName(), Serial: t.row.GetSerial(),
+		EventType: t.row.GetEventType(), EventBytes: int64(len(event)), Identity: t.row.GetIdentity(),
+	}
 }

@@ -50,7 +50,7 @@ func (t *Task) describe() TaskInfo {
 	row := t.row
 	return TaskInfo{
 		Run: RunID(t.run.row), Number: t.number, Action: t.action(), EventType: row.GetEventType(), Status: t.status(),
-		Attempts: row.GetAttempts(), Steps: row.GetJournal().GetSteps(), Error: row.GetFailure().GetError(),
+		Attempts: row.GetAttempts(), Steps: row.GetJournal().GetSteps(), Error: t.Cause().GetError(),
 		StartedAt: rows.Time(row.GetStartedAt()), FinishedAt: rows.Time(row.GetFinishedAt()),
 	}
 }
@@ -65,7 +65,7 @@ func (t *Task) status() string {
 		return "failed"
 	case t.calling:
 		return "running"
-	case t.Failing():
+	case t.Cause() != nil:
 		return "retrying"
 	}
 	return "waiting"

@@ -32,6 +32,8 @@ type Mailbox interface {
 	Held() bool
 	// Start has a task's call made. If nothing serves its action, it returns when to try again.
 	Start(*Task) (retryAt int64)
+	// StartSteps has the calls of a task's parallel steps made, as far as they are due. It reports whether anything serves its action.
+	StartSteps(*Task) (served bool)
 	// CountAttempt counts a failed call against its task. It returns when to retry, or zero to give up.
 	CountAttempt(*rows.Failure, journal.Verdict, *routes.Endpoint) (retryAt int64)
 	// CountSetback counts a failed call against its endpoint, and returns when to retry.
@@ -39,7 +41,8 @@ type Mailbox interface {
 	// Apply commits a task's effects, and calls [Run.NoteChange] for each value that they change.
 	Apply(*state.Reads, *call.Reply)
 	// Await says that the run can do no more for now. failing is its first task that fails, if any, and retryAt its
-	// next attempt. If it is idle, none of its calls is being made, and it gives up its slot.
+	// next attempt. If it is idle, none of its calls is being made, and it gives up its slot. With no attempt to
+	// come, it then waits for one of its journals to change.
 	Await(w state.Writer, failing *Task, retryAt int64, idle bool)
 	// End finishes the run, as a dead letter if there is a reason, and calls [Run.Discard].
 	End(r *state.Reads, reason string)
@@ -112,13 +115,7 @@ type Event struct {
 
 func NewEvent(agent *routes.Agent, message rows.Message) Event {
 	_, value := message.Read()
-	e := Event{message: message, typename: value.Type}
-	for _, action := range agent.Actions {
-		if slices.Contains(action.ListensTo, e.typename) {
-			e.listeners = append(e.listeners, action)
-		}
-	}
-	return e
+	return Event{message: message, typename: value.Type, listeners: agent.Listeners(value.Type)}
 }
 
 // Unheard says why the event starts no task, or is empty if it does.
@@ -181,6 +178,8 @@ func (run *Run) progress(r *state.Reads) {
 		case !ok:
 		case len(run.window) == 0:
 			run.Mailbox.End(r, "")
+		case run.window[0].abandoned():
+			run.window[0].putOff(r)
 		case run.window[0].row.GetStatus() == rows.Task_PENDING:
 			run.progressing = false
 			run.startTasks(w)
@@ -202,15 +201,17 @@ func (run *Run) startTasks(w state.Writer) {
 	var failing *Task
 	var retryAt int64
 	for i, t := range run.window {
-		if t.row.GetStatus() != rows.Task_PENDING {
+		if t.row.GetStatus() != rows.Task_PENDING || t.abandoned() {
 			continue
 		}
-		if !t.active && !run.Mailbox.Held() && (i == 0 || (!t.row.GetSerial() && !run.agent.Serial)) {
+		// An action that nothing serves backs off even if it is blocked, since nothing else would start its steps later.
+		blocked := t.row.GetJournal() != nil && run.Mailbox.StartSteps(t) && journal.Blocked(t.row.GetJournal())
+		if !t.active && !run.Mailbox.Held() && !blocked && (i == 0 || (!t.row.GetSerial() && !run.agent.Serial)) {
 			if at := t.startIfDue(w); at != 0 && (retryAt == 0 || at < retryAt) {
 				retryAt = at
 			}
 		}
-		if failing == nil && t.Failing() {
+		if failing == nil && t.Cause() != nil {
 			failing = t
 		}
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
@@ -28,6 +29,8 @@ type Task struct {
 	first   bool
 	// event is that of the call in flight.
 	event rows.Message
+	// Abort ends the call in flight, and reports whether the host will then do no more with the task.
+	Abort func() bool
 }
 
 func (t *Task) action() protocol.TypeName {
@@ -41,10 +44,14 @@ func (t *Task) Address() protocol.Address {
 }
 
 func (t *Task) Rank() Rank      { return Rank{Run: max(t.run.row.GetStartedAt(), 1), Task: t.number} }
-func (t *Task) Failing() bool   { return t.row.GetFailure() != nil }
 func (t *Task) Resending() bool { return t.resending }
 func (t *Task) Resend()         { t.resending = true }
 func (t *Task) Withdraw()       { t.endCall(nil) }
+
+// Cause returns why the task, or one of its parallel steps, is being retried. It is nil if none is.
+func (t *Task) Cause() *rows.Failure {
+	return cmp.Or(t.row.GetFailure(), journal.FailingStep(t.row.GetJournal()))
+}
 
 // Row returns the task as it is stored.
 func (t *Task) Row() *rows.Task { return t.row }
@@ -52,15 +59,16 @@ func (t *Task) Row() *rows.Task { return t.row }
 // Rank orders tasks when calls are short: the lower goes first.
 type Rank struct{ Run, Task int64 }
 
-// Obsolete reports whether its run has ended.
-func (t *Task) Obsolete() bool { return t.run.ended }
+// Obsolete reports whether its run has ended, or is cancelled and has no use for it.
+func (t *Task) Obsolete() bool { return t.run.ended || t.abandoned() }
 
 // Event reads the message that the action is called with.
 func (t *Task) Event(r *state.Reads) rows.Message {
 	return rows.Required(r, rows.EventKey(t.run.Key, t.number))
 }
 
-func (t *Task) store(w state.Writer) { w.Put(rows.TaskKey(t.run.Key, t.number), rows.Encode(t.row)) }
+// Save stores the task's row.
+func (t *Task) Save(w state.Writer) { w.Put(rows.TaskKey(t.run.Key, t.number), rows.Encode(t.row)) }
 
 // startIfDue hands the task to the host, or returns when it is due.
 func (t *Task) startIfDue(w state.Writer) (retryAt int64) {
@@ -71,7 +79,7 @@ func (t *Task) startIfDue(w state.Writer) (retryAt int64) {
 	}
 	if retryAt = run.Mailbox.Start(t); retryAt != 0 {
 		t.noteFailure(routes.UnservedReason(t.action())).RetryAt = retryAt
-		t.store(w)
+		t.Save(w)
 		return retryAt
 	}
 	t.active = true
@@ -88,7 +96,7 @@ func (t *Task) endCall(change func(state.Writer)) {
 	}
 	if w := run.Mailbox.Blind(); change != nil && !void {
 		change(w)
-		t.store(w)
+		t.Save(w)
 	}
 	run.Progress()
 }
@@ -102,15 +110,19 @@ func (t *Task) Prepared(w state.Writer, request *call.Request, listed call.Decla
 	}
 	if t.event = t.Event(w.Reread()); t.row.GetStartedAt() == 0 {
 		t.row.StartedAt = t.run.now()
-		t.store(w)
+		t.Save(w)
 		t.report(taskStarted)
 	}
-	request.Target, request.Messages = t.Address(), []rows.Message{t.event}
+	request.Target, request.Messages = t.Address(), []rows.Message{t.event.WithoutCommitted()}
 	request.Task = &call.Task{Agent: t.run.Address, Identity: t.row.GetIdentity()}
 }
 
 // Commit stores the result at once, so that no crash repeats it while it waits for its turn.
 func (t *Task) Commit(reply *call.Reply, endpoint *routes.Endpoint) {
+	if reply.Suspension.Commits() {
+		t.commitWait(reply)
+		return
+	}
 	event := t.event
 	t.endCall(func(w state.Writer) {
 		s := reply.Suspension
@@ -121,14 +133,17 @@ func (t *Task) Commit(reply *call.Reply, endpoint *routes.Endpoint) {
 			if t.row.GetJournal().GetSteps() == 0 {
 				t.row.JournalVersion = t.version
 			}
-			t.row.Journal = t.run.Steps.Record(w, event, t.row.GetJournal(), reply)
+			t.row.Journal = t.run.Steps.Record(w, event, t.number+1, t.row.GetJournal(), reply)
 		}
 		switch {
+		case reply.ReplayNeeded:
+			journal.Forget(t.row.GetJournal())
 		case reply.Failure != nil:
 			t.countFailure(journal.JudgeReply(reply, t.row.GetJournal()), endpoint)
 		case s == nil:
 			w.Insert(rows.ResultKey(t.run.Key, t.row.GetIdentity()), reply.Stored())
-			t.run.Steps.Flusher.Hurry()
+			t.run.Steps.Host.Hurry()
+			journal.Forget(t.row.GetJournal())
 			t.conclude(rows.Task_FINISHED, len(reply.Mutations) > 0)
 			t.row.Failure = nil
 			t.row.Attempts++
@@ -180,5 +195,5 @@ func (t *Task) prune(w state.Writer) {
 	if t.row.GetStatus() == rows.Task_FINISHED {
 		w.Delete(rows.ResultKey(key, t.row.GetIdentity()))
 	}
-	t.run.Steps.Cut(w, t.row.GetJournal(), 0)
+	t.run.Steps.Close(w, t.row.GetJournal())
 }

@@ -23,6 +23,8 @@ type Declaration struct {
 	TTL int64
 	// RefreshOnCall restarts the TTL with every call, not only with every write.
 	RefreshOnCall bool
+	// OlderTypes lists the other types that the function can read the value as.
+	OlderTypes []string
 }
 
 // Declarations is what is known of a function type's state, sorted by name. It is never modified.
@@ -62,7 +64,7 @@ func (d Declarations) With(newer []Declaration) (Declarations, error) {
 }
 
 func readDeclaration(spec *pb.FromFunction_PersistedValueSpec) (Declaration, error) {
-	declaration := Declaration{Name: spec.GetStateName(), Type: cmp.Or(spec.GetTypeTypename(), unsetType)}
+	declaration := Declaration{Name: spec.GetStateName(), Type: cmp.Or(spec.GetTypeTypename(), unsetType), OlderTypes: spec.GetOlderTypenames()}
 	if max(len(declaration.Name), len(declaration.Type)) > protocol.MaxNameBytes {
 		return Declaration{}, fmt.Errorf("state %.100q has a name or typename over the limit of 4 KiB: shorten it", declaration.Name)
 	}
@@ -87,7 +89,7 @@ type TypeMismatchError struct {
 func (e *TypeMismatchError) Error() string {
 	if e.Stored {
 		return fmt.Sprintf("state %.100q is stored as a %.100q, and the function declares a %.100q: "+
-			"restore the old type, or give the new one another name", e.Name, e.Actual, e.Declared)
+			"restore the old type, declare a migration from it, or give the new one another name", e.Name, e.Actual, e.Declared)
 	}
 	return fmt.Sprintf("the function wrote a %.100q to state %.100q, which it declared as a %.100q: write the declared type",
 		e.Actual, e.Name, e.Declared)

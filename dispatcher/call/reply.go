@@ -17,8 +17,10 @@ import (
 type Reply struct {
 	// Missing, if not empty, says that nothing ran because the request lacked these values.
 	Missing []Declaration
+	// ReplayNeeded says that nothing ran because the request lacked the whole journal.
+	ReplayNeeded bool
 
-	// Applied counts the leading messages whose effects follow.
+	// Applied counts the leading messages whose effects follow. If the next one has stopped at a wait, its own follow too.
 	Applied   int
 	Mutations []Mutation
 	// Sends holds messages and egress records, each in its own order.
@@ -28,7 +30,7 @@ type Reply struct {
 
 	// Failure, if set, says why the message after the applied ones failed.
 	Failure *pb.FromFunction_InvocationFailure
-	// Suspension, if set, says that the message after the applied ones has stopped at a step.
+	// Suspension, if set, says that the message after the applied ones has stopped at a step or a wait.
 	Suspension *Suspension
 	// Records counts the egress records among Sends.
 	Records int
@@ -54,7 +56,7 @@ func (r *Reply) count(target protocol.Address, envelope rows.Envelope) {
 	const maxTargets = 256
 	queue := rows.BacklogOf(target)
 	at := slices.IndexFunc(r.Targets, func(t Target) bool { return t.Queue == queue })
-	if at < 0 && queue != rows.ReplyType && len(r.Targets) < maxTargets {
+	if at < 0 && queue != rows.ReplyType && queue != rows.JournalType && len(r.Targets) < maxTargets {
 		at, r.Targets = len(r.Targets), append(r.Targets, Target{Queue: queue})
 	}
 	if at >= 0 {
@@ -93,6 +95,8 @@ type Rejected struct {
 	Source string
 	// Final says that it has no target which a retry could reach.
 	Final bool
+	// Signal is the name of the signal that it was, if any.
+	Signal string
 }
 
 func (r *Request) readReply(body []byte, egresses Egresses) (*Reply, error) {
@@ -116,6 +120,12 @@ func (r *Request) readAnyReply(body []byte, egresses Egresses) (*Reply, error) {
 	if incomplete := wire.GetIncompleteInvocationContext(); incomplete != nil {
 		return r.readMissing(incomplete)
 	}
+	if wire.GetReplayNeeded() {
+		if len(r.Resume) == 0 {
+			return nil, errors.New("the reply asks for the whole journal, which its request had: fix the function's SDK")
+		}
+		return &Reply{ReplayNeeded: true}, nil
+	}
 	reader := r.newReader(egresses)
 	if reader.Failure = wire.GetFailure(); reader.Failure != nil {
 		if reader.Applied = int(reader.Failure.GetIndex()); reader.Applied >= len(r.Messages) {
@@ -127,9 +137,9 @@ func (r *Request) readAnyReply(body []byte, egresses Egresses) (*Reply, error) {
 			return nil, err
 		}
 	}
-	if reader.Applied == 0 {
+	if reader.Applied == 0 && !reader.Suspension.Commits() {
 		// No message is consumed, so any effect would be applied again by the retry.
-		return reader.Reply, nil
+		return reader.checked()
 	}
 	result := wire.GetInvocationResult()
 	reader.Sends = make([]Send, 0, len(result.GetOutgoingMessages())+len(result.GetOutgoingEgresses()))
@@ -141,7 +151,7 @@ func (r *Request) readAnyReply(body []byte, egresses Egresses) (*Reply, error) {
 	); err != nil {
 		return nil, err
 	}
-	return reader.Reply, nil
+	return reader.checked()
 }
 
 func (r *Request) readMissing(incomplete *pb.FromFunction_IncompleteInvocationContext) (*Reply, error) {
@@ -179,10 +189,25 @@ type replyReader struct {
 	sending  rows.Sender
 }
 
+func (r *replyReader) checked() (*Reply, error) {
+	if err := r.checkOpen(); err != nil {
+		return nil, err
+	}
+	return r.Reply, nil
+}
+
 // sender hashes the applied messages only if they send something.
 func (r *replyReader) sender() *rows.Sender {
-	if r.sending.Origin == (rows.Origin{}) {
-		r.sending = rows.Sender{Caller: r.request.caller(), Origin: r.request.origin(r.Applied), Traceparent: r.request.Traceparent}
+	if r.sending.Origin != (rows.Origin{}) {
+		return &r.sending
+	}
+	r.sending = rows.Sender{Caller: r.request.caller(), Traceparent: r.request.Traceparent}
+	if s := r.Suspension; s.Commits() {
+		// An invocation commits at each of its waits, and each needs its own origin.
+		whole := r.request.origin(r.Applied + 1)
+		r.sending.Origin = rows.OriginAt(string(whole[:]), uint64(s.Wait.GetEntry()))
+	} else {
+		r.sending.Origin = r.request.origin(r.Applied)
 	}
 	return &r.sending
 }
@@ -212,11 +237,34 @@ func (r *replyReader) mutate(kind pb.FromFunction_PersistedValueMutation_Mutatio
 
 func (r *replyReader) readMessage(message *pb.FromFunction_Invocation) error {
 	target := r.target(message.GetTarget())
+	if name := message.GetSignal(); name != "" {
+		return r.readSignal(name, target, message.GetArgument())
+	}
+	if made := message.GetCall(); made != nil {
+		sender := r.sender()
+		defer func(caller protocol.Address) { sender.Caller = caller }(sender.Caller)
+		sender.Caller = r.readCall(made, target, message.GetArgument())
+	}
 	envelope, err := r.address(target, message.GetArgument())
 	if envelope != nil {
 		r.Sends = append(r.Sends, Send{Hash: rows.Hash(target), Envelope: envelope})
 	}
 	return err
+}
+
+func (r *replyReader) readSignal(name string, target protocol.Address, argument *pb.TypedValue) error {
+	if len(name) > protocol.MaxNameBytes {
+		return fmt.Errorf("the function sent a signal whose name has %d bytes, over the limit of 4 KiB: shorten it", len(name))
+	}
+	if err := checkLimits(target, rows.PlainValue(argument)); err != nil {
+		return err
+	}
+	if envelope := r.sender().Envelope(target, argument); target.Type.Reserved() {
+		r.Rejected = append(r.Rejected, Rejected{Envelope: envelope, Reason: ReservedReason(target.Type), Final: true, Signal: name})
+	} else {
+		r.Sends = append(r.Sends, SendOf(envelope.AsSignal(name)))
+	}
+	return nil
 }
 
 func (r *replyReader) readTimer(delayed *pb.FromFunction_DelayedInvocation) (err error) {
@@ -275,7 +323,7 @@ func (r *replyReader) readEgress(record *pb.FromFunction_EgressMessage) error {
 }
 
 func forbidden(target protocol.Address) bool {
-	return target.Type.Reserved() && target.Type != rows.ReplyType
+	return target.Type.Reserved() && target.Type != rows.ReplyType && target.Type != rows.JournalType
 }
 
 func checkLimits(target protocol.Address, argument protocol.Value) error {

@@ -2,6 +2,7 @@ package call
 
 import (
 	"bytes"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -54,7 +55,7 @@ func FuzzPlainReplyAgreesWithGeneratedCode(f *testing.F) {
 			t.Fatalf("generated code reads %+v, %v", want, err)
 		}
 		sameMutation := func(a, b Mutation) bool {
-			return a.Declaration == b.Declaration && a.Delete == b.Delete && bytes.Equal(a.Data, b.Data)
+			return reflect.DeepEqual(a.Declaration, b.Declaration) && a.Delete == b.Delete && bytes.Equal(a.Data, b.Data)
 		}
 		if !slices.EqualFunc(got.Mutations, want.Mutations, sameMutation) || !slices.EqualFunc(got.Sends, want.Sends, sameSend) {
 			t.Fatalf("got %+v, want %+v", got.Reply, want)

@@ -2,6 +2,7 @@ package call_test
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -73,7 +74,7 @@ func TestDeclarationsAreReadAsStateFunReadsThem(t *testing.T) {
 		{Name: "none", Type: "n/t"},
 		{Name: "unknown", Type: "n/t"},
 	}
-	if !slices.Equal(reply.Missing, want) {
+	if !reflect.DeepEqual(reply.Missing, want) {
 		t.Fatalf("missing = %+v, want %+v", reply.Missing, want)
 	}
 }

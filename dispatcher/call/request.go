@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,10 +18,11 @@ type Request struct {
 	Target   protocol.Address
 	Declared Declarations
 	// Values holds the bytes of each declared value, in the same order: nil if it is not set. It may be nil.
-	Values   [][]byte
-	Messages []rows.Message
-	// Steps is the first message's journal, each an encoded Step.
-	Steps [][]byte
+	Values [][]byte
+	// OlderTypes has, by name, the type of each value that is not stored as the declared one.
+	OlderTypes map[string]string
+	Messages   []rows.Message
+	Journal
 	// Durable says that no crash can take the messages or the state back, so steps may run.
 	Durable bool
 	// Task is set for a call to an action.
@@ -29,6 +31,17 @@ type Request struct {
 	Traceparent string
 
 	firstValue [1][]byte
+}
+
+// Journal is what a request says of its first message's journal.
+type Journal struct {
+	// Steps is all of its entries, encoded, or with Resume only those that the function lacks.
+	Steps  [][]byte
+	Resume []byte
+	// Attempt, if not zero, is the parallel step to make an attempt at, counted from 1.
+	Attempt int64
+	// The rest is not sent. It is from the [rows.Journal], for checking the reply.
+	Length, Fixed, Open, Bytes int
 }
 
 // NewRequest returns a request with room for the declared values.
@@ -53,12 +66,20 @@ func (r *Request) caller() protocol.Address {
 	return r.Target
 }
 
-// origin is that of what the leading messages send.
-func (r *Request) origin(applied int) rows.Origin {
+// origin is that of what some leading messages send.
+func (r *Request) origin(messages int) rows.Origin {
 	if r.Task != nil {
 		return rows.OriginOf(r.Task.Identity)
 	}
-	return rows.OriginOfBatch(r.Target, r.Messages[:applied])
+	return rows.OriginOfBatch(r.Target, r.Messages[:messages])
+}
+
+// identity is that of the invocation of one message.
+func (r *Request) identity(index int) []byte {
+	if r.Task != nil {
+		return r.Task.Identity
+	}
+	return r.Messages[index].Identity()
 }
 
 // Do makes one attempt at the request, and checks the reply.
@@ -70,13 +91,13 @@ func (r *Request) Do(ctx context.Context, caller Caller, egresses Egresses) (*Re
 	return r.readReply(body, egresses)
 }
 
-var encodedFeatures = rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Steps: true}})
+var encodedFeatures = rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true}})
 
 // The fields of a ToFunction that hold a batch.
 const batchField, bundledField = 100, 1001
 
-// stepsField is that of an InvocationBatchRequest, and isDurable is its field 1001, set to true.
-const stepsField, isDurable = 1000, "\xc8\x3e\x01"
+// The extensions of an InvocationBatchRequest. isDurable is its field 1001, set to true.
+const stepsField, isDurable, resumeField, attemptField = 1000, "\xc8\x3e\x01", 1002, 1003
 
 // encode writes a ToFunction.
 func (r *Request) encode(features []byte) []byte {
@@ -89,8 +110,8 @@ func (r *Request) encode(features []byte) []byte {
 func (r *Request) Size() int {
 	size := wire.NestedSize(wire.AddressSize(r.Target))
 	for i, declaration := range r.Declared {
-		data, set := r.value(i)
-		size += wire.NestedSize(listingSize(declaration, data, set))
+		value, set := r.value(i)
+		size += wire.NestedSize(listingSize(declaration, value, set))
 	}
 	for _, message := range r.Messages {
 		size += wire.NestedSize(len(message))
@@ -100,6 +121,12 @@ func (r *Request) Size() int {
 	}
 	if r.Durable {
 		size += len(isDurable)
+	}
+	if len(r.Resume) > 0 {
+		size += protowire.SizeTag(resumeField) + protowire.SizeBytes(len(r.Resume))
+	}
+	if r.Attempt != 0 {
+		size += protowire.SizeTag(attemptField) + protowire.SizeVarint(uint64(r.Attempt))
 	}
 	return size
 }
@@ -111,11 +138,11 @@ func (r *Request) appendBatch(b []byte, field protowire.Number, size int) []byte
 	b = wire.AppendAddress(b, 1, r.Target)
 	for i, declaration := range r.Declared {
 		// SDKs take a listed name as known, so unset values are listed too.
-		data, set := r.value(i)
-		b = wire.AppendHead(b, 2, listingSize(declaration, data, set))
+		value, set := r.value(i)
+		b = wire.AppendHead(b, 2, listingSize(declaration, value, set))
 		b = wire.AppendScalar(b, 1, declaration.Name)
 		if set {
-			b = wire.AppendValue(b, 2, protocol.Value{Type: declaration.Type, Data: data})
+			b = wire.AppendValue(b, 2, value)
 		}
 	}
 	for _, message := range r.Messages {
@@ -127,19 +154,19 @@ func (r *Request) appendBatch(b []byte, field protowire.Number, size int) []byte
 	if r.Durable {
 		b = append(b, isDurable...)
 	}
-	return b
+	return wire.AppendNumbers(wire.AppendScalar(b, resumeField, r.Resume), attemptField, uint64(r.Attempt))
 }
 
-func (r *Request) value(i int) (data []byte, set bool) {
-	if r.Values == nil {
-		return nil, false
+func (r *Request) value(i int) (value protocol.Value, set bool) {
+	if r.Values == nil || r.Values[i] == nil {
+		return value, false
 	}
-	return r.Values[i], r.Values[i] != nil
+	return protocol.Value{Type: cmp.Or(r.OlderTypes[r.Declared[i].Name], r.Declared[i].Type), Data: r.Values[i]}, true
 }
 
-func listingSize(declaration Declaration, data []byte, set bool) int {
+func listingSize(declaration Declaration, value protocol.Value, set bool) int {
 	if !set {
 		return wire.ScalarSize(declaration.Name)
 	}
-	return wire.ScalarSize(declaration.Name) + wire.NestedSize(wire.ValueSize(protocol.Value{Type: declaration.Type, Data: data}))
+	return wire.ScalarSize(declaration.Name) + wire.NestedSize(wire.ValueSize(value))
 }

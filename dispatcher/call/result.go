@@ -41,7 +41,7 @@ func StoredReply(row []byte) *Reply {
 	}
 	for _, letter := range result.GetRejected() {
 		reply.Rejected = append(reply.Rejected, Rejected{
-			Envelope: letter.GetEnvelope(), Egress: letter.GetEgress(), Reason: letter.GetReason(), Final: letter.GetFinal(),
+			Envelope: letter.GetEnvelope(), Egress: letter.GetEgress(), Reason: letter.GetReason(), Final: letter.GetFinal(), Signal: letter.GetSignal(),
 		})
 	}
 	return reply
@@ -59,5 +59,7 @@ func SendOf(envelope rows.Envelope) Send {
 
 // Letter returns the row of the dead letter.
 func (r Rejected) Letter() *rows.DeadLetter {
-	return &rows.DeadLetter{Envelope: r.Envelope, Egress: r.Egress, Reason: rows.StorableText(r.Reason), Source: rows.StorableText(r.Source), Final: r.Final}
+	return &rows.DeadLetter{
+		Envelope: r.Envelope, Egress: r.Egress, Reason: rows.StorableText(r.Reason), Source: rows.StorableText(r.Source), Final: r.Final, Signal: r.Signal,
+	}
 }

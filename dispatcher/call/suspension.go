@@ -3,46 +3,75 @@ package call
 import (
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 )
 
-// The limits of one invocation's journal. Every replay carries all of it.
-const (
-	maxSteps        = 1000
-	maxJournalBytes = protocol.MaxMessageBytes
-)
-
 // Suspension is a change to an invocation's journal.
 type Suspension struct {
 	// Identity is that of the invocation.
 	Identity []byte
-	// Kept counts the leading steps that stay, and Steps follow them.
-	Kept  int
-	Steps [][]byte
-	// UnderWay says that the first of Steps has no outcome.
-	UnderWay bool
-	// Bytes is the size of the journal that results.
-	Bytes int
+	// Kept counts the leading entries that stay, and Entries follow them. Steps has the same, encoded.
+	Kept    int
+	Entries []*pb.Step
+	Steps   [][]byte
+	// Grown is by how many bytes the journal changes, or somewhat more.
+	Grown int
 
-	// Divergence, if not empty, says how the invocation differs from the step after the kept ones. The journal
+	// Wait is set if it has stopped at one, and Calls has those that leave with the reply's effects.
+	Wait  *rows.Wait
+	Calls []OpenCall
+	// Resume lets the invocation go on without a replay, for about KeepMillis.
+	Resume     []byte
+	KeepMillis int64
+
+	// Divergence, if not empty, says how the invocation differs from the entry after the kept ones. The journal
 	// then stays as it is, and the reply has a failure.
 	Divergence string
 	// Revision is set with a divergence in arguments alone. It begins that step again and keeps the later ones.
 	Revision *Suspension
 }
 
+// OpenCall is a call whose reply goes to an entry of the journal.
+type OpenCall struct {
+	Entry  int64
+	Slot   string
+	Callee protocol.Address
+}
+
+// Commits reports whether the reply's effects include those of the invocation so far. It may be called on nil.
+func (s *Suspension) Commits() bool { return s != nil && s.Wait != nil }
+
+// UnderWay returns the step that has begun and has no outcome, counted from 1 in the journal, or zero. A parallel step is none.
+func (s *Suspension) UnderWay() int64 {
+	for i, entry := range s.Entries {
+		// A step with no arguments, further on, is only what a dead letter has kept of one.
+		if entry.GetKind() == pb.Step_STEP && entry.GetOutcome() == nil && (i == 0 || len(entry.GetArguments()) > 0) {
+			return int64(s.Kept + i + 1)
+		}
+	}
+	return 0
+}
+
+// StartsParallel reports whether an entry is a parallel step that is to be run.
+func StartsParallel(entry *pb.Step) bool {
+	return entry.GetKind() == pb.Step_PARALLEL_STEP && entry.GetOutcome() == nil && len(entry.GetArguments()) > 0
+}
+
 func (r *replyReader) readSuspension(wire *pb.FromFunction_Suspension) error {
 	request, index, kept := r.request, int(wire.GetIndex()), int(wire.GetKept())
-	var journal [][]byte
+	var journal Journal
 	if index == 0 {
-		journal = request.Steps
+		journal = request.Journal
 	}
 	differs := wire.GetDivergence() != "" && len(wire.GetSteps()) == 0
 	switch {
-	case index >= len(request.Messages) || (r.Failure != nil && index != r.Applied) || kept > len(journal) || (differs && kept == len(journal)):
+	case index >= len(request.Messages) || (r.Failure != nil && index != r.Applied) || kept > journal.Length || (differs && kept == journal.Length):
 		return fmt.Errorf("the reply suspends invocation %d after step %d, which the batch does not have: fix the function's SDK", index, kept)
 	case differs:
 		r.Applied = index
@@ -50,15 +79,22 @@ func (r *replyReader) readSuspension(wire *pb.FromFunction_Suspension) error {
 		return nil
 	case len(wire.GetSteps()) == 0 && request.Durable && r.Failure == nil:
 		return errors.New("the reply suspends an invocation without taking a step: fix the function's SDK")
+	case request.Attempt != 0:
+		return r.readAttempt(wire)
+	case kept < journal.Fixed:
+		return fmt.Errorf("the reply replaces entry %d of its journal, which cannot change: build the function with the SDK that it began with", kept+1)
 	}
-	s := request.suspension(index, journal[:kept], wire.GetSteps(), nil)
-	if r.Applied = index; kept+len(s.Steps) > maxSteps || s.Bytes > maxJournalBytes {
-		r.Failure = &pb.FromFunction_InvocationFailure{Terminal: true, Message: fmt.Sprintf(
-			"the invocation's journal has %d steps and %d bytes, over the limit of %d steps or 16 MiB: "+
-				"spread the work over several messages, or return references from steps", kept+len(s.Steps), s.Bytes, maxSteps)}
-		return nil
+	s := request.suspension(index, journal, kept, wire.GetSteps())
+	s.Resume, s.KeepMillis = wire.GetResume(), int64(wire.GetKeepMillis())
+	if err := r.readWait(s); err != nil {
+		return err
 	}
-	if r.Suspension = s; wire.GetDivergence() != "" && r.Failure == nil {
+	r.Applied = index
+	if entries, bytes := kept+len(s.Steps), journal.Bytes+s.Grown; entries > protocol.MaxJournalEntries || bytes > protocol.MaxJournalBytes {
+		return r.overLimit(s, fmt.Sprintf("the invocation's journal has %d entries and %d bytes, over the limit of %d entries or 32 MiB: "+
+			"spread the work over several messages, or keep references in steps, replies and state", entries, bytes, protocol.MaxJournalEntries))
+	}
+	if r.Suspension = s; wire.GetDivergence() != "" && r.Failure == nil && !s.Commits() {
 		// The step has run, and would at every retry unless it is recorded. The failure makes a loop of such steps back off.
 		r.Failure = &pb.FromFunction_InvocationFailure{Message: fmt.Sprintf(
 			"the function ran a step although its replay differs from its journal (%.500s): build it with the current SDK, which stops first",
@@ -67,31 +103,106 @@ func (r *replyReader) readSuspension(wire *pb.FromFunction_Suspension) error {
 	return nil
 }
 
-// suspension puts some steps between those that stay before and after them.
-func (r *Request) suspension(index int, before [][]byte, steps []*pb.Step, after [][]byte) *Suspension {
-	s := &Suspension{Kept: len(before), UnderWay: len(steps) > 0 && steps[0].GetOutcome() == nil}
-	for _, step := range steps {
-		s.Steps = append(s.Steps, rows.Encode(step))
+// overLimit gives an invocation up. If its effects are mixed with those of earlier ones, the batch must first be split.
+func (r *replyReader) overLimit(s *Suspension, reason string) error {
+	if s.Commits() && r.Applied > 0 {
+		return errors.New(reason)
 	}
-	s.Steps = append(s.Steps, after...)
-	for _, part := range [][][]byte{before, s.Steps} {
-		for _, step := range part {
-			s.Bytes += len(step)
+	if s.Commits() {
+		*r.Reply = Reply{}
+	}
+	r.Suspension, r.Failure = nil, &pb.FromFunction_InvocationFailure{Terminal: true, Message: reason}
+	return nil
+}
+
+// suspension puts some entries in place of all but the kept ones.
+func (r *Request) suspension(index int, journal Journal, kept int, entries []*pb.Step) *Suspension {
+	s := &Suspension{Identity: r.identity(index), Kept: kept, Entries: entries}
+	for _, entry := range entries {
+		s.Steps = append(s.Steps, rows.Encode(entry))
+		s.Grown += len(s.Steps[len(s.Steps)-1])
+	}
+	if len(journal.Resume) == 0 && len(entries) > 0 {
+		for _, replaced := range journal.Steps[kept:] {
+			s.Grown -= len(replaced)
 		}
-	}
-	if r.Task != nil {
-		s.Identity = r.Task.Identity
-	} else {
-		s.Identity = r.Messages[index].Identity()
 	}
 	return s
 }
 
+// readWait finds the wait at which a suspension has stopped, if there is one.
+func (r *replyReader) readWait(s *Suspension) error {
+	for i, entry := range s.Entries {
+		if entry.GetKind() != pb.Step_WAIT || entry.GetOutcome() != nil {
+			continue
+		}
+		number, awaited := int64(s.Kept+i), entry.GetAwaited()
+		if s.Wait != nil || r.Failure != nil || s.UnderWay() != 0 || len(awaited) == 0 || slices.Min(awaited) < 0 || slices.Max(awaited) >= number {
+			return fmt.Errorf("entry %d of the reply is a wait that stands beside another stop, or is not for earlier entries: fix the function's SDK", number+1)
+		}
+		s.Wait = &rows.Wait{Entry: number, Awaited: awaited}
+	}
+	return nil
+}
+
+// readAttempt takes the answer to a request for a parallel step, which is that one entry.
+func (r *replyReader) readAttempt(wire *pb.FromFunction_Suspension) error {
+	entries := wire.GetSteps()
+	if int64(wire.GetKept())+1 != r.request.Attempt || len(entries) != 1 || (entries[0].GetOutcome() == nil && r.Failure == nil) {
+		return errors.New("the reply has no outcome or failure of the parallel step that was asked for: fix the function's SDK")
+	}
+	r.Applied, r.Suspension = 0, &Suspension{Kept: int(wire.GetKept()), Entries: entries, Steps: [][]byte{rows.Encode(entries[0])}}
+	return nil
+}
+
+// readCall returns the slot that is a call's caller. Unless its invocation is still under way, nothing waits there.
+func (r *replyReader) readCall(made *pb.FromFunction_Invocation_Call, callee protocol.Address, argument *pb.TypedValue) protocol.Address {
+	// A rerun can make another call at the same place, which must not get the reply to the first.
+	content := xxhash.Sum64(argument.GetValue()) ^ xxhash.Sum64String(argument.GetTypename())
+	place := fmt.Appendf(nil, "%d %d %x", made.GetIndex(), made.GetEntry(), content)
+	slot := rows.JournalAddress(r.request.caller(), r.sender().Origin[:], place, []byte(rows.KeyOf(callee)))
+	if s := r.Suspension; s.Commits() && int(made.GetIndex()) == r.Applied {
+		s.Calls = append(s.Calls, OpenCall{Entry: made.GetEntry(), Slot: slot.ID, Callee: callee})
+	}
+	return slot
+}
+
+// checkOpen checks the calls and parallel steps that a suspension adds.
+func (r *replyReader) checkOpen() error {
+	s := r.Suspension
+	if s == nil {
+		return nil
+	}
+	open := len(s.Calls)
+	if r.Applied == 0 {
+		open += r.request.Open
+	}
+	for i, made := range s.Calls {
+		if made.Entry < 0 || made.Entry >= s.Wait.GetEntry() || (i > 0 && made.Entry <= s.Calls[i-1].Entry) {
+			return errors.New("the reply's calls are not for entries of its journal, in their order: fix the function's SDK")
+		}
+	}
+	for _, entry := range s.Entries {
+		if StartsParallel(entry) {
+			open++
+		}
+	}
+	if open = max(open, len(s.Wait.GetAwaited())); open > protocol.MaxOpenWaits {
+		return r.overLimit(s, fmt.Sprintf("the invocation has %d calls, parallel steps or futures open at once, over the limit of %d: "+
+			"await some before it starts more", open, protocol.MaxOpenWaits))
+	}
+	return nil
+}
+
 func (r *replyReader) readDivergence(wire *pb.FromFunction_Suspension) {
-	journal, kept := r.request.Steps, int(wire.GetKept())
+	journal, kept := r.request.Journal, int(wire.GetKept())
 	r.Suspension = &Suspension{Kept: kept, Divergence: wire.GetDivergence()}
-	if revised := wire.GetRevised(); revised != nil {
-		r.Suspension.Revision = r.request.suspension(0, journal[:kept], []*pb.Step{revised}, journal[kept+1:])
+	if revised := wire.GetRevised(); revised != nil && kept >= journal.Fixed && len(journal.Resume) == 0 {
+		entries := []*pb.Step{revised}
+		for _, later := range journal.Steps[kept+1:] {
+			entries = append(entries, rows.Decode(later, &pb.Step{}))
+		}
+		r.Suspension.Revision = r.request.suspension(0, journal, kept, entries)
 	}
 	remedy := "After a deploy, roll it back and the message goes on by itself. Keep times and random values out of a step's name and args"
 	if r.request.Task != nil {
@@ -104,22 +215,4 @@ func (r *replyReader) readDivergence(wire *pb.FromFunction_Suspension) {
 func DivergenceReason(address protocol.Address, difference, remedy string) string {
 	return fmt.Sprintf("the replay differs from its journal: %.500s. %s. To drop the journal from that step on, which may repeat the "+
 		"effects of those steps, use `statefun rerun %.300s`", difference, remedy, address.Path())
-}
-
-// AddAttempts returns a stored step with more failed attempts.
-func AddAttempts(stored []byte, attempts uint32) []byte {
-	step := rows.Decode(stored, &pb.Step{})
-	step.FailedAttempts += attempts
-	return rows.Encode(step)
-}
-
-// Outline returns what a dead letter keeps of a journal: enough that its retry takes the same steps, and so uses
-// the same idempotency keys.
-func Outline(journal [][]byte) (outline [][]byte) {
-	for _, stored := range journal {
-		step := rows.Decode(stored, &pb.Step{})
-		_, failed := step.GetOutcome().(*pb.Step_TerminalError)
-		outline = append(outline, rows.Encode(&pb.Step{Name: step.GetName(), FailedBefore: failed || step.GetFailedBefore()}))
-	}
-	return outline
 }

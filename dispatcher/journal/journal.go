@@ -1,123 +1,217 @@
-// Package journal stores the steps that an invocation has taken, so that a replay repeats none of them. It is the
+// Package journal stores the steps and waits of an invocation, so that a replay repeats none of them. It is the
 // worker's own part, and no API.
 //
-// Each step is a row. The [rows.Journal] that counts them is kept by the caller, in a mailbox's head or a task's row.
+// Each entry is a row. The [rows.Journal] that sums them up is kept by the caller, in a mailbox's head or a task's row,
+// and is changed in place. A method that takes reads changes nothing if it leaves them waiting.
 package journal
 
 import (
-	"google.golang.org/protobuf/proto"
+	"slices"
+	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/state"
 )
 
-// Store is the steps of one address's invocations.
-type Store struct {
-	Owner rows.AddressKey
-	// Flusher is told of new steps, since no call goes on from a step until it is durable.
-	Flusher interface{ Hurry() }
+// Host is the partition, as the journals of one address see it.
+type Host interface {
+	Now() time.Time
+	// Hurry is told of new steps, since no call goes on from a step until it is durable.
+	Hurry()
+	Send(rows.Envelope)
+	// MoveWake and MoveExpiry move a key's entry in the wake index or the expiry index. Zero stands for no entry.
+	MoveWake(key string, from, to int64)
+	MoveExpiry(key string, from, to int64)
+	// EndAttempts gives up the calls of the parallel steps that a journal no longer has open.
+	EndAttempts(*rows.Journal)
 }
 
-// Read returns the steps as a request carries them.
-func (st Store) Read(r *state.Reads, journal *rows.Journal) (steps [][]byte) {
-	for number := range journal.GetSteps() {
-		steps = append(steps, rows.Required(r, rows.StepKey(st.Owner, journal.GetIdentity(), number)))
+// Store is the journals of one address's invocations, and its signals.
+type Store struct {
+	Owner rows.AddressKey
+	Host  Host
+}
+
+func (st Store) now() int64 { return st.Host.Now().UnixMilli() }
+
+func (st Store) key(j *rows.Journal, number int64) string {
+	return rows.StepKey(st.Owner, j.GetIdentity(), number)
+}
+
+func (st Store) row(r *state.Reads, j *rows.Journal, number int64) []byte {
+	return rows.Required(r, st.key(j, number))
+}
+
+func (st Store) entry(r *state.Reads, j *rows.Journal, number int64) *pb.Step {
+	return rows.Decode(st.row(r, j, number), &pb.Step{})
+}
+
+// Read returns all entries, as a request carries them.
+func (st Store) Read(r *state.Reads, j *rows.Journal) (steps [][]byte) {
+	for number := range j.GetSteps() {
+		steps = append(steps, st.row(r, j, number))
 	}
-	if lost := journal.GetLostAttempts(); lost > 0 && !r.Waits() {
-		at := journal.GetUnderWay() - 1
-		steps[at] = call.AddAttempts(steps[at], lost)
+	if lost := j.GetLostAttempts(); lost > 0 && !r.Waits() {
+		at := j.GetUnderWay() - 1
+		steps[at] = addAttempts(steps[at], lost)
 	}
 	return steps
 }
 
-// Extend stores a suspension, and returns the journal. A divergence changes no step.
-func (st Store) Extend(w state.Writer, journal *rows.Journal, s *call.Suspension) *rows.Journal {
-	switch {
-	case s.Divergence != "":
-		journal.DiffersAt = int64(s.Kept) + 1
-		return journal
-	case len(s.Steps) == 0:
-		return journal
-	}
-	st.Cut(w, journal, int64(s.Kept))
-	for i, step := range s.Steps {
-		w.Insert(rows.StepKey(st.Owner, s.Identity, int64(s.Kept+i)), step)
-	}
-	st.Flusher.Hurry()
-	journal = &rows.Journal{Identity: s.Identity, Steps: int64(s.Kept + len(s.Steps)), Bytes: int64(s.Bytes)}
-	if s.UnderWay {
-		journal.UnderWay = int64(s.Kept) + 1
-	}
-	return journal
+func addAttempts(stored []byte, attempts uint32) []byte {
+	step := rows.Decode(stored, &pb.Step{})
+	step.FailedAttempts += attempts
+	return rows.Encode(step)
 }
 
-// Record is Extend for a reply to a message. If that has been a dead letter, its first step brings
-// back the outline of its old journal, which the function must then follow.
-func (st Store) Record(w state.Writer, message rows.Message, journal *rows.Journal, reply *call.Reply) *rows.Journal {
+// Resumes reports whether the function may still have the invocation in memory, so that a request need not carry the journal.
+func (st Store) Resumes(j *rows.Journal) bool {
+	return len(j.GetResume()) > 0 && st.now() < j.GetResumeUntil()
+}
+
+// RequestBytes is about what [Store.Fill] loads.
+func (st Store) RequestBytes(j *rows.Journal) int64 {
+	if st.Resumes(j) {
+		return j.GetWait().GetChosenBytes()
+	}
+	return j.GetBytes()
+}
+
+// Fill gives a request its journal. attempt is that of [call.Journal].
+func (st Store) Fill(r *state.Reads, request *call.Request, j *rows.Journal, attempt int64) {
+	if j == nil {
+		return
+	}
+	wait := j.GetWait()
+	// The end of any other wait may run ahead of the changelog, as a message may.
+	request.Durable = attempt != 0 || wait == nil || wait.GetByStep()
+	request.Journal = call.Journal{Attempt: attempt, Length: int(j.GetSteps()), Fixed: int(j.GetFixed()), Open: len(j.GetOpen()), Bytes: int(j.GetBytes())}
+	at := attempt - 1
+	switch {
+	case !st.Resumes(j):
+		request.Steps = st.Read(r, j)
+	case attempt != 0:
+		request.Resume, request.Steps, at = j.GetResume(), [][]byte{st.row(r, j, at)}, 0
+	case wait != nil:
+		request.Resume, request.Steps = j.GetResume(), [][]byte{st.row(r, j, wait.GetEntry()), st.row(r, j, wait.GetChosen())}
+	default:
+		request.Resume = j.GetResume()
+	}
+	if lost := OpenAt(j, attempt-1).GetLostAttempts(); lost > 0 && !r.Waits() {
+		request.Steps[at] = addAttempts(request.Steps[at], lost)
+	}
+}
+
+// Record stores the suspension of a reply to a message, and returns the journal. task is that of [rows.Journal]. If the
+// message has been a dead letter, its first step brings back the outline of its old journal, which the function must then follow.
+func (st Store) Record(w state.Writer, message rows.Message, task int64, j *rows.Journal, reply *call.Reply) *rows.Journal {
 	s := reply.Suspension
-	if journal == nil && s.UnderWay && reply.Failure == nil {
+	if j.GetBytes() == 0 && s.UnderWay() != 0 && reply.Failure == nil {
 		if _, progress := message.CutProgress(); len(progress.GetSteps()) > 0 {
-			return st.RestoreOutline(w, s.Identity, progress)
+			return st.Restore(w, s.Identity, task, progress)
 		}
 	}
-	return st.Extend(w, journal, s)
-}
-
-// RestoreOutline makes a journal of what a dead letter has kept.
-func (st Store) RestoreOutline(w state.Writer, identity []byte, progress *rows.Progress) *rows.Journal {
-	return st.Extend(w, nil, &call.Suspension{Identity: identity, Steps: progress.GetSteps(), Bytes: proto.Size(progress)})
-}
-
-// WithOutline returns a message as its dead letter keeps it.
-func (st Store) WithOutline(r *state.Reads, message rows.Message, journal *rows.Journal) rows.Message {
-	steps := st.Read(r, journal)
-	if journal == nil || r.Waits() {
-		return message
+	if j == nil {
+		j = &rows.Journal{Identity: s.Identity, Task: task}
 	}
-	return message.WithProgress(&rows.Progress{Steps: call.Outline(steps)})
+	j.Task = task // Journals of formats 1 to 3 lack it.
+	st.Extend(w, j, s)
+	return j
 }
 
-// Cut deletes all steps but the leading ones.
-func (st Store) Cut(w state.Writer, journal *rows.Journal, kept int64) {
-	for number := kept; number < journal.GetSteps(); number++ {
-		w.Delete(rows.StepKey(st.Owner, journal.GetIdentity(), number))
+// Extend stores a suspension. A divergence changes no entry.
+func (st Store) Extend(w state.Writer, j *rows.Journal, s *call.Suspension) {
+	j.Resume, j.ResumeUntil = s.Resume, 0
+	if len(s.Resume) > 0 {
+		j.ResumeUntil = st.now() + s.KeepMillis
+	}
+	if s.Divergence != "" {
+		j.DiffersAt = int64(s.Kept) + 1
+		return
+	}
+	if len(s.Steps) == 0 {
+		return
+	}
+	st.cut(w, j, int64(s.Kept))
+	for i, entry := range s.Entries {
+		st.add(w, j, entry, s.Steps[i])
+	}
+	for _, made := range s.Calls {
+		st.openCall(w, j, made)
+	}
+	if underWay := s.UnderWay(); underWay != j.GetUnderWay() || underWay == 0 || j.GetSince() == 0 {
+		j.UnderWay = underWay
+		st.begin(w, j)
+	}
+	j.Bytes, j.Wait, j.DiffersAt, j.LostAttempts = j.GetBytes()+int64(s.Grown), s.Wait, 0, 0
+	if st.arm(j); !s.Commits() {
+		st.Host.Hurry()
 	}
 }
 
-// DropDifference cuts a journal at the step where its replay differs. The size stays as it was, since that is only an
-// upper bound until the next step.
-func (st Store) DropDifference(w state.Writer, journal *rows.Journal) *rows.Journal {
-	kept := journal.GetDiffersAt() - 1
-	st.Cut(w, journal, kept)
-	return &rows.Journal{Identity: journal.GetIdentity(), Steps: kept, Bytes: journal.GetBytes()}
-}
-
-// Verdict is why a call failed, and what follows for its message.
-type Verdict struct {
-	Reason string
-	// Terminal gives the message up at once. Excused does not count towards the endpoint's maxAttempts, because
-	// only the function can make up for a step that may have taken effect.
-	Terminal, Excused bool
-}
-
-// JudgeReply takes a reply that has a failure. Unless its replay differed, it clears the journal's mark of a difference.
-func JudgeReply(reply *call.Reply, journal *rows.Journal) Verdict {
-	s := reply.Suspension
-	differs := s != nil && s.Divergence != ""
-	if journal != nil && !differs {
-		journal.DiffersAt = 0
+// add appends an entry, given with its encoding.
+func (st Store) add(w state.Writer, j *rows.Journal, entry *pb.Step, row []byte) {
+	number := j.GetSteps()
+	switch kind := entry.GetKind(); {
+	case kind == pb.Step_TIMER && entry.GetFinishedAt() == 0:
+		const maxDelay = 1 << 48 // Thousands of years, and no overflow in microseconds.
+		row = merged(row, &pb.Step{FinishedAt: st.Host.Now().UnixMicro() + 1000*min(max(entry.GetDelayInMs(), 0), maxDelay)})
+	case call.StartsParallel(entry):
+		j.Open, j.Fixed = append(j.Open, &rows.Open{Entry: number}), number+1
+	case kind == pb.Step_WAIT:
+		j.Fixed = number + 1
 	}
-	return Verdict{Reason: reply.Failure.GetMessage(), Terminal: reply.Failure.GetTerminal(), Excused: differs || s != nil && s.UnderWay}
+	w.Insert(st.key(j, number), row)
+	j.Steps++
 }
 
-// JudgeNoReply takes a call that brought no reply, or was not even made. One that was made counts as an attempt at
-// the step under way, so that the step's own limits cover timeouts too.
-func JudgeNoReply(reason string, journal *rows.Journal, made bool) Verdict {
-	underWay := journal.GetUnderWay() != 0
-	if made && underWay {
-		// Even after a difference, since a rollback may have let the step run.
-		journal.LostAttempts, journal.DiffersAt = journal.GetLostAttempts()+1, 0
+// merged returns an encoded entry with some fields set, which protobuf lets follow the others.
+func merged(row []byte, fields *pb.Step) []byte { return slices.Concat(row, rows.Encode(fields)) }
+
+// begin notes that the invocation has come to another step or wait.
+func (st Store) begin(w state.Writer, j *rows.Journal) {
+	if j.GetSince() == 0 {
+		w.Insert(rows.JournalKey(st.Owner, j.GetTask()), nil)
 	}
-	return Verdict{Reason: reason, Excused: underWay || journal.GetDiffersAt() != 0}
+	j.Since = max(st.now(), 1)
+}
+
+// cut deletes all entries but the leading ones. A call that is cut goes on, and its reply has no reader.
+func (st Store) cut(w state.Writer, j *rows.Journal, kept int64) {
+	for number := kept; number < j.GetSteps(); number++ {
+		w.Delete(st.key(j, number))
+	}
+	j.Steps, j.Fixed = kept, min(j.GetFixed(), kept)
+	if j.GetWait().GetEntry() >= kept {
+		j.Wait = nil
+	}
+	at, _ := findOpen(j, kept)
+	if cut := j.GetOpen()[at:]; len(cut) > 0 {
+		for _, open := range cut {
+			st.dropSlot(w, open)
+		}
+		j.Open = j.GetOpen()[:at]
+		st.Host.EndAttempts(j)
+	}
+}
+
+// Close deletes a journal, which may be nil.
+func (st Store) Close(w state.Writer, j *rows.Journal) {
+	if j == nil {
+		return
+	}
+	st.cut(w, j, 0)
+	if st.arm(j); j.GetSince() != 0 {
+		w.Delete(rows.JournalKey(st.Owner, j.GetTask()))
+	}
+}
+
+// DropDifference cuts a journal at the entry where its replay differs. The size stays as it was, since that is only an
+// upper bound.
+func (st Store) DropDifference(w state.Writer, j *rows.Journal) {
+	st.cut(w, j, j.GetDiffersAt()-1)
+	j.DiffersAt, j.UnderWay, j.LostAttempts, j.Resume = 0, 0, 0, nil
+	st.arm(j)
 }

@@ -95,6 +95,7 @@ type refusal struct {
 	Letter  *partition.DeadLetterError  `cbor:",omitempty"`
 	Held    *partition.HeldError        `cbor:",omitempty"`
 	Paused  *partition.StillPausedError `cbor:",omitempty"`
+	Query   *partition.QueryError       `cbor:",omitempty"`
 }
 
 // kinds are told apart by their texts.
@@ -109,6 +110,7 @@ func refusalOf(err error) *refusal {
 	r.Letter, _ = errors.AsType[*partition.DeadLetterError](err)
 	r.Held, _ = errors.AsType[*partition.HeldError](err)
 	r.Paused, _ = errors.AsType[*partition.StillPausedError](err)
+	r.Query, _ = errors.AsType[*partition.QueryError](err)
 	if refused, ok := errors.AsType[*SubmissionError](err); ok {
 		r.Index = &refused.Index
 	}
@@ -145,6 +147,8 @@ func (r *refusal) err() error {
 		return r.Held
 	case r.Paused != nil:
 		return r.Paused
+	case r.Query != nil:
+		return r.Query
 	}
 	for _, kind := range kinds {
 		if kind.Error() == r.Kind {

@@ -43,6 +43,19 @@ func (m *Mailbox) countGone(messages int64) {
 	}
 }
 
+// countAsleep leaves a mailbox's first message out of the account, or takes it in again.
+func (m *Mailbox) countAsleep(asleep bool) {
+	if asleep == m.uncounted {
+		return
+	}
+	change := int64(-1)
+	if m.uncounted = asleep; asleep {
+		change = 1
+	}
+	m.backlog.asleep += change
+	m.backlog.queue.Add(-change)
+}
+
 // countRecords finds whose the stored egress records are, and then starts the partition.
 func (p *Partition) countRecords(span state.Range) {
 	p.scan(nil, span, func(r *reads, page *state.Page) {
@@ -89,7 +102,7 @@ func (p *Partition) Drop() {
 	}
 	for function, b := range p.backlogs {
 		if b.queue.Close(); function != rows.QueueType {
-			b.queue.Add(-b.messages)
+			b.queue.Add(b.asleep - b.messages)
 		}
 	}
 	for _, share := range p.egresses {

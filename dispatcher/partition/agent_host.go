@@ -30,6 +30,8 @@ func (m runMailbox) Start(t *agent.Task) (retryAt int64) {
 	return 0
 }
 
+func (m runMailbox) StartSteps(t *agent.Task) bool { return m.startSteps(t.Row().GetJournal(), t) }
+
 func (m runMailbox) Apply(r *reads, reply *call.Reply) {
 	s := m.partition.readEffects(r, m.Mailbox, reply)
 	if w, ok := m.partition.writer(r); ok {
@@ -48,7 +50,7 @@ func (m runMailbox) Await(rowWriter state.Writer, failing *agent.Task, retryAt i
 	if failing == nil {
 		w.clearFailure(m.Mailbox)
 	} else {
-		cause := failing.Row().GetFailure()
+		cause := failing.Cause()
 		failure := w.noteFailure(m.Mailbox, fmt.Sprintf("%s: %s", failing, cause.GetError()))
 		if failure.Attempts, failure.Setbacks = cause.GetAttempts(), cause.GetSetbacks(); failure.GetRetryAt() != retryAt {
 			if w.endBackoff(m.Mailbox); retryAt != 0 {
@@ -56,9 +58,14 @@ func (m runMailbox) Await(rowWriter state.Writer, failing *agent.Task, retryAt i
 			}
 		}
 	}
-	if idle {
-		w.endTurn(m.Mailbox)
+	if !idle {
+		w.runRepairs(m.Mailbox)
+		return
 	}
+	if retryAt == 0 && !m.held() {
+		w.park(m.Mailbox)
+	}
+	w.endTurn(m.Mailbox)
 }
 
 func (m runMailbox) Report(event string, task agent.TaskInfo, trouble bool) {
@@ -78,14 +85,16 @@ func (j *taskJob) Failure() *rows.Failure { return j.Row().GetFailure() }
 func (j *taskJob) Prepare(plan Plan) {
 	p, m := j.mailbox.partition, j.mailbox
 	p.runFor(m, func(r *reads) {
-		if j.Obsolete() || m.held() {
+		if j.Obsolete() || m.held() || j.Settle(r) {
 			j.Withdraw()
 			plan.Turn.Prepared(nil, ErrWithdrawn)
 			return
 		}
-		request, err := p.beginRequest(r, m, plan, j.Row().GetJournal(), j.Row().GetEventBytes())
+		steps := j.Row().GetJournal()
+		request, err := p.beginRequest(r, m, plan, j.Row().GetEventBytes()+m.steps().RequestBytes(steps))
 		if request != nil {
-			j.Event(r)
+			m.steps().Fill(r, request, steps, 0)
+			j.Abort = plan.Turn.Abort
 		}
 		if w, ok := p.writer(r); ok {
 			if request != nil {

@@ -30,6 +30,8 @@ type backlog struct {
 	ages map[int64]int64
 
 	messages, sealedMessages int64
+	// asleep counts the mailboxes whose first message is left out of the account, and sealedAsleep its rows in [rows.Parked].
+	asleep, sealedAsleep int64
 	// unopened counts the messages whose mailboxes are only rows.
 	unopened        int64
 	open, scheduled int
@@ -68,7 +70,7 @@ func (p *Partition) backlogOf(function protocol.TypeName) *backlog {
 func (p *Partition) route(b *backlog) {
 	table := p.worker.Routes
 	declared := table.Agents[b.function]
-	b.served, b.agent, b.paused = table.Serves(b.function), declared != nil, p.paused[b.function] || p.purging[b.function] != 0
+	b.served, b.agent, b.paused = table.Serves(b.function) || b.function == rows.JournalType, declared != nil, p.paused[b.function] || p.purging[b.function] != 0
 	if b.agent {
 		b.paused = b.paused || slices.ContainsFunc(declared.Actions, func(action routes.Action) bool { return p.paused[action.Function] })
 	}
@@ -119,7 +121,7 @@ type Waiting struct {
 // EachWaiting visits the function types that have messages.
 func (p *Partition) EachWaiting(visit func(protocol.TypeName, Waiting)) {
 	for function, b := range p.backlogs {
-		if b.messages == 0 || rows.HoldsRecords(function) {
+		if b.messages == b.asleep || rows.HoldsRecords(function) || function == rows.JournalType {
 			continue
 		}
 		since := p.worker.Now.Unix()
@@ -128,18 +130,26 @@ func (p *Partition) EachWaiting(visit func(protocol.TypeName, Waiting)) {
 				since = min(since, second)
 			}
 		}
-		visit(function, Waiting{Messages: b.messages, Since: time.Unix(since, 0)})
+		visit(function, Waiting{Messages: b.messages - b.asleep, Since: time.Unix(since, 0)})
 	}
 }
 
 // age is one mailbox's entry in a backlog's ages.
 type age struct{ second, messages int64 }
 
-func (p *Partition) ageOf(head *rows.Queue) age {
-	if head.GetCount() == 0 {
+func (p *Partition) ageOf(since, messages int64) age {
+	if messages == 0 {
 		return age{}
 	}
-	return age{second: time.UnixMilli(max(head.GetSince(), p.openedAt)).Unix(), messages: head.GetCount()}
+	return age{second: time.UnixMilli(max(since, p.openedAt)).Unix(), messages: messages}
+}
+
+func (m *Mailbox) age() age {
+	messages := m.queue.head.GetCount()
+	if m.uncounted {
+		messages--
+	}
+	return m.partition.ageOf(m.queue.head.GetSince(), messages)
 }
 
 func (b *backlog) moveAge(from, to age) {
@@ -154,12 +164,14 @@ func (b *backlog) moveAge(from, to age) {
 	}
 }
 
-func (p *Partition) restoreBacklog(function protocol.TypeName, messages int64) {
+func (p *Partition) restoreBacklog(function protocol.TypeName, row []byte) {
 	b := p.backlogOf(function)
+	messages, asleep := rows.DecodeBacklog(row)
+	b.asleep, b.sealedAsleep, p.hasParked = asleep, asleep, p.hasParked || asleep > 0
 	if b.messages, b.sealedMessages, b.unopened = messages, messages, messages; function != rows.QueueType {
-		b.queue.Add(messages)
+		b.queue.Add(messages - asleep)
 	}
-	b.moveAge(age{}, p.ageOf(&rows.Queue{Count: messages}))
+	b.moveAge(age{}, p.ageOf(0, messages-asleep))
 	switch {
 	case b.served:
 		b.passDue, b.restarted = true, true
@@ -180,14 +192,15 @@ func (p *Partition) touchBacklog(b *backlog) {
 
 func (w writer) sealBacklog(b *backlog) {
 	b.touched = false
-	switch b.messages {
-	case b.sealedMessages:
-	case 0:
+	switch {
+	case b.messages == b.sealedMessages && b.asleep == b.sealedAsleep:
+	case b.messages == 0:
 		w.Delete(rows.BacklogKey(b.function))
 	default:
-		w.Put(rows.BacklogKey(b.function), rows.EncodeNumber(uint64(b.messages)))
+		w.Put(rows.BacklogKey(b.function), rows.EncodeBacklog(b.messages, b.asleep))
 	}
-	if b.sealedMessages = b.messages; b.messages == 0 && len(b.ages) > 0 {
+	w.hasParked = w.hasParked || b.asleep > 0
+	if b.sealedMessages, b.sealedAsleep = b.messages, b.asleep; b.messages == b.asleep && len(b.ages) > 0 {
 		// What is left was counted by another worker's clock.
 		clear(b.ages)
 	}
@@ -234,7 +247,10 @@ func (w writer) scheduleFromIndex(b *backlog, key rows.AddressKey) {
 		return
 	}
 	m := w.openMailbox(key)
-	w.endBackoff(m)
+	// Its parallel steps may have been running on the last owner.
+	if w.endBackoff(m); len(m.attempts) == 0 && !m.uncounted {
+		w.unpark(m)
+	}
 	if w.schedule(m, 0) {
 		m.fromIndex = true
 		b.fromIndex++

@@ -1,10 +1,13 @@
 package partition
 
 import (
+	"fmt"
+
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol/pb"
 )
 
 // Commit consumes the messages that a reply has applied, and applies all its effects in the same step.
@@ -22,7 +25,8 @@ func (m *Mailbox) Commit(reply *call.Reply, endpoint *routes.Endpoint) {
 }
 
 func (p *Partition) commit(r *reads, m *Mailbox, reply *call.Reply, endpoint *routes.Endpoint) {
-	if m.void {
+	if m.void || reply.ReplayNeeded {
+		journal.Forget(m.queue.head.GetJournal())
 		p.endTurn(m)
 		return
 	}
@@ -34,10 +38,13 @@ func (p *Partition) commit(r *reads, m *Mailbox, reply *call.Reply, endpoint *ro
 	if !ok {
 		return
 	}
+	replayed := m.replays()
 	w.applyEffects(m, s, reply)
 	w.advance(m, m.batch[:reply.Applied])
+	m.stepped = reply.Suspension != nil || (reply.Applied > 0 && replayed)
 	if head, suspension := m.queue.head, reply.Suspension; suspension != nil {
-		head.Journal = m.steps().Record(w.Writer, unfinished[0], head.GetJournal(), reply)
+		head.Journal = m.steps().Record(w.Writer, unfinished[0], 0, head.GetJournal(), reply)
+		m.startSteps(head.GetJournal(), nil)
 		if reply.Failure == nil && len(suspension.Steps) > 0 && head.GetFailure().GetSuspects() <= 1 {
 			w.clearFailure(m)
 		}
@@ -94,10 +101,17 @@ func (w writer) advance(m *Mailbox, messages []rows.Message) {
 	if len(messages) == 0 {
 		return
 	}
-	w.consume(m, messages)
 	head, count := m.queue.head, int64(len(messages))
-	m.steps().Cut(w.Writer, head.GetJournal(), 0)
-	head.Journal = nil
+	if head.GetJournal() != nil || head.GetRun() != nil {
+		if m.cause() == pb.Step_CANCELLED {
+			// A reply that it has sent comes first.
+			w.failCall(messages[0], fmt.Sprintf("the call to %.200q was cancelled", m.address.String()), pb.Step_CANCELLED)
+		}
+		w.unpark(m)
+		m.steps().Close(w.Writer, head.GetJournal())
+		head.Journal = nil
+	}
+	w.consume(m, messages)
 	if failure := head.GetFailure(); failure.GetSuspects() > count {
 		failure.Suspects, failure.Attempts, failure.Excused = failure.GetSuspects()-count, 0, 0
 	} else {

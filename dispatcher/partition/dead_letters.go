@@ -8,6 +8,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/protocol/pb"
 )
 
 // addDeadLetter stores a dead letter and returns its id. home is the address in this partition that it came to or from.
@@ -23,6 +24,12 @@ func (w writer) addDeadLetter(home protocol.Address, rejected call.Rejected) str
 	w.worker.notify(Notice{Event: "a message became a dead letter", Subject: subject, Detail: letter.GetReason(), Trouble: true})
 	id, _, _ := rows.DeadLetterIn(key)
 	return id
+}
+
+// refuse is addDeadLetter for a message that has reached no mailbox, and may be a call.
+func (w writer) refuse(home protocol.Address, rejected call.Rejected) {
+	_, message := rejected.Envelope.Open()
+	w.failCall(message, (&DeadLetterError{ID: w.addDeadLetter(home, rejected), Reason: rejected.Reason}).Error(), pb.Step_OTHER)
 }
 
 // Cleared is what came of clearing some dead letters. Those that no longer exist count as neither.
@@ -87,6 +94,8 @@ func (p *Partition) resendOf(letter *rows.DeadLetter) (call.Send, error) {
 		return table.Egresses.RouteStored(target.Type, message)
 	case !table.Serves(target.Type):
 		return call.Send{}, errors.New(routes.UnservedReason(target.Type))
+	case letter.GetSignal() != "":
+		envelope = envelope.AsSignal(letter.GetSignal())
 	}
 	return call.SendOf(envelope), nil
 }

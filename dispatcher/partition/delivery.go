@@ -133,12 +133,12 @@ func (w writer) receive(envelopes []rows.Envelope) {
 		switch address := key.Address(); {
 		case address.Type == rows.ReplyType:
 			w.answer(address.ID, &rows.ReplySlot{Outcome: &rows.ReplySlot_Message{Message: message}})
-		case address.Type == rows.QueueType || w.worker.Routes.Serves(address.Type):
+		case address.Type == rows.QueueType || address.Type == rows.JournalType || w.worker.Routes.Serves(address.Type):
 			w.enqueue(w.openMailbox(key), message)
 		case w.everServed(address.Type):
 			w.enqueueUnserved(key, message)
 		default:
-			w.addDeadLetter(address, call.Rejected{Envelope: envelope, Reason: routes.UnservedReason(address.Type)})
+			w.refuse(address, call.Rejected{Envelope: envelope, Reason: routes.UnservedReason(address.Type)})
 		}
 	}
 }

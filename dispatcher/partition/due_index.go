@@ -55,6 +55,16 @@ func (d *dueIndex) remove(w writer, key string) {
 	}
 }
 
+// move moves a subject's entry. Zero stands for no entry.
+func (d *dueIndex) move(w writer, subject string, from, to int64) {
+	if from != 0 {
+		d.remove(w, rows.IndexKey(d.table, from, subject))
+	}
+	if to != 0 {
+		d.add(w, rows.IndexKey(d.table, to, subject))
+	}
+}
+
 func (d *dueIndex) tick() {
 	switch {
 	case d.busy:

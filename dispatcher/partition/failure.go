@@ -11,6 +11,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol/pb"
 )
 
 // MaxOutageBackoff caps the wait between probes of an endpoint that is down. They are few, so they can
@@ -116,18 +117,22 @@ func (w writer) giveUp(m *Mailbox, first rows.Message, reason string) {
 		w.deadLetterFirst(m, first, refusedRecord(rows.EgressOf(m.side.lane), first, reason))
 		return
 	}
-	kept := m.steps().WithOutline(w.Reread(), first, m.queue.head.GetJournal())
-	w.deadLetterFirst(m, first, call.Rejected{Envelope: rows.Readdress(m.key, kept), Reason: reason})
+	message, kept := m.steps().WithProgress(w.Reread(), first, m.queue.head.GetJournal())
+	if !kept {
+		reason = "its journal had over 16 MiB up to its last wait, which could not be kept. It ended because " + reason
+	}
+	w.deadLetterFirst(m, first, call.Rejected{Envelope: rows.Readdress(m.key, message), Reason: reason, Final: !kept})
 }
 
 // deadLetterFirst replaces the first message, whose caller must be cached, by its dead letter.
 func (w writer) deadLetterFirst(m *Mailbox, first rows.Message, letter call.Rejected) {
-	w.failCaller(first, w.addDeadLetter(m.address, letter), letter.Reason)
+	w.failCaller(first, w.addDeadLetter(m.address, letter), letter.Reason, m.cause())
 	w.advance(m, []rows.Message{first})
 }
 
-// failCaller tells a message's caller, if that is a cached reply slot, that no reply will come.
-func (w writer) failCaller(message rows.Message, deadLetterID, reason string) {
+// failCaller tells a message's caller, if that is a cached reply slot or a waiting invocation, that no reply will come.
+func (w writer) failCaller(message rows.Message, deadLetterID, reason string, cause pb.Step_Cause) {
+	w.failCall(message, (&DeadLetterError{ID: deadLetterID, Reason: reason}).Error(), cause)
 	if caller := message.Caller(); caller.Type == rows.ReplyType {
 		w.answer(caller.ID, &rows.ReplySlot{Outcome: &rows.ReplySlot_DeadLetterId{DeadLetterId: deadLetterID}, DeadLetterReason: rows.StorableText(reason)})
 	}

@@ -140,15 +140,15 @@ func (w writer) check(a arrival, admission Admission) error {
 	maxBacklog := w.worker.Routes.MaxBacklog(a.target.Type)
 	switch {
 	case repeat && !bytes.Equal(receipt.GetDigest(), a.Digest):
-		return KeyReusedError(a.target)
+		return KeyReusedError(a.Envelope.Recipient())
 	case repeat:
 		return nil
 	case w.halted():
 		return errHalted
 	case w.heldWhole() != nil:
 		return w.heldWhole()
-	case a.target.Type == rows.QueueType:
-		// Only the worker's own connectors can address a queue.
+	case a.target.Type == rows.QueueType || a.target.Type == rows.JournalType:
+		// Only the worker's own connectors can address a queue. A signal is taken even under load, since it ends a wait.
 		return nil
 	case maxBacklog == 0:
 		// The worker that forwarded it has another module.

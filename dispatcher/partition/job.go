@@ -10,7 +10,8 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
-// Job is a call that waits to be made: a mailbox's next batch, or a task of an agent's run. The driver owes it
+// Job is a call that waits to be made: a mailbox's next batch, a task of an agent's run, a parallel step or a query.
+// The driver owes it
 // a Prepare and then one of Commit, Fail and Postpone, or at any point a Withdraw.
 type Job interface {
 	// Address is whom to call, and Number the partition that the job belongs to.
@@ -63,4 +64,7 @@ type Turn interface {
 	Reserve(bytes int64) bool
 	// Prepared is called once. The error is [ErrNoRoom], [ErrWithdrawn] or a [call.TypeMismatchError].
 	Prepared(*call.Request, error)
+	// Abort ends the call, unless its job has been given its result already. It reports whether it did, and the job is then
+	// owed nothing more.
+	Abort() bool
 }

@@ -2,7 +2,6 @@ package partition
 
 import (
 	"github.com/statefun-go/statefun/dispatcher/agent"
-	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
@@ -43,13 +42,23 @@ type Mailbox struct {
 	batch []rows.Message
 	// called says that a request was built for the batch.
 	called bool
+	// turn is the driver's side of the latest call.
+	turn Turn
+	// stepped says that its last call has stopped at a step or a wait.
+	stepped bool
+	// attempts has the parallel steps that the driver has.
+	attempts map[attemptKey]*attempt
+	// uncounted says that it is counted as [Mailbox.asleep], and storedAsleep that its row is in [rows.Parked].
+	uncounted, storedAsleep bool
+	// searched is how far its first event has got through another mailbox.
+	searched uint64
 	// resend is the size of a batch to send again. The messages are let go while it waits for its turn.
 	resend int64
 	// void says that a repair has gone ahead of the current call, whose result no longer counts.
 	void    bool
 	repairs []*Repair
-	// repairing says that the first of the repairs is under way.
-	repairing bool
+	// repairing says that the first of the repairs is under way, and cancelling that it is making a dead letter by a cancellation.
+	repairing, cancelling bool
 
 	// admitted says that an agent's mailbox holds one of the driver's slots. run is the stored run, once read.
 	admitted bool
@@ -79,7 +88,7 @@ func (m *Mailbox) Resending() bool { return m.resend > 0 }
 func (m *Mailbox) Rank() Rank { return Rank{} }
 
 func (m *Mailbox) runnable() bool {
-	return m.backlog.served && m.queue.head.GetCount() > 0 && m.queue.head.GetFailure().GetRetryAt() == 0 && !m.held()
+	return m.backlog.served && m.queue.head.GetCount() > 0 && m.queue.head.GetFailure().GetRetryAt() == 0 && !m.queue.head.GetParked() && !m.held()
 }
 
 // replays reports whether the first message has taken steps. No value expires for it, or its replays could differ.
@@ -89,11 +98,8 @@ func (m *Mailbox) replays() bool { return m.queue.head.GetJournal().GetSteps() >
 func (m *Mailbox) held() bool { return m.paused() || len(m.repairs) > 0 }
 
 // inUse reports whether something holds on to the mailbox, so that it must stay open.
-func (m *Mailbox) inUse() bool { return m.scheduled || len(m.repairs) > 0 || m.reader != nil }
-
-// steps is where the journals of its first message, or of its run's tasks, are stored.
-func (m *Mailbox) steps() journal.Store {
-	return journal.Store{Owner: m.key, Flusher: m.partition}
+func (m *Mailbox) inUse() bool {
+	return m.scheduled || len(m.repairs) > 0 || m.reader != nil || len(m.attempts) > 0
 }
 
 // first reads the first message of a mailbox that has some. It is nil on a miss.
@@ -106,8 +112,20 @@ func (m *Mailbox) first(r *reads) rows.Message {
 
 func (p *Partition) needMailbox(r *reads, key rows.AddressKey) {
 	if p.mailboxes[key] == nil {
-		r.Need(key.In(rows.Mailboxes))
+		p.storedHead(r, key)
 	}
+}
+
+// storedHead reads the row of a mailbox that is not open.
+func (p *Partition) storedHead(r *reads, key rows.AddressKey) (head []byte, asleep bool) {
+	row := r.Row(key.In(rows.Mailboxes))
+	if row.Found || !p.hasParked {
+		return row.Value, false
+	}
+	if b := p.backlogs[key.Address().Type]; b != nil && b.sealedAsleep > 0 {
+		row = r.Row(key.In(rows.Parked))
+	}
+	return row.Value, row.Found
 }
 
 // needMailboxes takes the keys of the mailboxes' rows.
@@ -122,13 +140,12 @@ func (p *Partition) needMailboxForCall(r *reads, key rows.AddressKey) {
 	if p.mailboxes[key] != nil {
 		return
 	}
-	head := key.In(rows.Mailboxes)
-	if p.allAreOpen(key.Address().Type) {
-		if p.cache.NoteAbsent(head) {
-			r.Prefetch(key.In(rows.States))
-		}
-	} else if !r.Prefetch(head) {
+	function, own := key.Address().Type, p.cache.Read()
+	unknown := p.allAreOpen(function) && p.cache.NoteAbsent(key.In(rows.Mailboxes))
+	if p.storedHead(&own, key); own.Waits() {
 		r.WaitFor(RowsLoading)
+	}
+	if (unknown || own.Waits()) && function != rows.JournalType {
 		r.Prefetch(key.In(rows.States))
 	}
 }
@@ -145,7 +162,26 @@ func (p *Partition) readHead(r *reads, key rows.AddressKey) *rows.Queue {
 	if m := p.mailboxes[key]; m != nil {
 		return m.queue.head
 	}
-	return rows.Decode(r.Row(key.In(rows.Mailboxes)).Value, &rows.Queue{})
+	head, _ := p.storedHead(r, key)
+	return rows.Decode(head, &rows.Queue{})
+}
+
+// viewMailbox is readMailbox for an operation that changes nothing. It opens none, so that nothing is written.
+func (p *Partition) viewMailbox(r *reads, key rows.AddressKey) *Mailbox {
+	if m := p.mailboxes[key]; m != nil {
+		return m
+	}
+	head, _ := p.storedHead(r, key)
+	return p.newMailbox(key, head)
+}
+
+// newMailbox returns a mailbox with a stored head, which is not open.
+func (p *Partition) newMailbox(key rows.AddressKey, head []byte) *Mailbox {
+	m := &Mailbox{partition: p, key: key, address: key.Address(), state: state.Ref{Key: key.In(rows.States)}}
+	m.queue = queue[rows.Message]{
+		keys: rows.MailboxChunks(key), tail: m.room.tail[:0], leading: m.room.leading[:0], head: rows.Decode(head, &m.room.head),
+	}
+	return m
 }
 
 // readMailbox opens a mailbox, or returns nil if the operation waits.
@@ -161,15 +197,13 @@ func (p *Partition) readMailbox(r *reads, key rows.AddressKey) *Mailbox {
 func (w writer) openMailbox(key rows.AddressKey) *Mailbox {
 	m := w.mailboxes[key]
 	if m == nil {
-		address := key.Address()
-		m = &Mailbox{partition: w.Partition, key: key, address: address, backlog: w.backlogOf(address.Type)}
+		head, asleep := w.storedHead(w.Reread(), key)
+		m = w.newMailbox(key, head)
+		address := m.address
+		m.backlog, m.uncounted, m.storedAsleep = w.backlogOf(address.Type), asleep, asleep
 		m.address.Type = m.backlog.function // Shared strings compare without being read.
-		m.queue = queue[rows.Message]{
-			keys: rows.MailboxChunks(key), tail: m.room.tail[:0], leading: m.room.leading[:0],
-			head: rows.Decode(w.Row(key.In(rows.Mailboxes)).Value, &m.room.head),
-		}
-		m.head, m.state = state.Ref{Key: key.In(rows.Mailboxes), Recurs: true}, state.Ref{Key: key.In(rows.States)}
-		if m.counted = w.ageOf(m.queue.head); address.Type == rows.QueueType {
+		m.head = state.Ref{Key: key.In(rows.Mailboxes), Recurs: true}
+		if m.counted = m.age(); address.Type == rows.QueueType {
 			m.egress = w.egressShareOf(address)
 			if lane, aside := rows.LaneOf(address); aside {
 				m.side = &side{lane: lane, counted: statusOfSide(m.queue.head)}
@@ -206,7 +240,12 @@ func (w writer) enqueue(m *Mailbox, message rows.Message) {
 		m.reader = nil
 		reader()
 	}
-	// A lone message that somebody may be waiting on can exceed MaxReady, so that a flood does not leave it to the ready index.
+	w.wakeLive(m)
+}
+
+// wakeLive is wake after a message or an event that somebody may be waiting on. A mailbox with only one message can then
+// exceed MaxReady, so that a flood does not leave it to the ready index.
+func (w writer) wakeLive(m *Mailbox) {
 	if w.live > 0 && m.queue.head.GetCount() == 1 && m.backlog.scheduled < 2*w.config.MaxReady+w.config.PageSize {
 		w.schedule(m, w.live)
 	} else {
@@ -243,9 +282,12 @@ func (p *Partition) schedule(m *Mailbox, live liveShare) (scheduled bool) {
 	}
 	m.scheduled, m.live = true, live
 	m.backlog.scheduled++
-	if m.backlog.agent {
+	switch {
+	case m.backlog.agent:
 		p.worker.Runs = append(p.worker.Runs, m)
-	} else {
+	case m.backlog.function == rows.JournalType:
+		p.worker.Events = append(p.worker.Events, m)
+	default:
 		p.worker.ready(m, live > 0)
 	}
 	return true
@@ -257,7 +299,7 @@ func (p *Partition) endTurn(m *Mailbox) {
 		m.admitted, m.run = false, nil
 		p.worker.RunsLeft = append(p.worker.RunsLeft, m)
 	}
-	m.scheduled, m.batch, m.resend, m.void = false, nil, 0, false
+	m.scheduled, m.batch, m.turn, m.resend, m.void = false, nil, nil, 0, false
 	m.backlog.scheduled--
 	p.touchMailbox(m)
 	p.runRepairs(m)
@@ -269,16 +311,23 @@ func (w writer) sealMailbox(m *Mailbox) {
 	if m.queue.seal(w); m.side != nil {
 		w.sealSide(m)
 	}
-	counted := w.ageOf(m.queue.head)
+	asleep := m.asleep()
+	m.countAsleep(asleep)
+	counted := m.age()
 	m.backlog.moveAge(m.counted, counted)
-	if m.counted = counted; m.queue.head.GetCount() == 0 && !m.queue.head.GetPaused() {
+	if m.counted = counted; asleep || (m.queue.head.GetCount() == 0 && !m.queue.head.GetPaused()) {
 		w.DeleteAt(&m.head)
 	} else {
 		w.PutAt(&m.head, rows.EncodeQueue(m.queue.head))
 	}
-	switch {
+	if asleep {
+		w.Put(m.key.In(rows.Parked), rows.EncodeQueue(m.queue.head))
+	} else if m.storedAsleep {
+		w.Delete(m.key.In(rows.Parked))
+	}
+	switch m.storedAsleep = asleep; {
 	case m.inUse():
-	case m.queue.head.GetCount() == 0:
+	case m.queue.head.GetCount() == 0 && m.backlog.function != rows.JournalType:
 		w.keepOpen(m)
 	default:
 		m.backlog.passDue = m.backlog.passDue || m.runnable()

@@ -3,6 +3,7 @@ package partition
 import (
 	"time"
 
+	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 )
@@ -55,7 +56,7 @@ func (p *Partition) ReadMailbox(key rows.AddressKey, limit int64, deliver func(M
 			info.Diverged = m.storedRun().Diverged(r)
 		}
 		if info.Backlog > 0 {
-			info.Since, info.WaitingFor = rows.Time(head.GetSince()), p.waitingFor(m)
+			info.Since, info.WaitingFor = rows.Time(head.GetSince()), p.waitingFor(r, m)
 		}
 		for _, message := range leading {
 			caller, value := message.Read()
@@ -65,11 +66,17 @@ func (p *Partition) ReadMailbox(key rows.AddressKey, limit int64, deliver func(M
 	})
 }
 
-func (p *Partition) waitingFor(m *Mailbox) string {
+func (p *Partition) waitingFor(r *reads, m *Mailbox) string {
 	failure := m.queue.head.GetFailure()
 	switch wait := p.mailboxWait(m); {
 	case wait != "":
 		return string(wait)
+	case m.queue.head.GetParked() && !m.held():
+		for _, v := range m.invocations(r) {
+			if journal.Blocked(v.journal) {
+				return m.steps().Describe(r, v.journal).String()
+			}
+		}
 	case m.inFlight() > 0:
 		return "the reply to its call"
 	case p.purging[m.address.Type] != 0 || len(m.repairs) > 0:

@@ -85,6 +85,8 @@ type Partition struct {
 
 	mailboxes map[rows.AddressKey]*Mailbox
 	keptOpen  []*Mailbox
+	// hasParked says that [rows.Parked] has had rows since the partition started.
+	hasParked bool
 	backlogs  map[protocol.TypeName]*backlog
 	paused    map[protocol.TypeName]bool
 	// purging has, for each function type whose backlog is being purged, when that ends by itself.
@@ -99,10 +101,14 @@ type Partition struct {
 	waiters  map[string][]*Waiter
 	loans    map[rows.AddressKey]loan
 
-	timers, retries, expiries, retained dueIndex
-	clock                               steadyClock
-	receipts                            receipts
-	forwarders                          forwarders
+	timers, retries, wakes, expiries, retained dueIndex
+	clock                                      steadyClock
+	receipts                                   receipts
+	forwarders                                 forwarders
+
+	// probed has the latest probes that have passed, and impatient the repairs that will insist.
+	probed    map[probeVisit]bool
+	impatient []impatience
 
 	// scratch is room for the one state that an operation has in hand.
 	scratch keyedState
@@ -131,9 +137,11 @@ func New(id int, config Config, worker *Worker, flushing *Flushing, cache *state
 		marks:     map[int]uint64{},
 		loans:     map[rows.AddressKey]loan{},
 		waiters:   map[string][]*Waiter{},
+		probed:    map[probeVisit]bool{},
 	}
 	p.timers = newDueIndex(p, rows.DueIndex, needTimerDue, writer.fireTimer)
 	p.retries = newDueIndex(p, rows.RetryIndex, p.needRetry, writer.fireRetry)
+	p.wakes = newDueIndex(p, rows.WakeIndex, func(*reads, string) {}, writer.fireWake)
 	p.expiries = newDueIndex(p, rows.ExpiryIndex, p.needExpiring, writer.sweep)
 	p.startRetention()
 	p.loadMeta(rows.Prefixed(rows.Meta, config.PageSize))
@@ -183,7 +191,7 @@ func (p *Partition) restoreMeta(key string, value []byte) {
 	case key == rows.CountersKey:
 		rows.Decode(value, p.counters)
 	case strings.HasPrefix(key, rows.Backlogs):
-		p.restoreBacklog(rows.TypeIn(key), int64(rows.DecodeNumber(value)))
+		p.restoreBacklog(rows.TypeIn(key), value)
 	case strings.HasPrefix(key, rows.Forwarders):
 		p.restoreForwarder(key, value)
 	case strings.HasPrefix(key, rows.Holds):
@@ -227,6 +235,7 @@ func (p *Partition) CheckDeadlines() {
 	p.expireSavepoints()
 	p.expirePurges()
 	p.checkOutboxes()
+	p.losePatience()
 }
 
 // Tick does a page of what is due, and asks for the next tick.
@@ -236,6 +245,7 @@ func (p *Partition) Tick() {
 	}
 	p.timers.tick()
 	p.retries.tick()
+	p.wakes.tick()
 	p.expiries.tick()
 	p.tickRetention()
 }
@@ -266,6 +276,8 @@ func sealEach[T any](touched *[]*T, seal func(*T)) {
 // Totals counts what a partition holds.
 type Totals struct {
 	Backlog, EgressBacklog, Timers, Failing, DeadLetters int64
+	// Parked counts the mailboxes whose first message waits for a reply, a signal or a timer. It is not in Backlog.
+	Parked int64
 	// Paused counts addresses. PausedFunctions is the same in every partition, so it is not added up.
 	Paused, PausedFunctions int64
 	// Delivered changes whenever a message arrives from another partition.
@@ -276,7 +288,8 @@ type Totals struct {
 func (p *Partition) AddTotals(totals *Totals) {
 	for function, b := range p.backlogs {
 		if !rows.HoldsRecords(function) {
-			totals.Backlog += b.messages
+			totals.Backlog += b.messages - b.asleep
+			totals.Parked += b.asleep
 		} else {
 			totals.EgressBacklog += b.messages
 		}

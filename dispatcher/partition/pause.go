@@ -57,9 +57,9 @@ func (m *Mailbox) calling() bool { return m.batch != nil && !m.void }
 // inFlight counts the calls that can still commit.
 func (m *Mailbox) inFlight() int64 {
 	if m.calling() {
-		return 1
+		return 1 + m.attemptsInFlight()
 	}
-	return m.run.InFlight()
+	return m.run.InFlight() + m.attemptsInFlight()
 }
 
 // AddressInFlight counts an address's calls that can still commit.
@@ -99,6 +99,12 @@ func (w writer) pauseOrResume(m *Mailbox, kind RepairKind) error {
 	// The cause of its failures may be fixed.
 	if w.endBackoff(m); head.GetRun() != nil {
 		head.Run.ResumedAt = w.now()
+	}
+	w.unpark(m)
+	for _, open := range head.GetJournal().GetOpen() {
+		if open.GetFailure() != nil {
+			open.Failure.RetryAt = 0
+		}
 	}
 	pauses := w.pausesOf(m.address.Type, head)
 	w.continueWork(m)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/state"
 )
 
@@ -71,7 +72,7 @@ func (g *purge) dropMessages(r *reads) {
 		w.discardRun(m)
 	}
 	for _, message := range page {
-		w.failCaller(message, "", "an operator purged the address before the message was applied")
+		w.failCaller(message, "", "an operator purged the address before the message was applied", pb.Step_OTHER)
 	}
 	w.advance(m, page)
 	w.clearFailure(m)
@@ -83,7 +84,9 @@ func (g *purge) dropMessages(r *reads) {
 		}
 		g.afterPage(func() { p.runFor(g.mailbox, g.dropMessages) })
 	case g.repair.Kind == Purge:
-		g.dropTimers(rows.Prefixed(rows.TimersOf(m.key), deliveryPages*p.config.PageSize))
+		g.dropRows(rows.TimersOf(m.key), needTimer, writer.dropTimer, func() {
+			g.dropRows(m.key.In(rows.Signals), needSignal, func(w writer, key string) { w.dropSignal(key) }, func() { p.runFor(m, g.dropState) })
+		})
 	case p.halted():
 		g.done(ErrPurgeCutShort)
 	default:
@@ -91,28 +94,32 @@ func (g *purge) dropMessages(r *reads) {
 	}
 }
 
-func (g *purge) dropTimers(span state.Range) {
+// dropRows removes the timers or the signals under a prefix, and then goes on.
+func (g *purge) dropRows(prefix string, need func(*reads, string), drop func(writer, string), then func()) {
 	p := g.mailbox.partition
-	p.scan(g.mailbox, span, func(r *reads, page *state.Page) {
-		// Each timer is dropped as soon as it has loaded, since all of them may not fit in memory at once.
+	span := rows.Prefixed(prefix, deliveryPages*p.config.PageSize)
+	var dropPage func(*reads, *state.Page)
+	dropPage = func(r *reads, page *state.Page) {
+		// Each row is dropped as soon as it has loaded, since all of them may not fit in memory at once.
 		ahead := p.cache.Read()
 		for _, key := range page.Keys {
-			needTimer(&ahead, key)
+			need(&ahead, key)
 		}
 		for ; len(page.Keys) > 0; page.Keys = page.Keys[1:] {
-			needTimer(r, page.Keys[0])
+			need(r, page.Keys[0])
 			w, ok := p.writer(r)
 			if !ok {
 				return
 			}
-			w.dropTimer(page.Keys[0])
+			drop(w, page.Keys[0])
 		}
 		if span.From = page.Next; page.Next == "" {
-			p.runFor(g.mailbox, g.dropState)
+			then()
 		} else {
-			g.afterPage(func() { g.dropTimers(span) })
+			g.afterPage(func() { p.scan(g.mailbox, span, dropPage) })
 		}
-	})
+	}
+	p.scan(g.mailbox, span, dropPage)
 }
 
 func (g *purge) dropState(r *reads) {

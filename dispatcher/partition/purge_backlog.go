@@ -3,6 +3,7 @@ package partition
 import (
 	"cmp"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -60,16 +61,21 @@ func (p *Partition) PurgeBacklog(function protocol.TypeName, step PurgeStep, cur
 
 func (p *Partition) dropPage(function protocol.TypeName, cursor string, done func(Purged, error)) {
 	// Every partition drops its page at the same time, and other work waits behind them all.
-	span := rows.Prefixed(rows.Mailboxes+rows.TypeKey(function), p.config.PageSize)
+	// Parked mailboxes go first, since meanwhile a mailbox can only leave their table.
+	awake := rows.Mailboxes + rows.TypeKey(function)
+	span, after := rows.Prefixed(rows.Parked+rows.TypeKey(function), p.config.PageSize), awake
+	if b := p.backlogs[function]; strings.HasPrefix(cursor, awake) || b == nil || b.asleep+b.sealedAsleep == 0 {
+		span, after = rows.Prefixed(awake, p.config.PageSize), ""
+	}
 	if cursor != FirstCursor {
-		span.From = cursor
+		span.From = max(span.From, cursor)
 	}
 	p.scan(nil, span, func(r *reads, page *state.Page) {
 		if p.waitsForStorage(r) {
 			return
 		}
 		var failure error
-		purged, left := Purged{Cursor: page.Next}, len(page.Keys)
+		purged, left := Purged{Cursor: cmp.Or(page.Next, after)}, len(page.Keys)
 		if left == 0 {
 			done(purged, nil)
 		}

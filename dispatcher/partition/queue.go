@@ -148,6 +148,10 @@ func (q *queue[Item]) drop(w writer, items []Item) {
 		q.tail, q.head.Skip = slices.Delete(q.tail, 0, int(q.head.Skip)), 0
 	}
 	if q.head.Count == 0 {
+		// Any chunks that are left have had their items removed.
+		for number := q.head.FirstChunk; number < q.head.NextChunk; number++ {
+			w.Delete(q.keys.Key(number))
+		}
 		q.head.FirstChunk, q.head.NextChunk, q.head.Largest = 0, 0, 0
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/statefun-go/statefun/dispatcher/agent"
@@ -18,10 +19,10 @@ type RepairKind uint8
 const (
 	PutValue RepairKind = iota + 1
 	DeleteValue
-	// Skip makes a dead letter of the first message, and Cancel does so only if that has begun a run.
+	// Skip makes a dead letter of the first message. Cancel first lets it make up for its steps and waits.
 	Skip
 	Cancel
-	// Purge removes the state, the messages and the timers that the address has set.
+	// Purge removes the state, the messages, the signals and the timers that the address has set.
 	Purge
 	// Pause keeps new calls from starting, and Resume ends that and the backoff. Retry ends only the backoff.
 	Pause
@@ -31,6 +32,9 @@ const (
 	Rerun
 	// PurgeMessages removes only the messages.
 	PurgeMessages
+
+	// withdraw is the partition's own, for a call that its caller takes back.
+	withdraw RepairKind = math.MaxUint8
 )
 
 // Repair is a change that applies between two calls, ahead of the mailbox.
@@ -49,6 +53,10 @@ type Repair struct {
 	first string
 	// insists says that it no longer waits for the call in flight.
 	insists bool
+	// interrupts says that it waits for steps in flight too, and ends their calls if it goes ahead.
+	interrupts bool
+	// apply is the work of a withdraw.
+	apply func(*reads)
 	// removed counts the messages that a purge has taken.
 	removed int64
 }
@@ -75,7 +83,7 @@ func (p *Partition) Repair(key rows.AddressKey, repair *Repair) {
 			if (kind == PutValue || kind == DeleteValue) && repair.If.isZero() && m.paused() {
 				repair.insists = true
 			}
-			m.repairs = append(m.repairs, repair)
+			repair.interrupts, m.repairs = kind == Cancel, append(m.repairs, repair)
 			p.runRepairs(m)
 		}
 	})
@@ -94,15 +102,25 @@ func (p *Partition) finishRepair(repair *Repair, err error) {
 }
 
 func (p *Partition) runRepairs(m *Mailbox) {
-	if len(m.repairs) == 0 || m.repairing || (m.calling() && !slices.ContainsFunc(m.repairs, func(r *Repair) bool { return r.insists })) {
+	if len(m.repairs) == 0 || m.repairing {
+		return
+	}
+	repair := m.repairs[0]
+	if (m.calling() || (repair.interrupts && m.stepping())) && !slices.ContainsFunc(m.repairs, func(r *Repair) bool { return r.insists }) {
 		return
 	}
 	m.repairing = true
-	repair := m.repairs[0]
 	done := func(err error) {
 		m.void = m.void || (err == nil && m.batch != nil)
+		if repair.interrupts && err == nil {
+			p.interrupt(m)
+		}
 		p.finishRepair(repair, err)
 		p.touchMailbox(m)
+		// Parallel steps could not start meanwhile.
+		if len(m.queue.head.GetJournal().GetOpen()) > 0 || m.queue.head.GetRun() != nil {
+			p.blind().unpark(m)
+		}
 		m.repairs, m.repairing = m.repairs[1:], false
 		p.runRepairs(m)
 		p.continueWork(m)
@@ -118,8 +136,12 @@ func (p *Partition) runRepairs(m *Mailbox) {
 			return
 		case repair.Kind == Rerun:
 			err = p.rerun(r, m)
-		case repair.Kind == Skip || repair.Kind == Cancel:
-			p.skip(r, m, repair.Kind)
+		case repair.Kind == Skip:
+			p.skip(r, m, "skipped by an operator")
+		case repair.Kind == Cancel:
+			err = p.cancel(r, m, "an operator")
+		case repair.Kind == withdraw:
+			repair.apply(r)
 		default:
 			w, _ := p.writer(r)
 			w.edit(m, repair)
@@ -140,7 +162,7 @@ func (p *Partition) checkRepair(r *reads, m *Mailbox, repair *Repair) (refusal e
 		return p.checkEdit(r, m, repair)
 	case Skip, Cancel, Rerun:
 		return p.checkFirst(r, m, repair)
-	case Purge, PurgeMessages, Pause, Resume, Retry:
+	case Purge, PurgeMessages, Pause, Resume, Retry, withdraw:
 		return nil
 	}
 	return fmt.Errorf("%w: the partition's owner does not know this repair. Finish upgrading the workers", ErrUnavailable)
@@ -150,13 +172,13 @@ func (p *Partition) checkRepair(r *reads, m *Mailbox, repair *Repair) (refusal e
 func (p *Partition) checkFirst(r *reads, m *Mailbox, repair *Repair) (refusal error) {
 	var id string
 	subject, head := "message", m.queue.head
-	if repair.Kind == Cancel {
+	if head.GetRun() != nil && repair.Kind == Cancel {
 		subject = "run"
 	}
 	switch {
 	case head.GetRun() != nil:
 		id = agent.RunID(head.GetRun())
-	case head.GetCount() > 0 && repair.Kind != Cancel:
+	case head.GetCount() > 0:
 		first := m.first(r)
 		if r.Waits() {
 			return nil
@@ -170,8 +192,6 @@ func (p *Partition) checkFirst(r *reads, m *Mailbox, repair *Repair) (refusal er
 	case repair.first != "" && repair.first != id:
 		return fmt.Errorf("%w: %.200q finished the %s while this waited for its call, so nothing was changed: look at it again",
 			ErrConflict, m.address.String(), subject)
-	case id == "" && repair.Kind == Cancel:
-		return errNoRun(m.address)
 	case id == "":
 		return fmt.Errorf("%w: no message waits for %.200q: check the address", ErrNotFound, m.address.String())
 	}
@@ -179,11 +199,8 @@ func (p *Partition) checkFirst(r *reads, m *Mailbox, repair *Repair) (refusal er
 	return nil
 }
 
-func (p *Partition) skip(r *reads, m *Mailbox, kind RepairKind) {
-	head, reason := m.queue.head, "skipped by an operator"
-	if kind == Cancel {
-		reason = "the run was cancelled by an operator"
-	}
+func (p *Partition) skip(r *reads, m *Mailbox, reason string) {
+	head := m.queue.head
 	if last := head.GetFailure().GetError(); last != "" {
 		reason += ". Its last error was: " + last
 	}
@@ -212,12 +229,13 @@ func (p *Partition) rerun(r *reads, m *Mailbox) error {
 	case tasksDiverged:
 		m.run.Rerun(w.Writer)
 	case head.GetJournal().GetDiffersAt() != 0:
-		head.Journal = m.steps().DropDifference(w.Writer, head.GetJournal())
+		m.steps().DropDifference(w.Writer, head.GetJournal())
 	default:
 		return fmt.Errorf("%w: no replay of %.200q differs from its journal, so nothing was dropped. To try a failing message now, use `statefun retry`",
 			ErrConflict, m.address.String())
 	}
 	p.touchMailbox(m)
+	w.unpark(m)
 	w.clearFailure(m)
 	return nil
 }

@@ -68,7 +68,7 @@ func (p *Partition) beginRun(r *reads, m *Mailbox, declared *routes.Agent) {
 		return
 	}
 	if head.GetJournal() == nil && len(remains.GetSteps()) > 0 {
-		head.Journal = m.steps().RestoreOutline(w.Writer, sent.Identity(), remains)
+		head.Journal = m.steps().Restore(w.Writer, sent.Identity(), 0, remains)
 	}
 	if head.GetJournal().GetSteps() > 0 {
 		head.Journal.DiffersAt = 1
@@ -140,6 +140,7 @@ func (w writer) discardRun(m *Mailbox) {
 	run := m.run
 	run.Discard(w.Writer)
 	w.touchMailbox(m)
+	w.unpark(m)
 	w.clearFailure(m)
 	if m.queue.head.Run, m.run = nil, nil; run.Driven() {
 		w.endTurn(m)

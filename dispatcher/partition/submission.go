@@ -16,6 +16,8 @@ import (
 type Submission struct {
 	Target protocol.Address
 	Value  protocol.Value
+	// Signal, if not empty, makes it a signal of that name, which has no delay.
+	Signal string
 	// Delay, if above zero, schedules the message.
 	Delay time.Duration
 	// IdempotencyKey, if not empty, makes a repeat for the same address have no second effect.
@@ -38,6 +40,8 @@ func (s Submission) Validate(table *routes.Table) error {
 		return fmt.Errorf("%w: %s", ErrInvalid, call.ReservedReason(s.Target.Type))
 	case len(s.Value.Type) > protocol.MaxNameBytes || !utf8.ValidString(s.Value.Type):
 		return fmt.Errorf("%w: the message's typename must be UTF-8 and within the limit of 4 KiB", ErrInvalid)
+	case len(s.Signal) > protocol.MaxNameBytes || !utf8.ValidString(s.Signal):
+		return fmt.Errorf("%w: a signal's name must be UTF-8 and within the limit of 4 KiB", ErrInvalid)
 	case len(s.IdempotencyKey) > protocol.MaxNameBytes:
 		return fmt.Errorf("%w: an idempotency key of %d bytes is over the limit of 4 KiB: shorten it", ErrInvalid, len(s.IdempotencyKey))
 	case len(s.Value.Data) > protocol.MaxMessageBytes:
@@ -63,6 +67,9 @@ func (s Submission) Keeping() Keeping {
 func (s Submission) Digest(isCall bool) []byte {
 	hash := sha256.New()
 	_, _ = fmt.Fprintf(hash, "%t %d %q ", isCall, max(s.Delay, 0), s.Value.Type) // A hash's Write cannot fail.
+	if s.Signal != "" {
+		_, _ = fmt.Fprintf(hash, "%q ", s.Signal)
+	}
 	_, _ = hash.Write(s.Value.Data)
 	return hash.Sum(nil)[:sha256.Size/2]
 }
@@ -105,7 +112,9 @@ func newEntry(s Submission, sender rows.Sender, replyID string) Entry {
 		Envelope: sender.Envelope(s.Target, rows.WireValue(s.Value)), DelayMillis: s.Delay.Milliseconds(),
 		IdempotencyKey: s.IdempotencyKey, ReplyID: replyID,
 	}
-	if s.Delay%time.Millisecond > 0 {
+	if s.Signal != "" {
+		entry.Envelope, entry.DelayMillis = entry.Envelope.AsSignal(s.Signal), 0
+	} else if s.Delay%time.Millisecond > 0 {
 		entry.DelayMillis++
 	}
 	if s.IdempotencyKey != "" {

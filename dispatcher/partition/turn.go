@@ -14,6 +14,9 @@ import (
 // servers allow a request by default.
 const maxBatchBytes = 512 << 10
 
+// maxSteppingBatch is small, because whatever follows an invocation that takes a step is sent again.
+const maxSteppingBatch = 16
+
 // Hold is [Job.Hold].
 func (m *Mailbox) Hold() bool { return m.partition.holdJob(m, m) }
 
@@ -49,20 +52,31 @@ func (p *Partition) prepare(r *reads, m *Mailbox, plan Plan) {
 		}
 		w.giveUp(m, m.first(r), "no function can have this name: "+m.backlog.invalid.Error())
 	}
+	if m.runnable() && !m.backlog.agent && m.queue.head.GetJournal() != nil {
+		if p.settle(r, m); r.Waits() {
+			return
+		}
+	}
 	if !m.runnable() || m.backlog.agent || m.backlog.invalid != nil {
 		p.endTurn(m)
 		plan.Turn.Prepared(nil, ErrWithdrawn)
 		return
 	}
-	if request, err := p.buildRequest(r, m, plan); !r.Waits() {
+	switch request, err := p.buildRequest(r, m, plan); {
+	case r.Waits():
+	case request == nil && err == nil:
+		p.prepare(r, m, plan)
+	default:
+		m.turn = plan.Turn
 		plan.Turn.Prepared(request, err)
 	}
 }
 
+// buildRequest returns nothing if it has restored the journal of a dead letter, which must first be settled.
 func (p *Partition) buildRequest(r *reads, m *Mailbox, plan Plan) (*call.Request, error) {
 	head, limit := m.queue.head, batchLimit(m, plan)
 	bytes := min(head.GetBytes(), maxBatchBytes+head.GetLargest(), limit*head.GetLargest())
-	request, err := p.beginRequest(r, m, plan, head.GetJournal(), bytes)
+	request, err := p.beginRequest(r, m, plan, bytes+m.steps().RequestBytes(head.GetJournal()))
 	switch {
 	case err != nil && !errors.Is(err, ErrNoRoom):
 		// The state is at fault and no message is, so the failure is counted against the first one only.
@@ -75,6 +89,7 @@ func (p *Partition) buildRequest(r *reads, m *Mailbox, plan Plan) (*call.Request
 		// Only the first message may see what has expired.
 		limit = 1
 	}
+	m.steps().Fill(r, request, head.GetJournal(), 0)
 	batch := m.queue.peek(r, limit, maxBatchBytes)
 	w, ok := p.writer(r)
 	if !ok {
@@ -83,9 +98,21 @@ func (p *Partition) buildRequest(r *reads, m *Mailbox, plan Plan) (*call.Request
 	if p.config.Tracing {
 		batch = cutAtTraced(batch)
 	}
+	request.Target, request.Messages = m.address, batch
+	// Such a message must not run without its journal, so it goes alone.
+	switch at := slices.IndexFunc(batch, rows.Message.HasCommitted); {
+	case at == 0 && head.GetJournal() == nil:
+		_, progress := batch[0].CutProgress()
+		w.touchMailbox(m)
+		head.Journal = m.steps().Restore(w.Writer, batch[0].Identity(), 0, progress)
+		return nil, nil
+	case at == 0:
+		batch, request.Messages = batch[:1], []rows.Message{batch[0].WithoutCommitted()}
+	case at > 0:
+		batch, request.Messages = batch[:at], batch[:at]
+	}
 	m.batch, m.void, m.called = batch, false, true
 	w.noteCall(m, plan.Declared)
-	request.Target, request.Messages = m.address, batch
 	return request, nil
 }
 
@@ -98,11 +125,14 @@ func cutAtTraced(batch []rows.Message) []rows.Message {
 }
 
 func batchLimit(m *Mailbox, plan Plan) int64 {
-	if m.queue.head.GetJournal().GetUnderWay() != 0 {
-		// The call ends with the step, and no other message can be to blame for it.
+	if j := m.queue.head.GetJournal(); j.GetUnderWay() != 0 || len(j.GetResume()) > 0 {
+		// The call ends with the step, and no other message can be to blame for it. An invocation that is resumed has no others.
 		return 1
 	}
 	limit := int64(math.MaxInt32)
+	if m.stepped || m.queue.head.GetJournal() != nil {
+		limit = maxSteppingBatch
+	}
 	if plan.MaxBatch > 0 {
 		limit = min(limit, int64(plan.MaxBatch))
 	}
@@ -121,17 +151,23 @@ func (m *Mailbox) Resend() {
 	m.partition.runRepairs(m)
 }
 
-// beginRequest returns a request that lacks only its target and messages, for which it reserves
-// messageBytes. The caller must note the call if it goes on.
-func (p *Partition) beginRequest(r *reads, m *Mailbox, plan Plan, steps *rows.Journal, messageBytes int64) (*call.Request, error) {
+// beginRequest returns a request that lacks only its target, messages and journal, for which it reserves
+// some bytes. The caller must note the call if it goes on.
+func (p *Partition) beginRequest(r *reads, m *Mailbox, plan Plan, bytes int64) (*call.Request, error) {
 	s := p.readState(r, &m.state)
 	if r.Waits() {
 		return nil, nil
 	}
-	bytes := messageBytes + steps.GetBytes()
+	var olderTypes map[string]string
 	for at, value := range p.listed(m, s, plan.Declared) {
-		if d := plan.Declared[at]; d.Type != value.Type {
-			return nil, &call.TypeMismatchError{Name: d.Name, Declared: d.Type, Actual: value.Type, Stored: true}
+		if d := &plan.Declared[at]; d.Type != value.Type {
+			if !slices.Contains(d.OlderTypes, value.Type) {
+				return nil, &call.TypeMismatchError{Name: d.Name, Declared: d.Type, Actual: value.Type, Stored: true}
+			}
+			if olderTypes == nil {
+				olderTypes = map[string]string{}
+			}
+			olderTypes[d.Name] = value.Type
 		}
 		bytes += int64(len(value.Data)) + value.LargeSize
 	}
@@ -139,7 +175,7 @@ func (p *Partition) beginRequest(r *reads, m *Mailbox, plan Plan, steps *rows.Jo
 		return nil, ErrNoRoom
 	}
 	request := call.NewRequest(plan.Declared)
-	request.Steps = m.steps().Read(r, steps)
+	request.OlderTypes = olderTypes
 	for at, value := range p.listed(m, s, plan.Declared) {
 		request.Values[at] = s.data(r, value)
 	}

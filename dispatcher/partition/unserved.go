@@ -102,7 +102,7 @@ func (w writer) reject(sender *Mailbox, rejected call.Rejected) {
 	_, message := rejected.Envelope.Open()
 	switch {
 	case !known:
-		w.addDeadLetter(sender.address, rejected)
+		w.refuse(sender.address, rejected)
 	case w.worker.Routes.Egresses[egress] != nil:
 		w.forward(sender.address, egress, message)
 	default:

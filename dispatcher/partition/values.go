@@ -2,6 +2,7 @@ package partition
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
@@ -142,7 +143,7 @@ func (w writer) writeState(s *keyedState, declared call.Declarations) {
 		}
 	}
 	if s.SweepAt == 0 || earliest < s.SweepAt {
-		w.moveExpiry(s.ref.Key, s.SweepAt, earliest)
+		w.expiries.move(w, s.ref.Key, s.SweepAt, earliest)
 		s.SweepAt = earliest
 	}
 	if len(s.Values) == 0 {
@@ -169,23 +170,15 @@ func (p *Partition) ReadState(owner rows.AddressKey, deliver func(map[string]pro
 	})
 }
 
-// sweepRetryMillis is how long expired values stay while a message may replay on them.
+// sweepRetryMillis is the least for which expired values stay while a message may replay on them.
 const sweepRetryMillis = 10_000
-
-// moveExpiry moves a row's entry in the expiry index. Zero stands for no entry.
-func (w writer) moveExpiry(key string, from, to int64) {
-	if from != 0 {
-		w.expiries.remove(w, rows.IndexKey(rows.ExpiryIndex, from, key))
-	}
-	if to != 0 {
-		w.expiries.add(w, rows.IndexKey(rows.ExpiryIndex, to, key))
-	}
-}
 
 func (p *Partition) needExpiring(r *reads, entry string) {
 	_, key := rows.IndexEntry(entry)
 	if r.Need(key); key[:1] == rows.States && p.mayHaveMessages(rows.AddressIn(key)) {
 		p.needMailbox(r, rows.AddressIn(key))
+	} else if key[:1] == rows.Signals {
+		needSignal(r, key)
 	}
 }
 
@@ -197,6 +190,10 @@ func (p *Partition) mayHaveMessages(owner rows.AddressKey) bool {
 // sweep removes the values that have expired.
 func (w writer) sweep(entry string) {
 	at, key := rows.IndexEntry(entry)
+	if key[:1] == rows.Signals {
+		w.expireSignal(key)
+		return
+	}
 	if key[:1] != rows.States {
 		w.sweepByWallClock(key, at)
 		return
@@ -208,9 +205,9 @@ func (w writer) sweep(entry string) {
 	}
 	s := w.readState(w.Reread(), &state.Ref{Key: key})
 	if m != nil && (m.replays() || m.batch != nil) {
-		// The call in flight may begin a step too.
-		s.SweepAt = w.after(sweepRetryMillis)
-		w.moveExpiry(key, 0, s.SweepAt)
+		// The call in flight may begin a step too. The longer a wait has lasted, the more rarely it is looked at.
+		s.SweepAt = w.after(max(sweepRetryMillis, w.now()-cmp.Or(m.queue.head.GetJournal().GetSince(), w.now())))
+		w.expiries.move(w, key, 0, s.SweepAt)
 		w.PutAt(s.ref, s.Encode())
 		return
 	}

@@ -41,6 +41,8 @@ type Output struct {
 	// Runs are the mailboxes of agents, each owed a [Mailbox.Admit] or a [Mailbox.Withdraw]. RunsLeft are those that were
 	// admitted, and give their slots back.
 	Runs, RunsLeft []*Mailbox
+	// Events each want a [Mailbox.Deliver].
+	Events []*Mailbox
 	// Outboxes each want a [Partition.Offer].
 	Outboxes []Outbox
 	// SentLive says that a live message has gone into an outbox.

@@ -74,7 +74,7 @@ func (b *Builder) StateValue(ctx context.Context, value StateValue) error {
 // its target. Timers that are due together fire in the order in which they were added.
 func (b *Builder) Timer(ctx context.Context, timer Timer) error {
 	envelope, owner := b.envelope(timer.Message), timer.Caller
-	if owner == (protocol.Address{}) || owner.Type == rows.ReplyType {
+	if owner == (protocol.Address{}) || owner.Type.Reserved() {
 		owner = timer.Target
 	}
 	dueKey := rows.DueKey(timer.Due, b.sequence, rows.KeyOf(owner))
@@ -99,6 +99,9 @@ func (b *Builder) Timer(ctx context.Context, timer Timer) error {
 // Waiting adds a message behind the earlier ones for its target.
 func (b *Builder) Waiting(ctx context.Context, message Message) error {
 	envelope := b.envelope(message)
+	if message.Signal != "" {
+		envelope = envelope.AsSignal(message.Signal)
+	}
 	b.outbox.Count++
 	if b.chunk, b.chunkBytes = append(b.chunk, envelope), b.chunkBytes+len(envelope); b.chunkBytes >= rows.MaxChunkBytes {
 		b.endChunk()
@@ -116,6 +119,7 @@ func (b *Builder) endChunk() {
 func (b *Builder) DeadLetter(ctx context.Context, letter DeadLetter) error {
 	row := &rows.DeadLetter{
 		Envelope: b.envelope(letter.Message), Reason: letter.Reason, Source: letter.Source, Egress: letter.Egress, Final: letter.Final,
+		Signal: letter.Signal,
 	}
 	b.writer.put(0, rows.DeadLetterKey(letter.Time, rows.Hash(letter.Target), b.sequence, letter.Target.Type), rows.Encode(row))
 	return b.writer.flushIfFull(ctx)

@@ -27,6 +27,8 @@ type Message struct {
 	// Caller is zero if the message came from outside.
 	Caller protocol.Address
 	Value  protocol.Value
+	// Signal is the name of the signal that it is, if any.
+	Signal string
 	// Headers are those of the Kafka record that it came from.
 	Headers []Header
 	// Occurrence is what the idempotency keys of its steps derive from. If it is empty, a new one is made.
@@ -64,7 +66,7 @@ type Visitor interface {
 	DeadLetter(context.Context, DeadLetter) error
 }
 
-// Visit shows the visitor every state value, timer, waiting message and dead letter. The timers that one address
+// Visit shows the visitor every state value, timer, waiting message, signal and dead letter. The timers that one address
 // set come in the order in which they fire, and one address's messages in the order in which it would get them.
 func Visit(ctx context.Context, store state.Store, partitions int, visitor Visitor) (err error) {
 	defer catchDamage(&err)
@@ -76,7 +78,7 @@ func Visit(ctx context.Context, store state.Store, partitions int, visitor Visit
 		return s.undelivered(ctx, partitions, func(envelope rows.Envelope) error { return visitWaiting(ctx, envelope, visitor) })
 	}
 	for _, visit := range []func(source, context.Context, Visitor) error{
-		source.visitState, source.visitTimers, source.visitMailboxes, visitUndelivered, source.visitDeadLetters,
+		source.visitState, source.visitTimers, source.visitSignals, source.visitMailboxes, visitUndelivered, source.visitDeadLetters,
 	} {
 		for _, s := range sources {
 			if err := visit(s, ctx, visitor); err != nil {
@@ -125,16 +127,34 @@ func (s source) visitTimers(ctx context.Context, visitor Visitor) error {
 }
 
 func (s source) visitMailboxes(ctx context.Context, visitor Visitor) error {
-	return s.scan(ctx, rows.Mailboxes, func(key string, head []byte) error {
-		owner := rows.AddressIn(key)
-		return s.items(ctx, rows.Decode(head, &rows.Queue{}), rows.MailboxChunks(owner), func(message []byte) error {
+	return s.mailboxes(ctx, func(owner rows.AddressKey, head *rows.Queue) error {
+		return s.items(ctx, head, rows.MailboxChunks(owner), func(message []byte) error {
 			return visitWaiting(ctx, rows.Readdress(owner, message), visitor)
 		})
 	})
 }
 
+func (s source) visitSignals(ctx context.Context, visitor Visitor) error {
+	return s.scan(ctx, rows.Signals, func(key string, row []byte) error {
+		owner, name, isSignal := rows.InboxIn(key)
+		if !isSignal {
+			return nil
+		}
+		return visitor.Waiting(ctx, readSignal(rows.Readdress(owner, rows.Decode(row, &rows.Signal{}).GetMessage()), name))
+	})
+}
+
+func readSignal(envelope rows.Envelope, name string) Message {
+	message := readMessage(envelope)
+	message.Signal = name
+	return message
+}
+
 // visitWaiting passes over what is for the worker's own addresses, which [CountRemainder] counts.
 func visitWaiting(ctx context.Context, envelope rows.Envelope, visitor Visitor) error {
+	if signal := envelope.Signal(); signal != nil {
+		return visitor.Waiting(ctx, readSignal(signal.GetEnvelope(), signal.GetName()))
+	}
 	if envelope.Target().Type.Reserved() {
 		return nil
 	}
@@ -146,7 +166,7 @@ func (s source) visitDeadLetters(ctx context.Context, visitor Visitor) error {
 		stored := rows.Decode(row, &rows.DeadLetter{})
 		_, at, _ := rows.DeadLetterIn(key)
 		return visitor.DeadLetter(ctx, DeadLetter{
-			Message: readMessage(stored.GetEnvelope()), Time: at.UnixMilli(),
+			Message: readSignal(stored.GetEnvelope(), stored.GetSignal()), Time: at.UnixMilli(),
 			Reason: stored.GetReason(), Source: stored.GetSource(), Egress: stored.GetEgress(), Final: stored.GetFinal(),
 		})
 	})

@@ -13,7 +13,7 @@ type Remainder struct {
 	// EgressRecords wait for their sinks. Egress names that of one of them.
 	EgressRecords int64
 	Egress        string
-	// HalfDone counts the messages and dead letters that have taken steps or begun a run. [Visit] shows them as
+	// HalfDone counts the messages and dead letters that have taken steps, waited or begun a run. [Visit] shows them as
 	// they were sent. HalfDoneAt is the address of one of them.
 	HalfDone   int64
 	HalfDoneAt protocol.Address
@@ -59,8 +59,7 @@ func (r *Remainder) addReceipt(_ string, value []byte) error {
 }
 
 func (r *Remainder) addMessages(ctx context.Context, s source, partitions int) error {
-	err := s.scan(ctx, rows.Mailboxes, func(key string, value []byte) error {
-		owner, head := rows.AddressIn(key), rows.Decode(value, &rows.Queue{})
+	err := s.mailboxes(ctx, func(owner rows.AddressKey, head *rows.Queue) error {
 		begun := head.GetJournal().GetSteps() > 0 || head.GetRun() != nil
 		return s.items(ctx, head, rows.MailboxChunks(owner), func(message []byte) error {
 			r.add(owner.Address(), message, begun)

@@ -87,6 +87,11 @@ type copier func(t *target, ctx context.Context, s source, key string, value []b
 var copiers = map[string]copier{
 	rows.Meta:         (*target).copyMeta,
 	rows.Mailboxes:    (*target).copyMailbox,
+	rows.Parked:       (*target).copyMailbox,
+	rows.CallSlots:    (*target).copyCallSlot,
+	rows.Signals:      (*target).copySignal,
+	rows.Journals:     (*target).copyOwned,
+	rows.WakeIndex:    (*target).copyWake,
 	rows.States:       (*target).copyState,
 	rows.DueIndex:     (*target).copyTimer,
 	rows.CancelTokens: (*target).copyToken,
@@ -175,9 +180,30 @@ func (t *target) copyMailbox(ctx context.Context, s source, key string, value []
 		t.put(partition, addressKey.In(rows.Paused), nil)
 		t.totals[partition].paused++
 	}
-	if t.put(partition, key, rows.Encode(head)); head.GetCount() > 0 {
+	// The worker's first pass over the ready index parks a mailbox afresh.
+	if t.put(partition, addressKey.In(rows.Mailboxes), rows.Encode(head)); head.GetCount() > 0 {
 		t.totals[partition].backlogs[address.Type] += head.GetCount()
 	}
+	return nil
+}
+
+func (t *target) copyCallSlot(_ context.Context, _ source, key string, value []byte) error {
+	t.put(t.owner(rows.AddressKey(rows.Decode(value, &rows.CallSlot{}).GetCaller()).Address()), key, value)
+	return nil
+}
+
+func (t *target) copySignal(_ context.Context, _ source, key string, value []byte) error {
+	owner, _, isSignal := rows.InboxIn(key)
+	partition := t.owner(owner.Address())
+	if t.put(partition, key, value); isSignal {
+		t.put(partition, rows.IndexKey(rows.ExpiryIndex, rows.Decode(value, &rows.Signal{}).GetExpiresAt(), key), nil)
+	}
+	return nil
+}
+
+func (t *target) copyWake(_ context.Context, _ source, key string, _ []byte) error {
+	_, journal := rows.IndexEntry(key)
+	t.put(t.owner(rows.AddressIn(journal).Address()), key, nil)
 	return nil
 }
 

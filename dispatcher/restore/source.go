@@ -110,6 +110,17 @@ func (s source) scan(ctx context.Context, prefix string, visit func(key string, 
 	}
 }
 
+// mailboxes visits every mailbox, parked or not.
+func (s source) mailboxes(ctx context.Context, visit func(rows.AddressKey, *rows.Queue) error) error {
+	each := func(key string, head []byte) error {
+		return visit(rows.AddressIn(key), rows.Decode(head, &rows.Queue{}))
+	}
+	if err := s.scan(ctx, rows.Parked, each); err != nil {
+		return err
+	}
+	return s.scan(ctx, rows.Mailboxes, each)
+}
+
 // firstKey returns the lowest key that is at least from, or "" if there is none.
 func (s source) firstKey(ctx context.Context, from string) (string, error) {
 	result, err := s.read(ctx, state.Query{Ranges: []state.Range{{From: from, To: "\xff", Limit: 1}}})

@@ -4,6 +4,7 @@ package routes
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
@@ -36,6 +37,8 @@ type Endpoint struct {
 	MaxAttempts int
 	// InitialBackoff doubles with each failure, up to MaxBackoff.
 	InitialBackoff, MaxBackoff time.Duration
+	// Private keeps out what clients send, unless they have the admin token.
+	Private bool
 }
 
 // NewEndpoint returns an endpoint with the default limits.
@@ -68,6 +71,16 @@ type Agent struct {
 // NewAgent returns an agent with the default limits.
 func NewAgent(actions ...Action) *Agent {
 	return &Agent{MaxInFlight: 100, MaxTasks: 100_000, MaxBacklog: DefaultMaxBacklog, Actions: actions}
+}
+
+// Listeners returns the actions that listen to a typename.
+func (a *Agent) Listeners(typename string) (listeners []Action) {
+	for _, action := range a.Actions {
+		if slices.Contains(action.ListensTo, typename) {
+			listeners = append(listeners, action)
+		}
+	}
+	return listeners
 }
 
 // Action is a function that is called with an agent's events.

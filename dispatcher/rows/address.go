@@ -11,11 +11,12 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
-// The worker's own addresses. A reply slot holds the answer to a call, and an egress queue holds records
-// for a sink.
+// The worker's own addresses. A reply slot holds the answer to a client's call, and an egress queue holds records
+// for a sink. The mailboxes of JournalType hold what is on its way into a journal, and the worker empties them itself.
 var (
-	ReplyType = protocol.TypeName{Namespace: protocol.RuntimeNamespace, Name: "reply"}
-	QueueType = protocol.TypeName{Namespace: protocol.RuntimeNamespace, Name: "queue"}
+	ReplyType   = protocol.TypeName{Namespace: protocol.RuntimeNamespace, Name: "reply"}
+	QueueType   = protocol.TypeName{Namespace: protocol.RuntimeNamespace, Name: "queue"}
+	JournalType = protocol.TypeName{Namespace: protocol.RuntimeNamespace, Name: "journal"}
 )
 
 // Text within a key ends with a terminator that it cannot contain. So no key is another's prefix, and
@@ -82,9 +83,9 @@ const hashDigits = 16
 
 // Hash places an address. It is the hash of the id alone, so functions that share an id stay together.
 // A reply slot's id starts with its target's hash, so the two share a partition however many there are.
-// A [PlacedQueue] has its hash in its id too, and so have its side queues.
+// An id of [JournalType] starts with a hash too, as do those of a [PlacedQueue] and its side queues.
 func Hash(address protocol.Address) uint64 {
-	if len(address.ID) > hashDigits && (address.Type == ReplyType || (address.Type == QueueType && isPlaced(address.ID))) {
+	if len(address.ID) > hashDigits && (address.Type == ReplyType || address.Type == JournalType || (address.Type == QueueType && isPlaced(address.ID))) {
 		if hash, err := strconv.ParseUint(address.ID[:hashDigits], 16, 64); err == nil {
 			return hash
 		}

@@ -6,7 +6,7 @@
 //
 //	#                            the format version, uvarint. It sorts first, so it is read first
 //	# c                          Counters
-//	# b  type                    messages in the function type's mailboxes, uvarint
+//	# b  type                    messages in the function type's mailboxes, uvarint, and then its rows in table b if it has any
 //	# e  type                    a module has had that egress
 //	# f  type                    a module has had that function type, or with the name "*" its whole namespace
 //	# h  id                      a Hold
@@ -18,6 +18,7 @@
 //	# x                          when the application was stopped at a savepoint, uvarint
 //	o  partition chunk           Chunk of Envelopes
 //	m  address                   Queue: a mailbox that is not empty. This table is the ready index
+//	b  address                   Queue: a mailbox that is parked, and so is kept out of the ready index
 //	q  address chunk             Chunk of Messages
 //	s  address                   State
 //	v  address name              the bytes of a large value
@@ -32,13 +33,18 @@
 //	g  address "e" number        the task's event, a Message, until the task commits
 //	g  address "r" identity      Result of a task that waits for its turn
 //	g  address "s" identity n    a Step of the protocol, in the journal of a task or a message
+//	l  id                        CallSlot
+//	h  address name              Inbox
+//	h  address name number       Signal
+//	j  address task              index of journals
 //	n  address name              a connector's note, under its queue
 //	p  address                   index of paused addresses
 //	f  address                   index of failing addresses
 //	w  address                   index of side queues that are due
 //	d  time sequence address     index of timers by due time
 //	r  time address              index of addresses in backoff
-//	e  time key                  index of states that expire. In format 1 it also has what is now in the next table
+//	W  time address task         index of journals by when a timer, a parallel step's retry or a probe is due
+//	e  time key                  index of states and signals that expire. In format 1 it also has what is now in the next table
 //	y  time key                  index of the tables i, u and a, by their expiry on the steady clock
 //	z  time sequence             ReceiptList: index of the table c, by when to look at it on the steady clock
 package rows
@@ -54,7 +60,7 @@ import (
 )
 
 // FormatVersion is the version of everything in this package. Every row of an earlier format is a row of this one.
-const FormatVersion = 3
+const FormatVersion = 4
 
 // Tables, and the groups of rows that a partition loads when it starts.
 const (
@@ -74,6 +80,7 @@ const (
 
 	outboxChunks   = "o"
 	Mailboxes      = "m"
+	Parked         = "b"
 	mailboxChunks  = "q"
 	States         = "s"
 	largeValues    = "v"
@@ -85,12 +92,16 @@ const (
 	ReplySlots     = "a"
 	DeadLetters    = "x"
 	ActionState    = "g"
+	CallSlots      = "l"
+	Signals        = "h"
+	Journals       = "j"
 	Notes          = "n"
 	Paused         = "p"
 	Failing        = "f"
 	DueSides       = "w"
 	DueIndex       = "d"
 	RetryIndex     = "r"
+	WakeIndex      = "W"
 	ExpiryIndex    = "e"
 	RetentionIndex = "y"
 	ReceiptIndex   = "z"
@@ -99,7 +110,7 @@ const (
 // Tables holds the first byte of every key that a savepoint needs.
 const Tables = Meta + outboxChunks + Mailboxes + mailboxChunks + States + largeValues + timers + CancelTokens +
 	OldReceipts + ReplySlots + DeadLetters + ActionState + Notes + Paused + Failing + DueSides + DueIndex + RetryIndex + ExpiryIndex + RetentionIndex +
-	Receipts + ReceiptIndex
+	Receipts + ReceiptIndex + Parked + CallSlots + Signals + Journals + WakeIndex
 
 const numberBytes = 8
 
@@ -123,7 +134,7 @@ func Prefixed(prefix string, limit int) state.Range {
 	return state.Range{From: prefix, To: string(end), Limit: limit}
 }
 
-// In returns the address's key in Mailboxes, States, Paused, Failing or DueSides.
+// In returns the address's key in Mailboxes, Parked, States, Paused, Failing or DueSides.
 func (k AddressKey) In(table string) string { return table + string(k) }
 
 // AddressIn reverses [AddressKey.In]. For a key that goes on after its address, only [AddressKey.Address] is valid on the result.
@@ -190,7 +201,7 @@ func LargeValueKey(address AddressKey, name string) string {
 // TokenKey returns the key of a cancellation token. The function types that share an id share its row.
 func TokenKey(id, token string) string { return CancelTokens + escape(id) + terminator + token }
 
-// IndexKey returns a key of RetryIndex, ExpiryIndex or RetentionIndex.
+// IndexKey returns a key of RetryIndex, WakeIndex, ExpiryIndex or RetentionIndex.
 func IndexKey(index string, at int64, subject string) string {
 	return index + number(uint64(max(at, 0))) + subject
 }

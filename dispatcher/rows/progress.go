@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"bytes"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -23,6 +24,26 @@ func (m Message) CutProgress() (Message, *Progress) {
 		rest = next
 	}
 	return m, nil
+}
+
+// committedSuffix ends a message whose [Progress] has committed set.
+const committedSuffix = "\x78\x01"
+
+// HasCommitted reports whether the message was a dead letter after some of its effects had committed at a wait.
+func (m Message) HasCommitted() bool {
+	if !bytes.HasSuffix(m, []byte(committedSuffix)) {
+		return false
+	}
+	_, progress := m.CutProgress()
+	return progress.GetCommitted()
+}
+
+// WithoutCommitted returns the message as a request carries it. The progress of one that [Message.HasCommitted] can be large.
+func (m Message) WithoutCommitted() Message {
+	if m.HasCommitted() {
+		m, _ = m.CutProgress()
+	}
+	return m
 }
 
 // WithProgress returns a copy of the message that has this progress in place of any other.

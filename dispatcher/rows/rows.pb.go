@@ -23,6 +23,106 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Journal_Cancellation int32
+
+const (
+	Journal_NONE Journal_Cancellation = 0
+	// The next step or wait under way ends as cancelled.
+	Journal_REQUESTED Journal_Cancellation = 1
+	Journal_DELIVERED Journal_Cancellation = 2
+)
+
+// Enum value maps for Journal_Cancellation.
+var (
+	Journal_Cancellation_name = map[int32]string{
+		0: "NONE",
+		1: "REQUESTED",
+		2: "DELIVERED",
+	}
+	Journal_Cancellation_value = map[string]int32{
+		"NONE":      0,
+		"REQUESTED": 1,
+		"DELIVERED": 2,
+	}
+)
+
+func (x Journal_Cancellation) Enum() *Journal_Cancellation {
+	p := new(Journal_Cancellation)
+	*p = x
+	return p
+}
+
+func (x Journal_Cancellation) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Journal_Cancellation) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[0].Descriptor()
+}
+
+func (Journal_Cancellation) Type() protoreflect.EnumType {
+	return &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[0]
+}
+
+func (x Journal_Cancellation) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Journal_Cancellation.Descriptor instead.
+func (Journal_Cancellation) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{3, 0}
+}
+
+type Wait_Status int32
+
+const (
+	// Something that it waits for may have finished.
+	Wait_UNCHECKED Wait_Status = 0
+	Wait_BLOCKED   Wait_Status = 1
+	Wait_ENDED     Wait_Status = 2
+)
+
+// Enum value maps for Wait_Status.
+var (
+	Wait_Status_name = map[int32]string{
+		0: "UNCHECKED",
+		1: "BLOCKED",
+		2: "ENDED",
+	}
+	Wait_Status_value = map[string]int32{
+		"UNCHECKED": 0,
+		"BLOCKED":   1,
+		"ENDED":     2,
+	}
+)
+
+func (x Wait_Status) Enum() *Wait_Status {
+	p := new(Wait_Status)
+	*p = x
+	return p
+}
+
+func (x Wait_Status) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Wait_Status) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[1].Descriptor()
+}
+
+func (Wait_Status) Type() protoreflect.EnumType {
+	return &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[1]
+}
+
+func (x Wait_Status) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Wait_Status.Descriptor instead.
+func (Wait_Status) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{4, 0}
+}
+
 type Task_Status int32
 
 const (
@@ -33,6 +133,8 @@ const (
 	Task_GIVEN_UP  Task_Status = 2
 	Task_COMMITTED Task_Status = 3
 	Task_FAILED    Task_Status = 4
+	// Its run was cancelled, and it has moved to the end.
+	Task_PUT_OFF Task_Status = 5
 )
 
 // Enum value maps for Task_Status.
@@ -43,6 +145,7 @@ var (
 		2: "GIVEN_UP",
 		3: "COMMITTED",
 		4: "FAILED",
+		5: "PUT_OFF",
 	}
 	Task_Status_value = map[string]int32{
 		"PENDING":   0,
@@ -50,6 +153,7 @@ var (
 		"GIVEN_UP":  2,
 		"COMMITTED": 3,
 		"FAILED":    4,
+		"PUT_OFF":   5,
 	}
 )
 
@@ -64,11 +168,11 @@ func (x Task_Status) String() string {
 }
 
 func (Task_Status) Descriptor() protoreflect.EnumDescriptor {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[0].Descriptor()
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[2].Descriptor()
 }
 
 func (Task_Status) Type() protoreflect.EnumType {
-	return &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[0]
+	return &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[2]
 }
 
 func (x Task_Status) Number() protoreflect.EnumNumber {
@@ -77,7 +181,7 @@ func (x Task_Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Task_Status.Descriptor instead.
 func (Task_Status) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{6, 0}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // The keyed state of one address.
@@ -251,7 +355,9 @@ type Queue struct {
 	// The steps that a mailbox's first message has taken.
 	Journal *Journal `protobuf:"bytes,11,opt,name=journal,proto3" json:"journal,omitempty"`
 	// The run that an agent's first message has started.
-	Run           *Run `protobuf:"bytes,12,opt,name=run,proto3" json:"run,omitempty"`
+	Run *Run `protobuf:"bytes,12,opt,name=run,proto3" json:"run,omitempty"`
+	// The first message can do nothing until a wait of its own, or of its run's tasks, has ended.
+	Parked        bool `protobuf:"varint,13,opt,name=parked,proto3" json:"parked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -370,7 +476,14 @@ func (x *Queue) GetRun() *Run {
 	return nil
 }
 
-// Counts the steps of one invocation, each of which is a row.
+func (x *Queue) GetParked() bool {
+	if x != nil {
+		return x.Parked
+	}
+	return false
+}
+
+// Sums up the journal of one invocation, each of whose entries is a row.
 type Journal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The invocation's identity, which the rows' keys hold.
@@ -382,7 +495,25 @@ type Journal struct {
 	// The step, counted from 1, that has begun and has no outcome. Zero if there is none.
 	UnderWay int64 `protobuf:"varint,6,opt,name=under_way,json=underWay,proto3" json:"under_way,omitempty"`
 	// Attempts at that step whose calls failed without a reply, and so are not counted in its row.
-	LostAttempts  uint32 `protobuf:"varint,7,opt,name=lost_attempts,json=lostAttempts,proto3" json:"lost_attempts,omitempty"`
+	LostAttempts uint32 `protobuf:"varint,7,opt,name=lost_attempts,json=lostAttempts,proto3" json:"lost_attempts,omitempty"`
+	// The task that it belongs to, counted from 1. Zero for a function's message.
+	Task int64 `protobuf:"varint,8,opt,name=task,proto3" json:"task,omitempty"`
+	// When its latest step or wait began. If not zero, the journal is in the index of journals.
+	Since int64 `protobuf:"varint,9,opt,name=since,proto3" json:"since,omitempty"`
+	// No reply may replace this many leading entries, since the worker has acted on them.
+	Fixed int64 `protobuf:"varint,10,opt,name=fixed,proto3" json:"fixed,omitempty"`
+	// Set while the invocation stands at a wait.
+	Wait *Wait `protobuf:"bytes,11,opt,name=wait,proto3" json:"wait,omitempty"`
+	// The calls that have been sent, and the parallel steps, that have no outcome yet.
+	Open []*Open `protobuf:"bytes,12,rep,name=open,proto3" json:"open,omitempty"`
+	// The time of its entry in the wake index, or zero.
+	WakeAt int64 `protobuf:"varint,13,opt,name=wake_at,json=wakeAt,proto3" json:"wake_at,omitempty"`
+	// The finished_at of the entry that finished last.
+	FinishedAt   int64                `protobuf:"varint,14,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	Cancellation Journal_Cancellation `protobuf:"varint,15,opt,name=cancellation,proto3,enum=statefungo.rows.v1.Journal_Cancellation" json:"cancellation,omitempty"`
+	// What lets the function go on without a replay, and until when that is worth trying.
+	Resume        []byte `protobuf:"bytes,16,opt,name=resume,proto3" json:"resume,omitempty"`
+	ResumeUntil   int64  `protobuf:"varint,17,opt,name=resume_until,json=resumeUntil,proto3" json:"resume_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -459,23 +590,613 @@ func (x *Journal) GetLostAttempts() uint32 {
 	return 0
 }
 
+func (x *Journal) GetTask() int64 {
+	if x != nil {
+		return x.Task
+	}
+	return 0
+}
+
+func (x *Journal) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Journal) GetFixed() int64 {
+	if x != nil {
+		return x.Fixed
+	}
+	return 0
+}
+
+func (x *Journal) GetWait() *Wait {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *Journal) GetOpen() []*Open {
+	if x != nil {
+		return x.Open
+	}
+	return nil
+}
+
+func (x *Journal) GetWakeAt() int64 {
+	if x != nil {
+		return x.WakeAt
+	}
+	return 0
+}
+
+func (x *Journal) GetFinishedAt() int64 {
+	if x != nil {
+		return x.FinishedAt
+	}
+	return 0
+}
+
+func (x *Journal) GetCancellation() Journal_Cancellation {
+	if x != nil {
+		return x.Cancellation
+	}
+	return Journal_NONE
+}
+
+func (x *Journal) GetResume() []byte {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
+func (x *Journal) GetResumeUntil() int64 {
+	if x != nil {
+		return x.ResumeUntil
+	}
+	return 0
+}
+
+// The wait at which an invocation stands.
+type Wait struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Status  Wait_Status            `protobuf:"varint,1,opt,name=status,proto3,enum=statefungo.rows.v1.Wait_Status" json:"status,omitempty"`
+	Entry   int64                  `protobuf:"varint,2,opt,name=entry,proto3" json:"entry,omitempty"`
+	Awaited []int64                `protobuf:"varint,3,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	// While it is blocked: the names of its signals, when its first timer is due, and when to look for a cycle of calls.
+	Signals []string `protobuf:"bytes,4,rep,name=signals,proto3" json:"signals,omitempty"`
+	TimerAt int64    `protobuf:"varint,5,opt,name=timer_at,json=timerAt,proto3" json:"timer_at,omitempty"`
+	ProbeAt int64    `protobuf:"varint,6,opt,name=probe_at,json=probeAt,proto3" json:"probe_at,omitempty"`
+	// Once it has ended: the entry that finished first, whether that is a step, and its size.
+	Chosen        int64 `protobuf:"varint,7,opt,name=chosen,proto3" json:"chosen,omitempty"`
+	ByStep        bool  `protobuf:"varint,8,opt,name=by_step,json=byStep,proto3" json:"by_step,omitempty"`
+	ChosenBytes   int64 `protobuf:"varint,9,opt,name=chosen_bytes,json=chosenBytes,proto3" json:"chosen_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Wait) GetStatus() Wait_Status {
+	if x != nil {
+		return x.Status
+	}
+	return Wait_UNCHECKED
+}
+
+func (x *Wait) GetEntry() int64 {
+	if x != nil {
+		return x.Entry
+	}
+	return 0
+}
+
+func (x *Wait) GetAwaited() []int64 {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
+func (x *Wait) GetSignals() []string {
+	if x != nil {
+		return x.Signals
+	}
+	return nil
+}
+
+func (x *Wait) GetTimerAt() int64 {
+	if x != nil {
+		return x.TimerAt
+	}
+	return 0
+}
+
+func (x *Wait) GetProbeAt() int64 {
+	if x != nil {
+		return x.ProbeAt
+	}
+	return 0
+}
+
+func (x *Wait) GetChosen() int64 {
+	if x != nil {
+		return x.Chosen
+	}
+	return 0
+}
+
+func (x *Wait) GetByStep() bool {
+	if x != nil {
+		return x.ByStep
+	}
+	return false
+}
+
+func (x *Wait) GetChosenBytes() int64 {
+	if x != nil {
+		return x.ChosenBytes
+	}
+	return 0
+}
+
+// A call or a parallel step that has no outcome yet.
+type Open struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Entry int64                  `protobuf:"varint,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	// The id of a call's slot. It is empty for a step.
+	Slot string `protobuf:"bytes,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	// Set while a step's attempts fail.
+	Failure *Failure `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Attempts whose calls failed without a reply, and so are not counted in the step's row.
+	LostAttempts  uint32 `protobuf:"varint,4,opt,name=lost_attempts,json=lostAttempts,proto3" json:"lost_attempts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Open) Reset() {
+	*x = Open{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Open) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Open) ProtoMessage() {}
+
+func (x *Open) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Open.ProtoReflect.Descriptor instead.
+func (*Open) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Open) GetEntry() int64 {
+	if x != nil {
+		return x.Entry
+	}
+	return 0
+}
+
+func (x *Open) GetSlot() string {
+	if x != nil {
+		return x.Slot
+	}
+	return ""
+}
+
+func (x *Open) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Open) GetLostAttempts() uint32 {
+	if x != nil {
+		return x.LostAttempts
+	}
+	return 0
+}
+
+// Leads from the caller that a called function sees to the journal which waits for its reply.
+type CallSlot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Address keys.
+	Caller []byte `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Callee []byte `protobuf:"bytes,2,opt,name=callee,proto3" json:"callee,omitempty"`
+	// As in the caller's Journal.
+	Task          int64 `protobuf:"varint,3,opt,name=task,proto3" json:"task,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallSlot) Reset() {
+	*x = CallSlot{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallSlot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallSlot) ProtoMessage() {}
+
+func (x *CallSlot) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallSlot.ProtoReflect.Descriptor instead.
+func (*CallSlot) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CallSlot) GetCaller() []byte {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *CallSlot) GetCallee() []byte {
+	if x != nil {
+		return x.Callee
+	}
+	return nil
+}
+
+func (x *CallSlot) GetTask() int64 {
+	if x != nil {
+		return x.Task
+	}
+	return 0
+}
+
+// An address's signals of one name that nothing has taken yet. They are numbered in order of arrival.
+type Inbox struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	First uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Next  uint64                 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	// That of its latest signal.
+	ExpiresAt     int64 `protobuf:"varint,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Inbox) Reset() {
+	*x = Inbox{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Inbox) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Inbox) ProtoMessage() {}
+
+func (x *Inbox) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Inbox.ProtoReflect.Descriptor instead.
+func (*Inbox) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Inbox) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Inbox) GetNext() uint64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
+func (x *Inbox) GetExpiresAt() int64 {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return 0
+}
+
+// A signal in an Inbox.
+type Signal struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Message []byte                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	// In Unix microseconds.
+	ArrivedAt     int64 `protobuf:"varint,2,opt,name=arrived_at,json=arrivedAt,proto3" json:"arrived_at,omitempty"`
+	ExpiresAt     int64 `protobuf:"varint,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Signal) Reset() {
+	*x = Signal{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Signal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Signal) ProtoMessage() {}
+
+func (x *Signal) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Signal.ProtoReflect.Descriptor instead.
+func (*Signal) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Signal) GetMessage() []byte {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *Signal) GetArrivedAt() int64 {
+	if x != nil {
+		return x.ArrivedAt
+	}
+	return 0
+}
+
+func (x *Signal) GetExpiresAt() int64 {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return 0
+}
+
+// What the worker itself tells a journal. It travels as a message's bytes.
+type Event struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Event_Signal_
+	//	*Event_Failure_
+	//	*Event_Cancel
+	//	*Event_Probe_
+	//	*Event_Deadlock
+	//	*Event_Wake_
+	Kind          isEvent_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event) Reset() {
+	*x = Event{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event) ProtoMessage() {}
+
+func (x *Event) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event.ProtoReflect.Descriptor instead.
+func (*Event) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Event) GetKind() isEvent_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Event) GetSignal() *Event_Signal {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Signal_); ok {
+			return x.Signal
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetFailure() *Event_Failure {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Failure_); ok {
+			return x.Failure
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetCancel() *Event_Call {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Cancel); ok {
+			return x.Cancel
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetProbe() *Event_Probe {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Probe_); ok {
+			return x.Probe
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetDeadlock() *Event_Call {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Deadlock); ok {
+			return x.Deadlock
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetWake() *Event_Wake {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Wake_); ok {
+			return x.Wake
+		}
+	}
+	return nil
+}
+
+type isEvent_Kind interface {
+	isEvent_Kind()
+}
+
+type Event_Signal_ struct {
+	Signal *Event_Signal `protobuf:"bytes,1,opt,name=signal,proto3,oneof"`
+}
+
+type Event_Failure_ struct {
+	Failure *Event_Failure `protobuf:"bytes,2,opt,name=failure,proto3,oneof"`
+}
+
+type Event_Cancel struct {
+	Cancel *Event_Call `protobuf:"bytes,3,opt,name=cancel,proto3,oneof"`
+}
+
+type Event_Probe_ struct {
+	Probe *Event_Probe `protobuf:"bytes,4,opt,name=probe,proto3,oneof"`
+}
+
+type Event_Deadlock struct {
+	// The call is part of a cycle, and is to fail.
+	Deadlock *Event_Call `protobuf:"bytes,5,opt,name=deadlock,proto3,oneof"`
+}
+
+type Event_Wake_ struct {
+	Wake *Event_Wake `protobuf:"bytes,6,opt,name=wake,proto3,oneof"`
+}
+
+func (*Event_Signal_) isEvent_Kind() {}
+
+func (*Event_Failure_) isEvent_Kind() {}
+
+func (*Event_Cancel) isEvent_Kind() {}
+
+func (*Event_Probe_) isEvent_Kind() {}
+
+func (*Event_Deadlock) isEvent_Kind() {}
+
+func (*Event_Wake_) isEvent_Kind() {}
+
 // What a message had done when it became a dead letter. It is appended to the message, so that a retry has it.
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The journal, each an encoded Step with no arguments and no outcome.
+	// The journal, each an encoded Step. Those after its last wait have no arguments and no outcome.
 	Steps [][]byte `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
 	// The message had begun a run, which goes on with these tasks.
 	Run   bool                   `protobuf:"varint,4,opt,name=run,proto3" json:"run,omitempty"`
 	Tasks []*Progress_Unfinished `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// The values that were cleared when the run ended.
-	RunState      []*Value `protobuf:"bytes,3,rep,name=run_state,json=runState,proto3" json:"run_state,omitempty"`
+	RunState []*Value `protobuf:"bytes,3,rep,name=run_state,json=runState,proto3" json:"run_state,omitempty"`
+	// The journal has a wait, so some of the message's effects have committed. This stays the last field.
+	Committed     bool `protobuf:"varint,15,opt,name=committed,proto3" json:"committed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[4]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +1208,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[4]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +1221,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{4}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Progress) GetSteps() [][]byte {
@@ -531,6 +1252,13 @@ func (x *Progress) GetRunState() []*Value {
 	return nil
 }
 
+func (x *Progress) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
+}
+
 // What one message to an agent has set off. Its tasks are numbered from 0.
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -546,14 +1274,17 @@ type Run struct {
 	// The version in which each value last changed.
 	ChangedIn map[string]int64 `protobuf:"bytes,7,rep,name=changed_in,json=changedIn,proto3" json:"changed_in,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// When an operator last resumed the address.
-	ResumedAt     int64 `protobuf:"varint,8,opt,name=resumed_at,json=resumedAt,proto3" json:"resumed_at,omitempty"`
+	ResumedAt int64 `protobuf:"varint,8,opt,name=resumed_at,json=resumedAt,proto3" json:"resumed_at,omitempty"`
+	// Once it is cancelled: why, and how many leading tasks must have had their turn before it ends.
+	Cancelled     string `protobuf:"bytes,9,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	EndsAfter     int64  `protobuf:"varint,10,opt,name=ends_after,json=endsAfter,proto3" json:"ends_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[5]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +1296,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[5]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +1309,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{5}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Run) GetIdentity() []byte {
@@ -637,6 +1368,20 @@ func (x *Run) GetResumedAt() int64 {
 	return 0
 }
 
+func (x *Run) GetCancelled() string {
+	if x != nil {
+		return x.Cancelled
+	}
+	return ""
+}
+
+func (x *Run) GetEndsAfter() int64 {
+	if x != nil {
+		return x.EndsAfter
+	}
+	return 0
+}
+
 // One action, called with one event.
 type Task struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -670,7 +1415,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[6]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +1427,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[6]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +1440,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{6}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Task) GetActionNamespace() string {
@@ -823,7 +1568,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[7]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +1580,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[7]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +1593,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{7}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Access) GetReads() []string {
@@ -878,7 +1623,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[8]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1635,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[8]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1648,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{8}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Result) GetMutations() []*Result_Mutation {
@@ -957,7 +1702,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1714,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1727,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Failure) GetError() string {
@@ -1052,7 +1797,7 @@ type Timer struct {
 
 func (x *Timer) Reset() {
 	*x = Timer{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1809,7 @@ func (x *Timer) String() string {
 func (*Timer) ProtoMessage() {}
 
 func (x *Timer) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[10]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1822,7 @@ func (x *Timer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timer.ProtoReflect.Descriptor instead.
 func (*Timer) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{10}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Timer) GetEnvelope() []byte {
@@ -1111,7 +1856,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[11]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1868,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[11]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1881,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{11}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Receipt) GetDigest() []byte {
@@ -1192,7 +1937,7 @@ type ReplySlot struct {
 
 func (x *ReplySlot) Reset() {
 	*x = ReplySlot{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1949,7 @@ func (x *ReplySlot) String() string {
 func (*ReplySlot) ProtoMessage() {}
 
 func (x *ReplySlot) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1962,7 @@ func (x *ReplySlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplySlot.ProtoReflect.Descriptor instead.
 func (*ReplySlot) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{12}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReplySlot) GetTarget() []byte {
@@ -1292,14 +2037,16 @@ type DeadLetter struct {
 	// Where outside the application it was read, such as a topic, partition and offset.
 	Source string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	// It has no target that a retry could reach.
-	Final         bool `protobuf:"varint,5,opt,name=final,proto3" json:"final,omitempty"`
+	Final bool `protobuf:"varint,5,opt,name=final,proto3" json:"final,omitempty"`
+	// If not empty, the message was a signal of this name.
+	Signal        string `protobuf:"bytes,6,opt,name=signal,proto3" json:"signal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[13]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +2058,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[13]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +2071,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{13}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DeadLetter) GetEnvelope() []byte {
@@ -1362,6 +2109,13 @@ func (x *DeadLetter) GetFinal() bool {
 	return false
 }
 
+func (x *DeadLetter) GetSignal() string {
+	if x != nil {
+		return x.Signal
+	}
+	return ""
+}
+
 // A partition's totals.
 type Counters struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1377,7 +2131,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[14]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +2143,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[14]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +2156,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{14}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Counters) GetSequence() uint64 {
@@ -1440,6 +2194,308 @@ func (x *Counters) GetPaused() int64 {
 	return 0
 }
 
+// A signal for an address.
+type Event_Signal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Envelope      []byte                 `protobuf:"bytes,2,opt,name=envelope,proto3" json:"envelope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event_Signal) Reset() {
+	*x = Event_Signal{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event_Signal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event_Signal) ProtoMessage() {}
+
+func (x *Event_Signal) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event_Signal.ProtoReflect.Descriptor instead.
+func (*Event_Signal) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9, 0}
+}
+
+func (x *Event_Signal) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Event_Signal) GetEnvelope() []byte {
+	if x != nil {
+		return x.Envelope
+	}
+	return nil
+}
+
+// The call whose slot it is sent to will get no reply.
+type Event_Failure struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// A Step.Cause.
+	Cause         int32 `protobuf:"varint,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event_Failure) Reset() {
+	*x = Event_Failure{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event_Failure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event_Failure) ProtoMessage() {}
+
+func (x *Event_Failure) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event_Failure.ProtoReflect.Descriptor instead.
+func (*Event_Failure) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9, 1}
+}
+
+func (x *Event_Failure) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Event_Failure) GetCause() int32 {
+	if x != nil {
+		return x.Cause
+	}
+	return 0
+}
+
+// A call, as its callee's partition knows it.
+type Event_Call struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Slot          string                 `protobuf:"bytes,1,opt,name=slot,proto3" json:"slot,omitempty"`
+	Callee        []byte                 `protobuf:"bytes,2,opt,name=callee,proto3" json:"callee,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event_Call) Reset() {
+	*x = Event_Call{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event_Call) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event_Call) ProtoMessage() {}
+
+func (x *Event_Call) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event_Call.ProtoReflect.Descriptor instead.
+func (*Event_Call) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9, 2}
+}
+
+func (x *Event_Call) GetSlot() string {
+	if x != nil {
+		return x.Slot
+	}
+	return ""
+}
+
+func (x *Event_Call) GetCallee() []byte {
+	if x != nil {
+		return x.Callee
+	}
+	return nil
+}
+
+// Follows a chain of waiting calls, to see whether it leads back to the first.
+type Event_Probe struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The call that it has just followed.
+	Call *Event_Call `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	// The slot of the first call, and when it left there.
+	Origin string `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	SentAt int64  `protobuf:"varint,3,opt,name=sent_at,json=sentAt,proto3" json:"sent_at,omitempty"`
+	Hops   int64  `protobuf:"varint,4,opt,name=hops,proto3" json:"hops,omitempty"`
+	// It has come back once, and now checks that each call is still in its callee's mailbox.
+	Confirming bool `protobuf:"varint,5,opt,name=confirming,proto3" json:"confirming,omitempty"`
+	// Of the calls so far that their callees have not begun, the one with the greatest slot.
+	Victim        *Event_Call `protobuf:"bytes,6,opt,name=victim,proto3" json:"victim,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event_Probe) Reset() {
+	*x = Event_Probe{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event_Probe) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event_Probe) ProtoMessage() {}
+
+func (x *Event_Probe) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event_Probe.ProtoReflect.Descriptor instead.
+func (*Event_Probe) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9, 3}
+}
+
+func (x *Event_Probe) GetCall() *Event_Call {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+func (x *Event_Probe) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Event_Probe) GetSentAt() int64 {
+	if x != nil {
+		return x.SentAt
+	}
+	return 0
+}
+
+func (x *Event_Probe) GetHops() int64 {
+	if x != nil {
+		return x.Hops
+	}
+	return 0
+}
+
+func (x *Event_Probe) GetConfirming() bool {
+	if x != nil {
+		return x.Confirming
+	}
+	return false
+}
+
+func (x *Event_Probe) GetVictim() *Event_Call {
+	if x != nil {
+		return x.Victim
+	}
+	return nil
+}
+
+// A journal's entry in the wake index has come due.
+type Event_Wake struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         []byte                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Task          int64                  `protobuf:"varint,2,opt,name=task,proto3" json:"task,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event_Wake) Reset() {
+	*x = Event_Wake{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event_Wake) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event_Wake) ProtoMessage() {}
+
+func (x *Event_Wake) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event_Wake.ProtoReflect.Descriptor instead.
+func (*Event_Wake) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{9, 4}
+}
+
+func (x *Event_Wake) GetOwner() []byte {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *Event_Wake) GetTask() int64 {
+	if x != nil {
+		return x.Task
+	}
+	return 0
+}
+
 // A task that had not committed.
 type Progress_Unfinished struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1452,7 +2508,7 @@ type Progress_Unfinished struct {
 
 func (x *Progress_Unfinished) Reset() {
 	*x = Progress_Unfinished{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[15]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1464,7 +2520,7 @@ func (x *Progress_Unfinished) String() string {
 func (*Progress_Unfinished) ProtoMessage() {}
 
 func (x *Progress_Unfinished) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[15]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1477,7 +2533,7 @@ func (x *Progress_Unfinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress_Unfinished.ProtoReflect.Descriptor instead.
 func (*Progress_Unfinished) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{4, 0}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *Progress_Unfinished) GetTask() *Task {
@@ -1504,7 +2560,7 @@ type Result_Mutation struct {
 
 func (x *Result_Mutation) Reset() {
 	*x = Result_Mutation{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[17]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +2572,7 @@ func (x *Result_Mutation) String() string {
 func (*Result_Mutation) ProtoMessage() {}
 
 func (x *Result_Mutation) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[17]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +2585,7 @@ func (x *Result_Mutation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result_Mutation.ProtoReflect.Descriptor instead.
 func (*Result_Mutation) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{8, 0}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *Result_Mutation) GetValue() *Value {
@@ -1556,7 +2612,7 @@ type Result_Delayed struct {
 
 func (x *Result_Delayed) Reset() {
 	*x = Result_Delayed{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[18]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +2624,7 @@ func (x *Result_Delayed) String() string {
 func (*Result_Delayed) ProtoMessage() {}
 
 func (x *Result_Delayed) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[18]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +2637,7 @@ func (x *Result_Delayed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result_Delayed.ProtoReflect.Descriptor instead.
 func (*Result_Delayed) Descriptor() ([]byte, []int) {
-	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{8, 1}
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{14, 1}
 }
 
 func (x *Result_Delayed) GetTimer() *Timer {
@@ -1614,7 +2670,7 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"large_size\x18\x04 \x01(\x03R\tlargeSize\x12!\n" +
 	"\frefreshed_at\x18\x05 \x01(\x03R\vrefreshedAt\x12\x10\n" +
 	"\x03ttl\x18\x06 \x01(\x03R\x03ttl\x12&\n" +
-	"\x0frefresh_on_call\x18\a \x01(\bR\rrefreshOnCall\"\x84\x03\n" +
+	"\x0frefresh_on_call\x18\a \x01(\bR\rrefreshOnCall\"\x9c\x03\n" +
 	"\x05Queue\x12\x1f\n" +
 	"\vfirst_chunk\x18\x01 \x01(\x04R\n" +
 	"firstChunk\x12\x1d\n" +
@@ -1630,7 +2686,8 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\x06paused\x18\n" +
 	" \x01(\bR\x06paused\x125\n" +
 	"\ajournal\x18\v \x01(\v2\x1b.statefungo.rows.v1.JournalR\ajournal\x12)\n" +
-	"\x03run\x18\f \x01(\v2\x17.statefungo.rows.v1.RunR\x03run\"\xb8\x01\n" +
+	"\x03run\x18\f \x01(\v2\x17.statefungo.rows.v1.RunR\x03run\x12\x16\n" +
+	"\x06parked\x18\r \x01(\bR\x06parked\"\xcf\x04\n" +
 	"\aJournal\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x14\n" +
 	"\x05steps\x18\x02 \x01(\x03R\x05steps\x12\x14\n" +
@@ -1638,16 +2695,96 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\n" +
 	"differs_at\x18\x05 \x01(\x03R\tdiffersAt\x12\x1b\n" +
 	"\tunder_way\x18\x06 \x01(\x03R\bunderWay\x12#\n" +
-	"\rlost_attempts\x18\a \x01(\rR\flostAttemptsJ\x04\b\x04\x10\x05\"\xfb\x01\n" +
+	"\rlost_attempts\x18\a \x01(\rR\flostAttempts\x12\x12\n" +
+	"\x04task\x18\b \x01(\x03R\x04task\x12\x14\n" +
+	"\x05since\x18\t \x01(\x03R\x05since\x12\x14\n" +
+	"\x05fixed\x18\n" +
+	" \x01(\x03R\x05fixed\x12,\n" +
+	"\x04wait\x18\v \x01(\v2\x18.statefungo.rows.v1.WaitR\x04wait\x12,\n" +
+	"\x04open\x18\f \x03(\v2\x18.statefungo.rows.v1.OpenR\x04open\x12\x17\n" +
+	"\awake_at\x18\r \x01(\x03R\x06wakeAt\x12\x1f\n" +
+	"\vfinished_at\x18\x0e \x01(\x03R\n" +
+	"finishedAt\x12L\n" +
+	"\fcancellation\x18\x0f \x01(\x0e2(.statefungo.rows.v1.Journal.CancellationR\fcancellation\x12\x16\n" +
+	"\x06resume\x18\x10 \x01(\fR\x06resume\x12!\n" +
+	"\fresume_until\x18\x11 \x01(\x03R\vresumeUntil\"6\n" +
+	"\fCancellation\x12\b\n" +
+	"\x04NONE\x10\x00\x12\r\n" +
+	"\tREQUESTED\x10\x01\x12\r\n" +
+	"\tDELIVERED\x10\x02J\x04\b\x04\x10\x05\"\xc4\x02\n" +
+	"\x04Wait\x127\n" +
+	"\x06status\x18\x01 \x01(\x0e2\x1f.statefungo.rows.v1.Wait.StatusR\x06status\x12\x14\n" +
+	"\x05entry\x18\x02 \x01(\x03R\x05entry\x12\x18\n" +
+	"\aawaited\x18\x03 \x03(\x03R\aawaited\x12\x18\n" +
+	"\asignals\x18\x04 \x03(\tR\asignals\x12\x19\n" +
+	"\btimer_at\x18\x05 \x01(\x03R\atimerAt\x12\x19\n" +
+	"\bprobe_at\x18\x06 \x01(\x03R\aprobeAt\x12\x16\n" +
+	"\x06chosen\x18\a \x01(\x03R\x06chosen\x12\x17\n" +
+	"\aby_step\x18\b \x01(\bR\x06byStep\x12!\n" +
+	"\fchosen_bytes\x18\t \x01(\x03R\vchosenBytes\"/\n" +
+	"\x06Status\x12\r\n" +
+	"\tUNCHECKED\x10\x00\x12\v\n" +
+	"\aBLOCKED\x10\x01\x12\t\n" +
+	"\x05ENDED\x10\x02\"\x8c\x01\n" +
+	"\x04Open\x12\x14\n" +
+	"\x05entry\x18\x01 \x01(\x03R\x05entry\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\tR\x04slot\x125\n" +
+	"\afailure\x18\x03 \x01(\v2\x1b.statefungo.rows.v1.FailureR\afailure\x12#\n" +
+	"\rlost_attempts\x18\x04 \x01(\rR\flostAttempts\"N\n" +
+	"\bCallSlot\x12\x16\n" +
+	"\x06caller\x18\x01 \x01(\fR\x06caller\x12\x16\n" +
+	"\x06callee\x18\x02 \x01(\fR\x06callee\x12\x12\n" +
+	"\x04task\x18\x03 \x01(\x03R\x04task\"P\n" +
+	"\x05Inbox\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x1d\n" +
+	"\n" +
+	"expires_at\x18\x03 \x01(\x03R\texpiresAt\"`\n" +
+	"\x06Signal\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\fR\amessage\x12\x1d\n" +
+	"\n" +
+	"arrived_at\x18\x02 \x01(\x03R\tarrivedAt\x12\x1d\n" +
+	"\n" +
+	"expires_at\x18\x03 \x01(\x03R\texpiresAt\"\xa5\x06\n" +
+	"\x05Event\x12:\n" +
+	"\x06signal\x18\x01 \x01(\v2 .statefungo.rows.v1.Event.SignalH\x00R\x06signal\x12=\n" +
+	"\afailure\x18\x02 \x01(\v2!.statefungo.rows.v1.Event.FailureH\x00R\afailure\x128\n" +
+	"\x06cancel\x18\x03 \x01(\v2\x1e.statefungo.rows.v1.Event.CallH\x00R\x06cancel\x127\n" +
+	"\x05probe\x18\x04 \x01(\v2\x1f.statefungo.rows.v1.Event.ProbeH\x00R\x05probe\x12<\n" +
+	"\bdeadlock\x18\x05 \x01(\v2\x1e.statefungo.rows.v1.Event.CallH\x00R\bdeadlock\x124\n" +
+	"\x04wake\x18\x06 \x01(\v2\x1e.statefungo.rows.v1.Event.WakeH\x00R\x04wake\x1a8\n" +
+	"\x06Signal\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\benvelope\x18\x02 \x01(\fR\benvelope\x1a7\n" +
+	"\aFailure\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\x05R\x05cause\x1a2\n" +
+	"\x04Call\x12\x12\n" +
+	"\x04slot\x18\x01 \x01(\tR\x04slot\x12\x16\n" +
+	"\x06callee\x18\x02 \x01(\fR\x06callee\x1a\xd8\x01\n" +
+	"\x05Probe\x122\n" +
+	"\x04call\x18\x01 \x01(\v2\x1e.statefungo.rows.v1.Event.CallR\x04call\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x17\n" +
+	"\asent_at\x18\x03 \x01(\x03R\x06sentAt\x12\x12\n" +
+	"\x04hops\x18\x04 \x01(\x03R\x04hops\x12\x1e\n" +
+	"\n" +
+	"confirming\x18\x05 \x01(\bR\n" +
+	"confirming\x126\n" +
+	"\x06victim\x18\x06 \x01(\v2\x1e.statefungo.rows.v1.Event.CallR\x06victim\x1a0\n" +
+	"\x04Wake\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\fR\x05owner\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\x03R\x04taskB\x06\n" +
+	"\x04kind\"\x99\x02\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05steps\x18\x01 \x03(\fR\x05steps\x12\x10\n" +
 	"\x03run\x18\x04 \x01(\bR\x03run\x12=\n" +
 	"\x05tasks\x18\x02 \x03(\v2'.statefungo.rows.v1.Progress.UnfinishedR\x05tasks\x126\n" +
-	"\trun_state\x18\x03 \x03(\v2\x19.statefungo.rows.v1.ValueR\brunState\x1aP\n" +
+	"\trun_state\x18\x03 \x03(\v2\x19.statefungo.rows.v1.ValueR\brunState\x12\x1c\n" +
+	"\tcommitted\x18\x0f \x01(\bR\tcommitted\x1aP\n" +
 	"\n" +
 	"Unfinished\x12,\n" +
 	"\x04task\x18\x01 \x01(\v2\x18.statefungo.rows.v1.TaskR\x04task\x12\x14\n" +
-	"\x05event\x18\x02 \x01(\fR\x05event\"\xca\x02\n" +
+	"\x05event\x18\x02 \x01(\fR\x05event\"\x87\x03\n" +
 	"\x03Run\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x16\n" +
 	"\x06caller\x18\x02 \x01(\fR\x06caller\x12\x1d\n" +
@@ -1659,10 +2796,14 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\n" +
 	"changed_in\x18\a \x03(\v2&.statefungo.rows.v1.Run.ChangedInEntryR\tchangedIn\x12\x1d\n" +
 	"\n" +
-	"resumed_at\x18\b \x01(\x03R\tresumedAt\x1a<\n" +
+	"resumed_at\x18\b \x01(\x03R\tresumedAt\x12\x1c\n" +
+	"\tcancelled\x18\t \x01(\tR\tcancelled\x12\x1d\n" +
+	"\n" +
+	"ends_after\x18\n" +
+	" \x01(\x03R\tendsAfter\x1a<\n" +
 	"\x0eChangedInEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb3\x05\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xc0\x05\n" +
 	"\x04Task\x12)\n" +
 	"\x10action_namespace\x18\x01 \x01(\tR\x0factionNamespace\x12\x1f\n" +
 	"\vaction_name\x18\x02 \x01(\tR\n" +
@@ -1685,14 +2826,15 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"eventBytes\x122\n" +
 	"\x06access\x18\x0e \x01(\v2\x1a.statefungo.rows.v1.AccessR\x06access\x12'\n" +
 	"\x0fjournal_version\x18\x0f \x01(\x03R\x0ejournalVersion\x12#\n" +
-	"\rsettled_steps\x18\x10 \x01(\x03R\fsettledSteps\"L\n" +
+	"\rsettled_steps\x18\x10 \x01(\x03R\fsettledSteps\"Y\n" +
 	"\x06Status\x12\v\n" +
 	"\aPENDING\x10\x00\x12\f\n" +
 	"\bFINISHED\x10\x01\x12\f\n" +
 	"\bGIVEN_UP\x10\x02\x12\r\n" +
 	"\tCOMMITTED\x10\x03\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x04\"6\n" +
+	"\x06FAILED\x10\x04\x12\v\n" +
+	"\aPUT_OFF\x10\x05\"6\n" +
 	"\x06Access\x12\x14\n" +
 	"\x05reads\x18\x01 \x03(\tR\x05reads\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\bR\x06writes\"\x88\x03\n" +
@@ -1733,14 +2875,15 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\amessage\x18\x03 \x01(\fH\x00R\amessage\x12&\n" +
 	"\x0edead_letter_id\x18\x04 \x01(\tH\x00R\fdeadLetterId\x12,\n" +
 	"\x12dead_letter_reason\x18\x05 \x01(\tR\x10deadLetterReasonB\t\n" +
-	"\aoutcome\"\x86\x01\n" +
+	"\aoutcome\"\x9e\x01\n" +
 	"\n" +
 	"DeadLetter\x12\x1a\n" +
 	"\benvelope\x18\x01 \x01(\fR\benvelope\x12\x16\n" +
 	"\x06egress\x18\x02 \x01(\bR\x06egress\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06source\x18\x04 \x01(\tR\x06source\x12\x14\n" +
-	"\x05final\x18\x05 \x01(\bR\x05final\"\x93\x01\n" +
+	"\x05final\x18\x05 \x01(\bR\x05final\x12\x16\n" +
+	"\x06signal\x18\x06 \x01(\tR\x06signal\"\x93\x01\n" +
 	"\bCounters\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x16\n" +
 	"\x06timers\x18\x02 \x01(\x03R\x06timers\x12!\n" +
@@ -1760,54 +2903,80 @@ func file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP
 	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescData
 }
 
-var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_goTypes = []any{
-	(Task_Status)(0),            // 0: statefungo.rows.v1.Task.Status
-	(*State)(nil),               // 1: statefungo.rows.v1.State
-	(*Value)(nil),               // 2: statefungo.rows.v1.Value
-	(*Queue)(nil),               // 3: statefungo.rows.v1.Queue
-	(*Journal)(nil),             // 4: statefungo.rows.v1.Journal
-	(*Progress)(nil),            // 5: statefungo.rows.v1.Progress
-	(*Run)(nil),                 // 6: statefungo.rows.v1.Run
-	(*Task)(nil),                // 7: statefungo.rows.v1.Task
-	(*Access)(nil),              // 8: statefungo.rows.v1.Access
-	(*Result)(nil),              // 9: statefungo.rows.v1.Result
-	(*Failure)(nil),             // 10: statefungo.rows.v1.Failure
-	(*Timer)(nil),               // 11: statefungo.rows.v1.Timer
-	(*Receipt)(nil),             // 12: statefungo.rows.v1.Receipt
-	(*ReplySlot)(nil),           // 13: statefungo.rows.v1.ReplySlot
-	(*DeadLetter)(nil),          // 14: statefungo.rows.v1.DeadLetter
-	(*Counters)(nil),            // 15: statefungo.rows.v1.Counters
-	(*Progress_Unfinished)(nil), // 16: statefungo.rows.v1.Progress.Unfinished
-	nil,                         // 17: statefungo.rows.v1.Run.ChangedInEntry
-	(*Result_Mutation)(nil),     // 18: statefungo.rows.v1.Result.Mutation
-	(*Result_Delayed)(nil),      // 19: statefungo.rows.v1.Result.Delayed
+	(Journal_Cancellation)(0),   // 0: statefungo.rows.v1.Journal.Cancellation
+	(Wait_Status)(0),            // 1: statefungo.rows.v1.Wait.Status
+	(Task_Status)(0),            // 2: statefungo.rows.v1.Task.Status
+	(*State)(nil),               // 3: statefungo.rows.v1.State
+	(*Value)(nil),               // 4: statefungo.rows.v1.Value
+	(*Queue)(nil),               // 5: statefungo.rows.v1.Queue
+	(*Journal)(nil),             // 6: statefungo.rows.v1.Journal
+	(*Wait)(nil),                // 7: statefungo.rows.v1.Wait
+	(*Open)(nil),                // 8: statefungo.rows.v1.Open
+	(*CallSlot)(nil),            // 9: statefungo.rows.v1.CallSlot
+	(*Inbox)(nil),               // 10: statefungo.rows.v1.Inbox
+	(*Signal)(nil),              // 11: statefungo.rows.v1.Signal
+	(*Event)(nil),               // 12: statefungo.rows.v1.Event
+	(*Progress)(nil),            // 13: statefungo.rows.v1.Progress
+	(*Run)(nil),                 // 14: statefungo.rows.v1.Run
+	(*Task)(nil),                // 15: statefungo.rows.v1.Task
+	(*Access)(nil),              // 16: statefungo.rows.v1.Access
+	(*Result)(nil),              // 17: statefungo.rows.v1.Result
+	(*Failure)(nil),             // 18: statefungo.rows.v1.Failure
+	(*Timer)(nil),               // 19: statefungo.rows.v1.Timer
+	(*Receipt)(nil),             // 20: statefungo.rows.v1.Receipt
+	(*ReplySlot)(nil),           // 21: statefungo.rows.v1.ReplySlot
+	(*DeadLetter)(nil),          // 22: statefungo.rows.v1.DeadLetter
+	(*Counters)(nil),            // 23: statefungo.rows.v1.Counters
+	(*Event_Signal)(nil),        // 24: statefungo.rows.v1.Event.Signal
+	(*Event_Failure)(nil),       // 25: statefungo.rows.v1.Event.Failure
+	(*Event_Call)(nil),          // 26: statefungo.rows.v1.Event.Call
+	(*Event_Probe)(nil),         // 27: statefungo.rows.v1.Event.Probe
+	(*Event_Wake)(nil),          // 28: statefungo.rows.v1.Event.Wake
+	(*Progress_Unfinished)(nil), // 29: statefungo.rows.v1.Progress.Unfinished
+	nil,                         // 30: statefungo.rows.v1.Run.ChangedInEntry
+	(*Result_Mutation)(nil),     // 31: statefungo.rows.v1.Result.Mutation
+	(*Result_Delayed)(nil),      // 32: statefungo.rows.v1.Result.Delayed
 }
 var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_depIdxs = []int32{
-	2,  // 0: statefungo.rows.v1.State.values:type_name -> statefungo.rows.v1.Value
-	10, // 1: statefungo.rows.v1.Queue.failure:type_name -> statefungo.rows.v1.Failure
-	4,  // 2: statefungo.rows.v1.Queue.journal:type_name -> statefungo.rows.v1.Journal
-	6,  // 3: statefungo.rows.v1.Queue.run:type_name -> statefungo.rows.v1.Run
-	16, // 4: statefungo.rows.v1.Progress.tasks:type_name -> statefungo.rows.v1.Progress.Unfinished
-	2,  // 5: statefungo.rows.v1.Progress.run_state:type_name -> statefungo.rows.v1.Value
-	17, // 6: statefungo.rows.v1.Run.changed_in:type_name -> statefungo.rows.v1.Run.ChangedInEntry
-	0,  // 7: statefungo.rows.v1.Task.status:type_name -> statefungo.rows.v1.Task.Status
-	10, // 8: statefungo.rows.v1.Task.failure:type_name -> statefungo.rows.v1.Failure
-	4,  // 9: statefungo.rows.v1.Task.journal:type_name -> statefungo.rows.v1.Journal
-	8,  // 10: statefungo.rows.v1.Task.access:type_name -> statefungo.rows.v1.Access
-	18, // 11: statefungo.rows.v1.Result.mutations:type_name -> statefungo.rows.v1.Result.Mutation
-	19, // 12: statefungo.rows.v1.Result.timers:type_name -> statefungo.rows.v1.Result.Delayed
-	14, // 13: statefungo.rows.v1.Result.rejected:type_name -> statefungo.rows.v1.DeadLetter
-	13, // 14: statefungo.rows.v1.Receipt.slot:type_name -> statefungo.rows.v1.ReplySlot
-	7,  // 15: statefungo.rows.v1.Progress.Unfinished.task:type_name -> statefungo.rows.v1.Task
-	2,  // 16: statefungo.rows.v1.Result.Mutation.value:type_name -> statefungo.rows.v1.Value
-	11, // 17: statefungo.rows.v1.Result.Delayed.timer:type_name -> statefungo.rows.v1.Timer
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	4,  // 0: statefungo.rows.v1.State.values:type_name -> statefungo.rows.v1.Value
+	18, // 1: statefungo.rows.v1.Queue.failure:type_name -> statefungo.rows.v1.Failure
+	6,  // 2: statefungo.rows.v1.Queue.journal:type_name -> statefungo.rows.v1.Journal
+	14, // 3: statefungo.rows.v1.Queue.run:type_name -> statefungo.rows.v1.Run
+	7,  // 4: statefungo.rows.v1.Journal.wait:type_name -> statefungo.rows.v1.Wait
+	8,  // 5: statefungo.rows.v1.Journal.open:type_name -> statefungo.rows.v1.Open
+	0,  // 6: statefungo.rows.v1.Journal.cancellation:type_name -> statefungo.rows.v1.Journal.Cancellation
+	1,  // 7: statefungo.rows.v1.Wait.status:type_name -> statefungo.rows.v1.Wait.Status
+	18, // 8: statefungo.rows.v1.Open.failure:type_name -> statefungo.rows.v1.Failure
+	24, // 9: statefungo.rows.v1.Event.signal:type_name -> statefungo.rows.v1.Event.Signal
+	25, // 10: statefungo.rows.v1.Event.failure:type_name -> statefungo.rows.v1.Event.Failure
+	26, // 11: statefungo.rows.v1.Event.cancel:type_name -> statefungo.rows.v1.Event.Call
+	27, // 12: statefungo.rows.v1.Event.probe:type_name -> statefungo.rows.v1.Event.Probe
+	26, // 13: statefungo.rows.v1.Event.deadlock:type_name -> statefungo.rows.v1.Event.Call
+	28, // 14: statefungo.rows.v1.Event.wake:type_name -> statefungo.rows.v1.Event.Wake
+	29, // 15: statefungo.rows.v1.Progress.tasks:type_name -> statefungo.rows.v1.Progress.Unfinished
+	4,  // 16: statefungo.rows.v1.Progress.run_state:type_name -> statefungo.rows.v1.Value
+	30, // 17: statefungo.rows.v1.Run.changed_in:type_name -> statefungo.rows.v1.Run.ChangedInEntry
+	2,  // 18: statefungo.rows.v1.Task.status:type_name -> statefungo.rows.v1.Task.Status
+	18, // 19: statefungo.rows.v1.Task.failure:type_name -> statefungo.rows.v1.Failure
+	6,  // 20: statefungo.rows.v1.Task.journal:type_name -> statefungo.rows.v1.Journal
+	16, // 21: statefungo.rows.v1.Task.access:type_name -> statefungo.rows.v1.Access
+	31, // 22: statefungo.rows.v1.Result.mutations:type_name -> statefungo.rows.v1.Result.Mutation
+	32, // 23: statefungo.rows.v1.Result.timers:type_name -> statefungo.rows.v1.Result.Delayed
+	22, // 24: statefungo.rows.v1.Result.rejected:type_name -> statefungo.rows.v1.DeadLetter
+	21, // 25: statefungo.rows.v1.Receipt.slot:type_name -> statefungo.rows.v1.ReplySlot
+	26, // 26: statefungo.rows.v1.Event.Probe.call:type_name -> statefungo.rows.v1.Event.Call
+	26, // 27: statefungo.rows.v1.Event.Probe.victim:type_name -> statefungo.rows.v1.Event.Call
+	15, // 28: statefungo.rows.v1.Progress.Unfinished.task:type_name -> statefungo.rows.v1.Task
+	4,  // 29: statefungo.rows.v1.Result.Mutation.value:type_name -> statefungo.rows.v1.Value
+	19, // 30: statefungo.rows.v1.Result.Delayed.timer:type_name -> statefungo.rows.v1.Timer
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() }
@@ -1815,7 +2984,15 @@ func file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() {
 	if File_github_com_statefun_go_statefun_dispatcher_rows_rows_proto != nil {
 		return
 	}
-	file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[12].OneofWrappers = []any{
+	file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[9].OneofWrappers = []any{
+		(*Event_Signal_)(nil),
+		(*Event_Failure_)(nil),
+		(*Event_Cancel)(nil),
+		(*Event_Probe_)(nil),
+		(*Event_Deadlock)(nil),
+		(*Event_Wake_)(nil),
+	}
+	file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[18].OneofWrappers = []any{
 		(*ReplySlot_Message)(nil),
 		(*ReplySlot_DeadLetterId)(nil),
 	}
@@ -1824,8 +3001,8 @@ func file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc), len(file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   19,
+			NumEnums:      3,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// maxSteppingBatch is small, because whatever follows an invocation that takes a step is sent again.
-	maxSteppingBatch = 16
 	// maxSentBytes is about how much the reply to one batch should send, since it is applied in one step.
 	maxSentBytes = 512 << 10
 	// batchesPerSecond says how much of a messageRateLimit one batch may use.
@@ -41,6 +39,9 @@ type Call struct {
 	reservation
 	// unsent is where it is counted, until it is sent.
 	unsent *unsent
+	// ctx and cancel are set if it may run a step, which must hear when it is aborted.
+	ctx    context.Context
+	cancel context.CancelFunc
 	// reply is set while that waits to be applied.
 	reply *call.Reply
 
@@ -53,8 +54,17 @@ type Call struct {
 	// rediscovery says that it lists no state although some is declared.
 	rediscovery bool
 	// place is its index among its partition's calls, until it is released.
-	place    int
-	released bool
+	place int
+	// concluding says that its job is being given its result.
+	concluding, released bool
+}
+
+// Context ends when the call is no longer wanted.
+func (c *Call) Context() context.Context {
+	if c.ctx != nil {
+		return c.ctx
+	}
+	return c.Owner.Context()
 }
 
 // OnTrial reports whether the call must be made with [Call.Do], and so in no bundle.
@@ -121,12 +131,9 @@ func (d *Driver) startCall(f *function, job partition.Job, weight Weight, suspec
 func (f *function) maxBatch() int {
 	limit := math.MaxInt32
 	window, _ := f.queue.Pace()
-	bounds := [...]int{f.endpoint.MaxBatch, window, int(math.Ceil(min(f.endpoint.MessageRateLimit/batchesPerSecond, math.MaxInt32))), 0, 0}
-	if f.stepping {
-		bounds[3] = maxSteppingBatch
-	}
+	bounds := [...]int{f.endpoint.MaxBatch, window, int(math.Ceil(min(f.endpoint.MessageRateLimit/batchesPerSecond, math.MaxInt32))), 0}
 	if f.sentBytes > 0 {
-		bounds[4] = int(max(maxSentBytes/f.sentBytes, 1))
+		bounds[3] = int(max(maxSentBytes/f.sentBytes, 1))
 	}
 	for _, bound := range bounds {
 		if bound > 0 {
@@ -154,7 +161,8 @@ func (t *turn) Prepared(request *call.Request, err error) {
 	case c.released:
 	case err == nil:
 		c.limits.messages.refund(c.paid - len(request.Messages))
-		if c.Request, c.paid, request.Durable = request, len(request.Messages), c.function.stepping; request.Durable {
+		if c.Request, c.paid = request, len(request.Messages); request.Durable {
+			c.ctx, c.cancel = context.WithCancel(c.Owner.Context())
 			c.Owner.AfterDurable(c.send)
 		} else {
 			c.send()
@@ -176,7 +184,20 @@ func (t *turn) Prepared(request *call.Request, err error) {
 	}
 }
 
+func (t *turn) Abort() bool {
+	c := (*Call)(t)
+	aborted := !c.released && !c.concluding
+	if aborted {
+		c.skipProbeWait()
+		c.Owner.driver.release(c)
+	}
+	return aborted
+}
+
 func (c *Call) send() {
+	if c.released {
+		return
+	}
 	ready := &c.Owner.driver.ready
 	c.unsent.calls--
 	c.unsent, ready.Calls = nil, append(ready.Calls, c)
@@ -205,6 +226,9 @@ func (d *Driver) release(c *Call) {
 	last := len(calls) - 1
 	calls[c.place], calls[last].place = calls[last], c.place
 	calls[last], c.Owner.calls, c.released, c.reply = nil, calls[:last], true, nil
+	if c.cancel != nil {
+		c.cancel()
+	}
 	if c.probe {
 		f.breaker.probes--
 	}

@@ -43,9 +43,6 @@ type function struct {
 	// rediscoverAt is when a call next lists no state, to hear the declarations again.
 	rediscoverAt time.Time
 
-	// stepping says that it has taken steps, so each call waits until its batch is durable.
-	stepping bool
-
 	breaker breaker
 	// startedAt is the start of its latest call, and servedSince that of the latest which succeeded.
 	startedAt, servedSince time.Time

@@ -26,7 +26,7 @@ func (d *Driver) Finish(c *Call, reply *call.Reply, err error) {
 	if c.released || c.reply != nil {
 		return
 	}
-	if c.Owner.Open() {
+	if c.concluding = true; c.Owner.Open() {
 		d.countCall(c, reply, err)
 		d.judge(c, reply, err)
 	}
@@ -71,7 +71,11 @@ func (d *Driver) judge(c *Call, reply *call.Reply, err error) {
 	d.gotThrough(c)
 	if err != nil {
 		if _, mismatch := errors.AsType[*call.TypeMismatchError](err); mismatch {
-			f.rediscoverAt = d.now
+			// A deploy may have changed the declaration, so the function is asked before the message is blamed.
+			if f.declared = nil; !c.job.Resending() {
+				d.resend(c)
+				return
+			}
 		}
 		c.job.Fail(err.Error(), c.Endpoint)
 		return
@@ -79,7 +83,7 @@ func (d *Driver) judge(c *Call, reply *call.Reply, err error) {
 	if c.OnTrial() {
 		c.limits.trials.extra++
 	}
-	f.servedSince, f.stepping = later(f.servedSince, c.started), f.stepping || reply.Suspension != nil
+	f.servedSince = later(f.servedSince, c.started)
 	if f.lastReply /= 2; c.isLarge() {
 		f.lastReply = c.replyBytes
 	}

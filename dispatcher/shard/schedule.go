@@ -107,11 +107,16 @@ func (d *Driver) schedule() {
 	}
 }
 
-// collect puts the partitions' new jobs and runs in line, and reports whether there were any.
+// collect delivers the partitions' events, puts their new jobs and runs in line, and reports whether there were any.
 func (d *Driver) collect() bool {
 	out := &d.worker.Output
-	if len(out.Jobs)+len(out.Runs)+len(out.RunsLeft) == 0 {
+	if len(out.Jobs)+len(out.Runs)+len(out.RunsLeft)+len(out.Events) == 0 {
 		return false
+	}
+	for len(out.Events) > 0 {
+		if m := shift(&out.Events); d.Ownership(m.Number()).phase < draining {
+			m.Deliver()
+		}
 	}
 	for _, ready := range out.Jobs {
 		if d.Ownership(ready.Job.Number()).phase < draining {

@@ -32,6 +32,26 @@ type Module struct {
 	Outlines map[Location][]string
 }
 
+// EgressIDs returns the name of everything that takes records.
+func (m *Module) EgressIDs() (ids []protocol.TypeName) {
+	if m.PlaygroundEgress != nil {
+		ids = append(ids, protocol.TypeName{Namespace: "io.statefun.playground", Name: "egress"})
+	}
+	for _, egress := range m.KafkaEgresses {
+		ids = append(ids, egress.ID)
+	}
+	for _, egress := range m.KinesisEgresses {
+		ids = append(ids, egress.ID)
+	}
+	for _, egress := range m.HTTPEgresses {
+		ids = append(ids, egress.ID)
+	}
+	for _, table := range m.Tables {
+		ids = append(ids, table.ID)
+	}
+	return ids
+}
+
 // Endpoint says where a group of functions is served.
 type Endpoint struct {
 	// Functions has [routes.AnyName] as its name if the endpoint serves a whole namespace.

@@ -16,7 +16,7 @@ const (
 	// TLSPrefix comes before the HOST:PORT of a worker whose port speaks TLS.
 	TLSPrefix = "https://"
 	// protocol is the Upgrade token. Its version changes whenever what follows the upgrade does.
-	protocol = "statefun-peer/4"
+	protocol = "statefun-peer/5"
 	// maxPayload bounds a request or an answer.
 	maxPayload = 256 << 20
 )

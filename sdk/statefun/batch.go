@@ -3,6 +3,7 @@ package statefun
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/statefun-go/statefun/protocol"
@@ -11,12 +12,17 @@ import (
 
 // batch runs the invocations of one request and gathers their effects.
 type batch struct {
-	ctx      context.Context
+	exchange
 	function *function
 	self     Address
-	// steps says that the runtime records them, and that the goroutine is this package's to end.
-	steps, durable bool
-	journal        []*pb.Step
+	features
+	durable bool
+	journal []*pb.Step
+	// attempt, if not zero, is the entry of the parallel step that the request is for, counted from 1.
+	attempt int
+	// room holds its answer. kept says that it has outlived its first request, and is only its first invocation.
+	room *room
+	kept bool
 
 	// applied counts the invocations that have succeeded. stopped, if set, is why the next one has not.
 	applied int
@@ -31,11 +37,11 @@ type batch struct {
 	outbox outbox
 }
 
-func newBatch(ctx context.Context, function *function, request *request) *batch {
+func newBatch(x exchange, function *function, request *request) *batch {
 	self := Address{FunctionType: function.name, Id: string(request.target.id)}
 	b := &batch{
-		ctx: ctx, function: function, self: self, lastCaller: self, cells: make([]cell, len(function.states)),
-		steps: request.steps, durable: request.durable, journal: request.journal,
+		exchange: x, function: function, self: self, lastCaller: self, cells: make([]cell, len(function.states)),
+		features: request.features, durable: request.durable, journal: request.journal, attempt: request.attempt,
 	}
 	for state := range request.states {
 		index, declared := function.stateIndex[string(state.name)]
@@ -72,17 +78,44 @@ func (b *batch) run(request *request) {
 		if b.newInvocation(&message).run(); b.stopped != nil {
 			return
 		}
-		b.applied++
+		if b.applied++; b.kept {
+			return
+		}
 	}
 }
 
-func (b *batch) undo(stopped *invocation, sentBefore int) {
+func (b *batch) undo(stopped *invocation) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.outbox = b.outbox[:sentBefore]
+	b.outbox = b.outbox[:stopped.sentBefore]
 	for i := range b.cells {
-		b.cells[i].undo(stopped)
+		b.cells[i].current = b.cells[i].before(stopped)
 	}
+}
+
+// answerKept answers the request of an invocation that stays in memory. At a step, its effects stay with it.
+func (b *batch) answerKept(v *invocation, reason *stop) {
+	b.mu.Lock()
+	if !b.kept {
+		b.kept, b.room, b.outbox = true, new(room), slices.Clone(b.outbox)
+	}
+	shown := b
+	if !reason.commits {
+		shown = &batch{}
+	}
+	body, err := appendStop(encodeResult(b.room.body[:0], shown), 0, reason)
+	x := b.exchange
+	b.room.body, b.to = body, nil
+	b.mu.Unlock()
+	x.answer(body, err)
+}
+
+// key is that of the request's first invocation in a [keeper].
+func (b *batch) key(request *request) string {
+	for message := range request.invocations {
+		return keyOf(b.self, message.occurrence)
+	}
+	return ""
 }
 
 func (b *batch) newInvocation(message *wireInvocation) *invocation {

@@ -61,7 +61,7 @@ type bundle struct {
 	ctx     context.Context
 	handler *handler
 	first   *request
-	// idle says that a goroutine has found no batch left to start, so nothing may be about to finish.
+	// idle says that a batch has finished with none left to start, so nothing more may be about to.
 	idle chan struct{}
 
 	mu                sync.Mutex
@@ -101,62 +101,55 @@ func (h *handler) serveBundle(ctx context.Context, w http.ResponseWriter, first 
 
 func (b *bundle) size() int { return 1 + len(b.first.bundled) }
 
-// work starts as the spare, and runs batches until none is left to start.
+// work starts as the spare, and runs batches until none is left to start. If a step ends or holds this goroutine, the
+// next spare goes on.
 func (b *bundle) work() {
-	running := -1
-	var out answer
-	defer func() {
-		// No server stands above this goroutine to survive what a function may do to it. If a step has ended it,
-		// the answer is complete, and the spare goes on.
-		if running >= 0 {
-			if value := recover(); value != nil {
-				out.err = panicError(value)
-			}
-			b.mu.Lock()
-			b.finish(running, out.body, out.err)
+	var room room
+	for spare := true; ; spare = false {
+		b.mu.Lock()
+		index := b.started
+		if b.hasSpare = b.hasSpare && !spare; index == b.size() {
 			b.mu.Unlock()
+			return
 		}
-		select {
-		case b.idle <- struct{}{}:
-		default:
-		}
-	}()
-	b.mu.Lock()
-	b.hasSpare = false
-	for b.started < b.size() {
-		running = b.started
 		if b.started++; b.started < b.size() && !b.hasSpare {
 			b.hasSpare = true
 			go b.work()
 		}
 		b.mu.Unlock()
-		b.respond(running, &out)
-		b.mu.Lock()
-		b.finish(running, out.body, out.err)
-		running = -1
+		b.respond(index, &room)
 	}
-	b.mu.Unlock()
 }
 
-func (b *bundle) respond(index int, out *answer) {
+func (b *bundle) respond(index int, room *room) {
+	x := exchange{ctx: b.ctx, to: b, index: index, keeper: &b.handler.keeper}
 	if index == 0 {
-		b.handler.respond(b.ctx, b.first, out)
+		b.handler.respond(x, b.first, room)
 		return
 	}
 	next := request{features: b.first.features}
-	if out.err = next.check(next.setBatch(b.first.bundled[index-1])); out.err == nil {
-		b.handler.respond(b.ctx, &next, out)
+	if err := next.check(next.setBatch(b.first.bundled[index-1])); err != nil {
+		x.answer(nil, err)
+	} else {
+		b.handler.respond(x, &next, room)
 	}
 }
 
-// finish adds a batch's frame, under the lock.
-func (b *bundle) finish(index int, response []byte, err error) {
+// receive adds a batch's frame.
+func (b *bundle) receive(index int, response []byte, err error) {
 	status := http.StatusOK
 	if err != nil {
 		status, response = statusOf(err), []byte(err.Error())
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.frames = protowire.AppendVarint(b.frames, uint64(index+1))
 	b.frames = protowire.AppendVarint(b.frames, uint64(status))
 	b.frames = protowire.AppendBytes(b.frames, response)
-	b.finished++
+	if b.finished++; b.started == b.size() {
+		select {
+		case b.idle <- struct{}{}:
+		default:
+		}
+	}
 }

@@ -85,10 +85,15 @@ func (jsonType) foreign(data []byte, receiver any) bool {
 	return len(object) > 0
 }
 
-func hasUnknownField(object []byte, target reflect.Type) bool {
-	strict := json.NewDecoder(bytes.NewReader(object))
+// decodesExactly reports whether JSON decodes as a type, and has no field that it lacks.
+func decodesExactly(data []byte, target reflect.Type) bool {
+	strict := json.NewDecoder(bytes.NewReader(data))
 	strict.DisallowUnknownFields()
-	if strict.Decode(reflect.New(target).Interface()) == nil {
+	return strict.Decode(reflect.New(target).Interface()) == nil
+}
+
+func hasUnknownField(object []byte, target reflect.Type) bool {
+	if decodesExactly(object, target) {
 		return false
 	}
 	// The unknown field may lie deeper, in which case this one is known and leaves a trace.
@@ -127,7 +132,8 @@ func (protobufType) Serialize(writer io.Writer, data any) error {
 	if !ok {
 		return fmt.Errorf("%T is not a proto.Message: pass a pointer to a generated message", data)
 	}
-	encoded, err := proto.Marshal(message)
+	// A replay must give a call the same bytes.
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
 	if err != nil {
 		return err
 	}

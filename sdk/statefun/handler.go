@@ -38,6 +38,7 @@ type RequestReplyHandler interface {
 type handler struct {
 	registry *registry
 	runners  runners
+	keeper   keeper
 }
 
 func (h *handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
@@ -46,21 +47,53 @@ func (h *handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	if err := request.decode(bytes.Clone(payload)); err != nil {
 		return nil, err
 	}
+	// The host may freeze this process between requests, so it keeps nothing.
 	var out answer
-	if h.respondAlone(ctx, &request, nil, &out); errors.Is(out.err, errGoexit) {
+	if h.respondAlone(exchange{ctx: ctx}, &request, nil, &out); errors.Is(out.err, errGoexit) {
 		runtime.Goexit() // The function's own, as from t.Fatal, is meant for the caller's goroutine.
 	}
-	return out.body, out.err
+	if out.err != nil {
+		return nil, out.err
+	}
+	return out.body, nil
 }
 
-// answer is a batch's response, or its error. It also keeps the room for the next batch's effects.
-type answer struct {
+// exchange is where a batch has come from, and where its answer goes.
+type exchange struct {
+	ctx context.Context
+	// to is nil once it has its answer. index is the batch's place in a bundle.
+	to    receiver
+	index int
+	// keeper is nil if nothing may stay in memory.
+	keeper *keeper
+}
+
+// receiver takes the response to a batch, which it must copy, or its error.
+type receiver interface {
+	receive(index int, body []byte, err error)
+}
+
+func (x exchange) answer(body []byte, err error) { x.to.receive(x.index, body, err) }
+
+// room is the buffers of one batch, which the next can use again.
+type room struct {
 	body    []byte
-	err     error
 	effects outbox
 }
 
-// spareAnswers lets requests share that room.
+// answer is the [receiver] for a batch that came alone.
+type answer struct {
+	room
+	err  error
+	done sync.WaitGroup
+}
+
+func (a *answer) receive(_ int, body []byte, err error) {
+	a.body, a.err = append(a.body[:0], body...), err
+	a.done.Done()
+}
+
+// spareAnswers lets requests share their room.
 var spareAnswers = sync.Pool{New: func() any { return new(answer) }}
 
 func (a *answer) release() {
@@ -70,52 +103,85 @@ func (a *answer) release() {
 }
 
 // respondAlone answers a batch on a goroutine that is the host's, and so must not be ended by a step.
-func (h *handler) respondAlone(ctx context.Context, request *request, apart runners, out *answer) {
-	if !request.steps {
-		h.respond(ctx, request, out)
-		return
+func (h *handler) respondAlone(x exchange, request *request, apart runners, out *answer) {
+	x.to = out
+	if out.done.Add(1); request.steps {
+		apart.start(func() { h.respond(x, request, &out.room) })
+	} else {
+		h.respond(x, request, &out.room)
 	}
-	var done sync.WaitGroup
-	done.Add(1)
-	apart.start(func() {
-		defer done.Done()
-		defer func() {
-			if value := recover(); value != nil {
-				*out = answer{err: panicError(value)}
-			}
-		}()
-		h.respond(ctx, request, out)
-	})
-	done.Wait()
+	out.done.Wait()
 }
 
-// respond runs a batch and fills in its answer, whose buffer it reuses. It does so even if the goroutine ends.
-func (h *handler) respond(ctx context.Context, request *request, out *answer) {
+// respond runs a batch, and sees that it is answered even if the goroutine ends. It may return before that, if an
+// invocation in memory takes the batch over, or long after it, if this one stays in memory.
+func (h *handler) respond(x exchange, request *request, room *room) {
 	function, err := h.registry.find(&request.target)
 	if err != nil {
-		out.err = err
+		x.answer(nil, err)
 		return
 	}
-	batch := newBatch(ctx, function, request)
-	if missing := batch.missingStates(); len(missing) > 0 {
-		out.body, out.err = encodeMissing(missing)
+	b := newBatch(x, function, request)
+	if missing := b.missingStates(); len(missing) > 0 {
+		x.answer(encodeMissing(missing))
 		return
 	}
-	batch.outbox = out.effects[:0]
-	defer func() {
-		out.body, out.err = conclude(out.body[:0], batch, request.failureReports)
-		out.effects = batch.outbox
-	}()
-	batch.run(request)
+	resumes := len(request.resume) > 0
+	if resumes && b.attempt == 0 {
+		if x.keeper == nil || !x.keeper.resume(b.key(request), request.resume, b) {
+			x.answer(replayNeeded, nil)
+		}
+		return
+	}
+	b.room, b.outbox = room, room.effects[:0]
+	defer b.finish()
+	if resumes {
+		b.attemptInMemory(request)
+		return
+	}
+	if x.keeper != nil && len(b.journal) > 0 && b.attempt == 0 {
+		x.keeper.supersede(b.key(request))
+	}
+	b.run(request)
 }
 
-func conclude(buffer []byte, batch *batch, failureReports bool) ([]byte, error) {
+// attemptInMemory runs a parallel step of an invocation that this process has, or asks for the whole journal.
+func (b *batch) attemptInMemory(request *request) {
+	b.stopped = &stop{err: errGoexit}
+	var reason *stop
+	if b.keeper != nil {
+		if v := b.keeper.find(b.key(request), request.resume); v != nil {
+			reason = v.attemptBeside(b)
+		}
+	}
+	if b.stopped = reason; reason == nil {
+		b.answer(replayNeeded, nil)
+		b.to = nil
+	}
+}
+
+// finish answers the batch, unless that has been done. It must be deferred, since no server may stand above this
+// goroutine to survive a panic.
+func (b *batch) finish() {
+	value := recover()
+	switch {
+	case b.to == nil:
+	case value != nil:
+		b.answer(nil, panicError(value))
+	default:
+		body, err := conclude(b.room.body[:0], b)
+		b.room.body, b.room.effects = body, b.outbox
+		b.answer(body, err)
+	}
+}
+
+func conclude(buffer []byte, batch *batch) ([]byte, error) {
 	switch stopped := batch.stopped; {
 	case stopped == nil:
 		return encodeResult(buffer, batch), nil
 	case errors.Is(stopped.err, errGoexit):
 		return nil, errGoexit
-	case stopped.err == nil || failureReports:
+	case stopped.err == nil || batch.failureReports:
 		return appendStop(encodeResult(buffer, batch), batch.applied, stopped)
 	default:
 		return nil, &statusError{
@@ -148,7 +214,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) serveBatch(ctx context.Context, w http.ResponseWriter, request *request, announce bool) {
 	out, _ := spareAnswers.Get().(*answer)
 	defer out.release()
-	if h.respondAlone(ctx, request, h.runners, out); out.err != nil {
+	if h.respondAlone(exchange{ctx: ctx, keeper: &h.keeper}, request, h.runners, out); out.err != nil {
 		writeError(w, out.err)
 		return
 	}

@@ -13,13 +13,19 @@ type invocation struct {
 	batch   *batch
 	caller  Address
 	message content
-	journal *journal
+	// sentBefore is where its sends begin in the batch's outbox.
+	sentBefore int
 
-	// Guarded by batch.mu.
+	// Guarded by batch.mu, except that its own goroutine reads journal freely.
+	journal          *journal
 	returned, inStep bool
-	stopped          *stop
-	scope            context.Context
-	cancel           context.CancelFunc
+	// derived says that the function has asked for Done outside a step, and superseded that a replay has taken its place.
+	derived, superseded bool
+	// beside counts the parallel steps that other requests are running.
+	beside  int
+	stopped *stop
+	scope   context.Context
+	cancel  context.CancelFunc
 }
 
 // run invokes the function. Unless that returns nil, it undoes the effects and stops the batch.
@@ -27,7 +33,7 @@ type invocation struct {
 //go:noinline
 func (v *invocation) run() {
 	b, err := v.batch, errGoexit
-	sent := len(b.outbox)
+	v.sentBefore = len(b.outbox)
 	defer func() {
 		if value := recover(); value != nil {
 			err = panicError(value)
@@ -40,11 +46,18 @@ func (v *invocation) run() {
 		if b.stopped == nil && err != nil {
 			b.stopped = &stop{err: err, terminal: terminal}
 		}
-		if b.stopped != nil {
-			b.undo(v, sent)
+		if v.unregister(); b.stopped != nil && !b.stopped.commits {
+			b.undo(v)
 		}
 	}()
-	err = b.function.code.Invoke(v, Message{&v.message})
+	if b.applied == 0 && len(b.journal) > 0 && b.steps {
+		v.openJournal()
+	}
+	result := b.function.code.Invoke(v, Message{&v.message})
+	if result == nil {
+		v.join()
+	}
+	err = result
 }
 
 // finish returns the reason that a step has stopped the invocation for, if any.
@@ -52,34 +65,44 @@ func (v *invocation) finish() *stop {
 	v.batch.mu.Lock()
 	defer v.batch.mu.Unlock()
 	v.returned = true
-	if v.cancel != nil {
-		v.cancel()
-	}
+	v.endScope()
 	return v.stopped
 }
 
+// endScope cancels the invocation's context. It needs batch.mu.
+func (v *invocation) endScope() {
+	if v.cancel != nil {
+		v.cancel()
+	}
+}
+
 // context makes the cancellable context on first use, since most invocations never need one.
-func (v *invocation) context() context.Context {
+func (v *invocation) context(derives bool) context.Context {
 	v.batch.mu.Lock()
 	defer v.batch.mu.Unlock()
+	if v.runsBeside() {
+		// The step's request is another than the invocation's, which may have ended.
+		return context.WithoutCancel(v.batch.ctx)
+	}
+	v.derived = v.derived || (derives && !v.inStep)
 	if v.scope == nil {
 		v.scope, v.cancel = context.WithCancel(v.batch.ctx)
-		if v.returned {
+		if v.returned || v.superseded {
 			v.cancel()
 		}
 	}
 	return v.scope
 }
 
-func (v *invocation) Deadline() (time.Time, bool) { return v.batch.ctx.Deadline() }
-func (v *invocation) Done() <-chan struct{}       { return v.context().Done() }
-func (v *invocation) Err() error                  { return v.context().Err() }
+func (v *invocation) Deadline() (time.Time, bool) { return v.context(false).Deadline() }
+func (v *invocation) Done() <-chan struct{}       { return v.context(true).Done() }
+func (v *invocation) Err() error                  { return v.context(false).Err() }
 
 func (v *invocation) Value(key any) any {
 	if key == (invocationKey{}) {
 		return v
 	}
-	return v.context().Value(key)
+	return v.context(false).Value(key)
 }
 
 func (v *invocation) Self() Address                 { return v.batch.self }
@@ -124,15 +147,20 @@ func (v *invocation) SendEgress(builder EgressBuilder) {
 // not a panic, because nothing would recover the panic of a stray goroutine.
 func (v *invocation) record(method string, effect func()) {
 	v.batch.mu.Lock()
-	late, inStep := v.returned, v.inStep
-	if !late {
+	late, inStep, beside := v.returned, v.inStep, v.runsBeside()
+	// What deferred calls do after a stop must not commit with a wait.
+	if !late && !beside && v.stopped == nil {
 		effect()
 	}
 	v.batch.mu.Unlock()
-	if late {
+	const withinStep = "%s was called within a step, where a replay would skip it: return a result, and act on it after the step"
+	switch {
+	case beside:
+		panic(fmt.Errorf(withinStep, method))
+	case late:
 		slog.Error("statefun: dropped an effect that came after its invocation returned: wait for goroutines before returning",
 			"method", method, "address", v.batch.self)
-	} else if inStep && onInvocationGoroutine() {
-		v.abort(fmt.Errorf("%s was called within a step, where a replay would skip it: return a result, and act on it after the step", method))
+	case inStep && onInvocationGoroutine():
+		v.abort(fmt.Errorf(withinStep, method))
 	}
 }

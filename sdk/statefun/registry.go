@@ -76,6 +76,8 @@ type function struct {
 	code       StatefulFunction
 	states     []*pb.FromFunction_PersistedValueSpec
 	stateIndex map[string]int
+	// migrating has the types of the states that have migrations, by index.
+	migrating map[int]migratingType
 }
 
 func (r *registry) AsHandler() RequestReplyHandler {
@@ -128,6 +130,9 @@ func newFunction(name TypeName, spec StatefulFunctionSpec) (*function, error) {
 		}
 		if _, repeated := f.stateIndex[state.Name]; repeated {
 			return nil, fmt.Errorf("state %q is declared twice: remove or rename one", state.Name)
+		}
+		if migrating, ok := state.ValueType.(migratingType); ok {
+			put(&f.migrating, i, migrating)
 		}
 		f.stateIndex[state.Name] = i
 		f.states = append(f.states, declaration)

@@ -25,12 +25,15 @@ type request struct {
 	stateFields, invocationFields wire.Reader
 	journal                       []*pb.Step
 	durable                       bool
+	resume                        []byte
+	attempt                       int
 
 	bundled     [][]byte // More InvocationBatchRequests, each checked only when it runs.
 	probeMillis uint32
 }
 
-type features struct{ failureReports, bundles, steps bool }
+// features are those of the runtime. With steps, the goroutine of an invocation is this package's to end.
+type features struct{ failureReports, bundles, steps, waits bool }
 
 const (
 	batchTarget     = 1
@@ -38,6 +41,8 @@ const (
 	batchInvocation = 3
 	batchStep       = 1000
 	batchDurable    = 1001
+	batchResume     = 1002
+	batchAttempt    = 1003
 
 	valueHeader = 4
 )
@@ -78,6 +83,7 @@ func (r *request) decode(payload []byte) error {
 
 func (f *features) read(in wire.Reader) bool {
 	f.failureReports, f.bundles, f.steps = in.Number(1) != 0, in.Number(2) != 0, in.Number(3) != 0
+	f.waits = in.Number(4) != 0 && f.steps
 	return in.Done()
 }
 
@@ -109,7 +115,7 @@ func (r *request) setBatch(data []byte) error {
 			step := &pb.Step{}
 			r.journal, ok = append(r.journal, step), proto.Unmarshal(data, step) == nil
 		}
-		r.durable = in.Number(batchDurable) != 0
+		r.durable, r.resume, r.attempt = in.Number(batchDurable) != 0, in.Bytes(batchResume), int(in.Number(batchAttempt))
 		return ok && in.Done()
 	})
 }

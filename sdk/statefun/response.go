@@ -26,11 +26,23 @@ const (
 // fields interleave, so cutting it back to an earlier length undoes sends of every kind.
 type outbox []byte
 
-func (o *outbox) send(message envelope) {
+func (o *outbox) send(message envelope) { *o = wire.End(o.beginMessage(message)) }
+
+// call sends the message of a journal's entry. index is the invocation's place in its batch.
+func (o *outbox) call(message envelope, index, entry int) {
+	b, start := o.beginMessage(message)
+	b, inner := wire.Begin(b, 1000)
+	*o = wire.End(wire.End(wire.AppendNumbers(b, 1, uint64(index), uint64(entry)), inner), start)
+}
+
+func (o *outbox) signal(message envelope, name string) {
+	b, start := o.beginMessage(message)
+	*o = wire.End(wire.AppendScalar(b, 1001, name), start)
+}
+
+func (o *outbox) beginMessage(message envelope) (extended []byte, start int) {
 	b, start := o.begin(2)
-	b = wire.AppendAddress(b, 1, message.target)
-	b = wire.AppendValue(b, 2, message.value)
-	*o = wire.End(b, start)
+	return wire.AppendValue(wire.AppendAddress(b, 1, message.target), 2, message.value), start
 }
 
 func (o *outbox) sendAfter(delay time.Duration, token string, message envelope) {
@@ -84,6 +96,8 @@ func encodeMissing(missing []*pb.FromFunction_PersistedValueSpec) ([]byte, error
 		IncompleteInvocationContext: &pb.FromFunction_IncompleteInvocationContext{MissingValues: missing},
 	}})
 }
+
+var replayNeeded = wire.AppendNumbers(nil, 1003, 1)
 
 func appendStop(result []byte, index int, stopped *stop) ([]byte, error) {
 	report := &pb.FromFunction{Suspension: stopped.suspension}

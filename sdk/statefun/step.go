@@ -1,13 +1,13 @@
 package statefun
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -22,13 +22,13 @@ var ErrStepGaveUp = errors.New("gave up")
 // the invocation is retried or the worker crashes.
 //
 // The invocation stops twice for each step: the runtime records that the step has begun, and after run has returned
-// it records the outcome. Each time the function is invoked again from its start, with the same message and state,
+// it records the outcome. Each time the function may be invoked again from its start, with the same message and state,
 // and a Step that has an outcome returns it at once. So the code before a step runs several times, and must ask for
-// the same steps with the same args each time: read clocks and random numbers inside a step. State changes and
-// sends count only when the function returns.
+// the same steps with the same args each time: use [Now], and read random numbers inside a step. State changes and
+// sends count only when the function waits or returns.
 //
-// Step returns run's result, or an error for which [IsTerminal] holds: the text of run's [Terminal] error, or
-// [ErrStepGaveUp]. After any other error or a panic the runtime backs off and tries again, and Step does not
+// Step returns run's result, or an error for which [IsTerminal] holds: the text of run's [Terminal] error,
+// [ErrStepGaveUp] or [ErrCancelled]. After any other error or a panic the runtime backs off and tries again, and Step does not
 // return. It stops the invocation as [runtime.Goexit] does: deferred calls run, and recover sees nothing.
 //
 // A crash between running and recording runs the step again. idempotencyKey, 32 hex digits, is the same on every
@@ -47,24 +47,26 @@ var ErrStepGaveUp = errors.New("gave up")
 func Step[T any](ctx Context, name string, args any,
 	run func(ctx context.Context, idempotencyKey string) (T, error), options ...StepOption,
 ) (T, error) {
-	var zero T
-	call := &stepCall{
-		name: name, args: args, encodeResult: encodeResultOf[T],
-		run: func(ctx context.Context, key string) (any, error) { return run(ctx, key) },
-	}
-	call.invalid = call.prepare(options)
-	v := invocationOf(ctx)
+	call, v := newStepCall(name, args, run, options), invocationOf(ctx)
 	if v == nil {
 		return mockStep[T](ctx, call)
 	}
-	recorded, err := v.step(ctx, call)
+	number, err := v.step(ctx, call)
 	if err != nil {
+		var zero T
 		return zero, err
 	}
-	result, err := decodeStepResult[T](recorded)
-	if err != nil {
-		number := v.journal.taken
-		v.halt(diverge(number-1, nil, "the recorded result of step %d, %.100q, does not decode as %v (%.200q)", number, name, reflect.TypeFor[T](), err))
+	return stepResult[T](v, number)
+}
+
+// stepResult reads the outcome of an entry.
+func stepResult[T any](v *invocation, number int) (result T, err error) {
+	entry := v.journal.entries[number]
+	if err := errorOf(entry); err != nil {
+		return result, err
+	}
+	if result, err = decodeStepResult[T](entry.GetResult()); err != nil {
+		v.halt(diverge(number, nil, "the recorded result of step %d, %.100q, does not decode as %v (%.200q)", number+1, entry.GetName(), reflect.TypeFor[T](), err))
 	}
 	return result, nil
 }
@@ -80,11 +82,28 @@ type stepCall struct {
 
 	run          func(ctx context.Context, key string) (any, error)
 	encodeResult func(result any) ([]byte, error)
+	derivedKey   func() string
+}
+
+func newStepCall[T any](name string, args any, run func(context.Context, string) (T, error), options []StepOption) *stepCall {
+	call := &stepCall{
+		name: name, args: args, encodeResult: encodeResultOf[T],
+		run: func(ctx context.Context, key string) (any, error) { return run(ctx, key) },
+	}
+	call.invalid = call.prepare(options)
+	return call
+}
+
+func (c *stepCall) key() string {
+	if c.limits.key != "" {
+		return c.limits.key
+	}
+	return c.derivedKey()
 }
 
 func (c *stepCall) prepare(options []StepOption) error {
-	if c.name == "" || len(c.name) > protocol.MaxNameBytes || !utf8.ValidString(c.name) {
-		return fmt.Errorf("step %.100q: a name must be UTF-8 text of 1 byte to 4 KiB", c.name)
+	if err := checkName("step", c.name); err != nil {
+		return err
 	}
 	for _, option := range options {
 		if option.apply == nil {
@@ -99,7 +118,9 @@ func (c *stepCall) prepare(options []StepOption) error {
 		return fmt.Errorf("step %q: its args cannot be encoded (%w): pass plain data", c.name, err)
 	}
 	digest := sha256.Sum256(encoded)
-	c.digest = digest[:digestBytes]
+	if c.digest = digest[:digestBytes]; c.limits.key != "" {
+		c.digest = digestOf(c.digest, []byte(c.limits.key))
+	}
 	return nil
 }
 
@@ -112,7 +133,7 @@ func mockStep[T any](ctx Context, call *stepCall) (T, error) {
 	if call.invalid != nil {
 		return zero, call.invalid
 	}
-	result, err := call.run(ctx, idempotencyKey(ctx.Self(), nil, protocol.Value{Data: call.digest}, call.name, 0))
+	result, err := call.run(ctx, cmp.Or(call.limits.key, idempotencyKey(ctx.Self(), nil, protocol.Value{Data: call.digest}, call.name, 0)))
 	if err != nil {
 		return zero, err
 	}

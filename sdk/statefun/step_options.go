@@ -2,11 +2,12 @@ package statefun
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
 
-// StepOption bounds a [Step], which without one is tried until it has an outcome, whatever the endpoint's
+// StepOption bounds a [Step], or gives it its key. Without a bound a step is tried until it has an outcome, whatever the endpoint's
 // retry.maxAttempts. The zero StepOption does nothing.
 type StepOption struct{ apply func(*stepLimits) error }
 
@@ -38,6 +39,17 @@ func GiveUpAfter(d time.Duration) StepOption {
 	}}
 }
 
+// WithKey passes a step this idempotency key in place of the derived one, such as an order's number. The service then
+// knows a repeat that comes as another message, or after a restore. It counts as part of the step's args.
+func WithKey(key string) StepOption {
+	return StepOption{func(limits *stepLimits) error {
+		if limits.key = key; key == "" {
+			return errors.New("WithKey is empty: pass a key, or leave it out for the derived one")
+		}
+		return nil
+	}}
+}
+
 func positive[T int | time.Duration](option string, value T) error {
 	if value <= 0 {
 		return fmt.Errorf("%s is %v: make it positive, or leave it out for no limit", option, value)
@@ -49,6 +61,7 @@ func positive[T int | time.Duration](option string, value T) error {
 type stepLimits struct {
 	maxAttempts                 int
 	attemptTimeout, giveUpAfter time.Duration
+	key                         string
 }
 
 // spent reports whether a step has had all its attempts or time.

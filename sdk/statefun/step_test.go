@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
@@ -341,10 +342,10 @@ func TestStepPastTheLimitDoesNotRun(t *testing.T) {
 		}
 	})
 	s.call()
-	s.batch.Steps = slices.Repeat(s.batch.GetSteps(), 999)
+	s.batch.Steps = slices.Repeat(s.batch.GetSteps(), protocol.MaxJournalEntries-1)
 	s.call()
-	if wantFailure(t, s.call(), true, "limit of 1000 steps"); runs != 2 || len(s.batch.GetSteps()) != 1000 {
-		t.Errorf("%d runs and %d steps, want the 1,000th to be the last", runs, len(s.batch.GetSteps()))
+	if wantFailure(t, s.call(), true, "limit of 10000 entries"); runs != 2 || len(s.batch.GetSteps()) != protocol.MaxJournalEntries {
+		t.Errorf("%d runs and %d steps, want the 10,000th to be the last", runs, len(s.batch.GetSteps()))
 	}
 }
 

@@ -13,11 +13,12 @@ import (
 
 var errGoexit = errors.New("the function ended its goroutine instead of returning")
 
-// stop is why an invocation leaves no effects, and ends its batch. It has an error, a suspension or both.
+// stop is why an invocation ends its batch. It has an error, a suspension or both.
 type stop struct {
-	err        error
-	terminal   bool
-	suspension *pb.FromFunction_Suspension
+	err error
+	// commits says that it is a wait. Any other stop leaves no effects.
+	terminal, commits bool
+	suspension        *pb.FromFunction_Suspension
 }
 
 // noteStop decides how the invocation ends, whatever it goes on to do. The first reason counts, but a later
@@ -29,7 +30,7 @@ func (v *invocation) noteStop(reason *stop) {
 	case v.returned:
 	case v.stopped == nil:
 		v.stopped = reason
-	case v.stopped.suspension == nil:
+	case v.stopped.suspension == nil && !reason.commits:
 		v.stopped.suspension = reason.suspension
 	}
 }
@@ -46,13 +47,16 @@ func (v *invocation) halt(reason *stop) {
 func (v *invocation) abort(err error) { v.halt(&stop{err: err}) }
 
 // onInvocationGoroutine reports whether the caller runs below [invocation.run].
-func onInvocationGoroutine() bool {
-	entry := reflect.ValueOf((*invocation).run).Pointer()
+func onInvocationGoroutine() bool { return runsBelow((*invocation).run) }
+
+// runsBelow reports whether a function, which must not be inlined, is on the caller's stack.
+func runsBelow(function any) bool {
+	entry := reflect.ValueOf(function).Pointer()
 	var callers [32]uintptr
 	for skip := 0; ; skip += len(callers) {
 		count := runtime.Callers(skip, callers[:])
 		for _, returnAddress := range callers[:count] {
-			if function := runtime.FuncForPC(returnAddress - 1); function != nil && function.Entry() == entry {
+			if caller := runtime.FuncForPC(returnAddress - 1); caller != nil && caller.Entry() == entry {
 				return true
 			}
 		}

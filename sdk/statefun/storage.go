@@ -1,6 +1,11 @@
 package statefun
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/statefun-go/statefun/protocol"
+)
 
 // AddressScopedStorage is the state of one address. Each method panics if the function did not declare the
 // spec's name; Get and Set also if it declared another type, or if the value cannot be decoded or encoded.
@@ -19,6 +24,8 @@ type cell struct {
 	listed   bool // The request named it, so the runtime knows the declaration.
 	current  version
 	previous version // What current was before its writer first changed it.
+	// reader is the last invocation to have read a value that was not its own.
+	reader *invocation
 }
 
 type version struct {
@@ -35,26 +42,40 @@ func (c *cell) write(next version) {
 	c.current = next
 }
 
-func (c *cell) undo(writer *invocation) {
-	if c.current.writer == writer {
-		c.current = c.previous
+// before returns the value as the latest invocation found it.
+func (c *cell) before(latest *invocation) version {
+	if c.current.writer == latest {
+		return c.previous
 	}
+	return c.current
+}
+
+func (v version) equals(other version) bool {
+	return v.exists == other.exists && (!v.exists || (v.typename == other.typename && bytes.Equal(v.data, other.data)))
 }
 
 // storage is an invocation under the methods of AddressScopedStorage.
 type storage invocation
 
 func (s *storage) Get(spec ValueSpec, receiver any) bool {
-	cell, typename := s.findTyped(spec)
+	index, typename := s.findTyped(spec)
 	s.batch.mu.Lock()
-	stored := cell.current
+	stored := (*invocation)(s).readCell(index)
 	s.batch.mu.Unlock()
 
 	if !stored.exists {
 		return false
 	}
+	if migrating, found := s.batch.function.migrating[index]; found {
+		value, err := migrating.migrate(protocol.Value{Type: stored.typename, Data: stored.data}, typename)
+		if err != nil {
+			// Whatever the cause, the message is not to blame.
+			panic(fmt.Errorf("migrate state %q from %.100q: %s", spec.Name, stored.typename, errorText(err)))
+		}
+		stored.typename, stored.data = value.Type, value.Data
+	}
 	if stored.typename != typename {
-		panic(fmt.Errorf("state %q is stored as %.100q but declared as %q: declare the old type, and the new one under a new name",
+		panic(fmt.Errorf("state %q is stored as %.100q but declared as %q: declare the old type, or a migration from it with Migrate",
 			spec.Name, stored.typename, typename))
 	}
 	if err := decode(spec.ValueType, stored.data, receiver); err != nil {
@@ -64,35 +85,35 @@ func (s *storage) Get(spec ValueSpec, receiver any) bool {
 }
 
 func (s *storage) Set(spec ValueSpec, value any) {
-	cell, _ := s.findTyped(spec)
+	index, _ := s.findTyped(spec)
 	encoded, err := encode(spec.ValueType, value)
 	if err != nil {
 		panic(fmt.Errorf("set state %q: %w", spec.Name, err))
 	}
 	writer := (*invocation)(s)
 	writer.record("Set", func() {
-		cell.write(version{exists: true, typename: encoded.Type, data: encoded.Data, writer: writer})
+		writer.writeCell(index, version{exists: true, typename: encoded.Type, data: encoded.Data, writer: writer})
 	})
 }
 
 func (s *storage) Remove(spec ValueSpec) {
-	cell, _ := s.find(spec.Name)
+	index, _ := s.find(spec.Name)
 	writer := (*invocation)(s)
-	writer.record("Remove", func() { cell.write(version{writer: writer}) })
+	writer.record("Remove", func() { writer.writeCell(index, version{writer: writer}) })
 }
 
-// find returns a value's cell and its declared typename.
-func (s *storage) find(name string) (*cell, string) {
+// find returns the index of a value's cell and its declared typename.
+func (s *storage) find(name string) (int, string) {
 	function := s.batch.function
 	index, declared := function.stateIndex[name]
 	if !declared {
 		panic(fmt.Errorf("state %q is not declared: add it to the States of %s", name, function.name))
 	}
-	return &s.batch.cells[index], function.states[index].GetTypeTypename()
+	return index, function.states[index].GetTypeTypename()
 }
 
-func (s *storage) findTyped(spec ValueSpec) (*cell, string) {
-	cell, declared := s.find(spec.Name)
+func (s *storage) findTyped(spec ValueSpec) (int, string) {
+	index, declared := s.find(spec.Name)
 	typename, err := typenameOf(spec.ValueType)
 	if err != nil {
 		panic(fmt.Errorf("state %q: %w", spec.Name, err))
@@ -100,5 +121,5 @@ func (s *storage) findTyped(spec ValueSpec) (*cell, string) {
 	if typename != declared {
 		panic(fmt.Errorf("state %q is declared as %q but used as %q: use the ValueSpec that was registered", spec.Name, declared, typename))
 	}
-	return cell, declared
+	return index, declared
 }

@@ -62,6 +62,11 @@ func (t Type[T]) Decode(value protocol.Value) (T, error) {
 	if err != nil {
 		return zero, err
 	}
+	if migrating, ok := t.simple.(migratingType); ok {
+		if value, err = migrating.migrate(value, typename); err != nil {
+			return zero, fmt.Errorf("migrate from %.100q: %w", value.Type, err)
+		}
+	}
 	if value.Type != typename {
 		return zero, mismatchError(value.Type, typename)
 	}

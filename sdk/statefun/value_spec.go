@@ -81,7 +81,13 @@ func declare(spec ValueSpec) (*pb.FromFunction_PersistedValueSpec, error) {
 	if expiration.mode != pb.FromFunction_ExpirationSpec_NONE && expiration.duration < time.Millisecond {
 		return nil, fmt.Errorf("an expiration of %s is under 1ms: lengthen it, or leave Expiration out to keep the value", expiration.duration)
 	}
+	migrating, _ := spec.ValueType.(migratingType)
+	older, err := migrating.olderTypenames(typename)
+	if err != nil {
+		return nil, err
+	}
 	return &pb.FromFunction_PersistedValueSpec{
+		OlderTypenames: older,
 		StateName:      spec.Name,
 		TypeTypename:   typename,
 		ExpirationSpec: &pb.FromFunction_ExpirationSpec{Mode: expiration.mode, ExpireAfterMillis: expiration.duration.Milliseconds()},

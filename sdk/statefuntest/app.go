@@ -75,30 +75,17 @@ func (a *App) SendWithHeaders(message statefun.MessageBuilder, headers ...statef
 }
 
 // Call is [App.Send] with a caller, and returns the first message sent to that caller. If there is none, it
-// fails the test. For a reply that takes time, use [App.SendFrom].
+// fails the test. For a reply that takes time, use [App.Start].
 func (a *App) Call(message statefun.MessageBuilder) statefun.Message {
 	a.t.Helper()
-	a.checkIdle()
-	target, value := a.encode(message)
-	var reply *protocol.Value
-	var refusal error
-	a.check(a.driver.call(target, value, func(value protocol.Value, err error) { reply, refusal = &value, err }))
-	a.settle()
-	if refusal != nil {
-		a.fatalf("the call to %q has no reply: %v", target, refusal)
-	}
-	if reply == nil {
-		a.fatalf("the call to %q has no reply. If none is expected, use Send. If it needs time or a retry, "+
-			"use SendFrom with a stand-in, then Advance and Received", target)
-	}
-	return statefun.MessageFromProtocol(*reply)
+	return a.Start(message).Reply()
 }
 
 // Now returns the App's clock, which starts at midnight UTC on 1 January 2000. It is the one method that a
 // function may call, so it can replace [time.Now] there.
 func (a *App) Now() time.Time { return a.driver.now }
 
-// Advance moves the clock. It stops at each timer, retry and expiry on the way, in order of time, and runs
+// Advance moves the clock. It stops at each timer, sleep, retry and expiry on the way, in order of time, and runs
 // all that follows from it. What is due at the very end happens too. The runtime counts whole milliseconds.
 func (a *App) Advance(d time.Duration) {
 	a.t.Helper()
@@ -115,7 +102,7 @@ func (a *App) Advance(d time.Duration) {
 // PendingTimers counts the delayed messages that are neither delivered nor cancelled.
 func (a *App) PendingTimers() int { return a.driver.timers() }
 
-// Restart crashes the worker and recovers from its storage, in no time. State, timers, waiting messages and
+// Restart crashes the worker and recovers from its storage, in no time. State, timers, waiting messages, waits and
 // recorded steps survive, and failed messages are retried at once. The functions' own variables are not reset.
 // For a crash in the middle of some work, see [App.CrashAfterStep] and [EveryCrash].
 func (a *App) Restart() {

@@ -21,11 +21,11 @@ type Runner[T any] interface {
 }
 
 // EveryCrash checks that a scenario ends well wherever the worker crashes. It runs the scenario once without a
-// crash, and then in two subtests for each invocation and each step attempt that this took: one crashes just
+// crash, and then in two subtests for each invocation, wait and step attempt that this took: one crashes just
 // before the outcome is recorded, and one just after.
 //
 // The scenario must pass crash to [New], make its own fakes of outside services, and do the same each time.
-// After a crash, failed messages are retried at once, and [App.Call] still gets its reply.
+// After a crash, failed messages are retried at once, and [App.Call] and [App.Start] still get their replies.
 func EveryCrash[T Runner[T]](t T, scenario func(t T, crash Option)) {
 	t.Helper()
 	rehearsal := &crashPlan{}
@@ -65,6 +65,8 @@ func (p *crashPlan) strikes(when string, done invocation) bool {
 	point := fmt.Sprintf("%s recording %s", when, done.Target.FunctionType.GetType())
 	if done.step != "" {
 		point += " step " + done.step
+	} else if done.reply != nil && done.reply.Suspension.Commits() {
+		point += " wait"
 	}
 	p.passed = append(p.passed, point)
 	return len(p.passed) == p.at

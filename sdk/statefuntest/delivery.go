@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
@@ -14,7 +15,7 @@ type Delivery struct {
 	// Time is by the App's clock.
 	Time   time.Time
 	Target statefun.Address
-	// Caller is nil for a message from [App.Send].
+	// Caller is nil for a message from [App.Send]. For a [statefun.Call] it is where to send the reply.
 	Caller  *statefun.Address
 	Message statefun.Message
 }
@@ -30,7 +31,11 @@ func newDelivery(at time.Time, target, caller protocol.Address, value protocol.V
 // describe returns the message's type and sender.
 func (d Delivery) describe() string {
 	sender := "the test"
-	if d.Caller != nil && !d.Caller.ToProtocol().Type.Reserved() {
+	switch {
+	case d.Caller == nil:
+	case d.Caller.ToProtocol().Type == rows.JournalType:
+		sender = "a function's call"
+	case !d.Caller.ToProtocol().Type.Reserved():
 		sender = fmt.Sprintf("%.200q", d.Caller.ToProtocol())
 	}
 	return fmt.Sprintf("a %.200q from %s", d.Message.ToProtocol().Type, sender)

@@ -13,7 +13,8 @@
 // A function's error or panic fails the test with its cause, and so does a dead letter, unless the App has
 // [AllowFailures].
 //
-// [WithAgent] declares an agent. [StubStep] replaces a step's call to the outside, and [EveryCrash] runs a
+// [App.Signal], [App.Cancel] and [App.Advance] end a function's waits. [WithModule] declares the agents and egresses
+// of a module.yaml, and [WithAgent] one agent. [StubStep] replaces a step's call to the outside, and [EveryCrash] runs a
 // scenario with a crash at each point in turn.
 //
 // Functions run one at a time, in the same order on every run. A worker runs different addresses

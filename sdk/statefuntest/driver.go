@@ -42,8 +42,8 @@ type driver struct {
 	only   *shard.Ownership
 	calls  []*shard.Call
 	tickAt time.Time
-	// awaited is the latest call while it has no answer. Its caller outlives a crash.
-	awaited *awaitedCall
+	// awaited has the calls that have no answer. Their callers outlive a crash.
+	awaited []*awaitedCall
 }
 
 type awaitedCall struct {
@@ -82,10 +82,14 @@ func (d *driver) start() error {
 	config := shard.Config{Storage: d.storage, Routes: d.routes, MemoryBudget: memoryBudget, MaterializeInterval: materializeInterval}
 	d.shards, d.calls = shard.New(context.Background(), config, d.now), nil
 	err := d.step(func() { d.shards.Acquire(0) })
-	if d.only = d.shards.Ownership(0); err != nil || d.awaited == nil {
+	if d.only = d.shards.Ownership(0); err != nil {
 		return err
 	}
-	return d.step(func() { d.only.Await(d.awaited.replyID, &partition.Waiter{Deliver: d.awaited.deliver}) })
+	return d.step(func() {
+		for _, awaited := range d.awaited {
+			d.only.Await(awaited.replyID, &partition.Waiter{Deliver: awaited.deliver})
+		}
+	})
 }
 
 // route serves a target's namespace before the first message reaches it, since a registry lists no names.
@@ -143,11 +147,20 @@ func (d *driver) call(target protocol.Address, value protocol.Value, answer func
 		return err
 	}
 	entry := partition.NewCall(s, strconv.FormatUint(d.submitted, 10))
-	d.awaited = &awaitedCall{replyID: entry.ReplyID, deliver: func(reply protocol.Value, err error) {
-		d.awaited = nil
+	awaited := &awaitedCall{replyID: entry.ReplyID}
+	awaited.deliver = func(reply protocol.Value, err error) {
+		d.awaited = slices.DeleteFunc(d.awaited, func(other *awaitedCall) bool { return other == awaited })
 		answer(reply, err)
-	}}
-	return d.submit(entry, &partition.Waiter{Deliver: d.awaited.deliver})
+	}
+	d.awaited = append(d.awaited, awaited)
+	return d.submit(entry, &partition.Waiter{Deliver: awaited.deliver})
+}
+
+func (d *driver) signal(s partition.Submission) error {
+	if err := d.admit(s); err != nil {
+		return err
+	}
+	return d.submit(partition.NewSend(s, rows.OriginAt("test", d.submitted)), nil)
 }
 
 // admit checks and counts a message from the test.
@@ -180,7 +193,13 @@ type invocation struct {
 	err   error
 }
 
-func (d *driver) hasInvocation() bool { return len(d.calls) > 0 }
+func (d *driver) hasInvocation() bool {
+	// The driver may have given up a call, such as that of an abandoned step.
+	for len(d.calls) > 0 && d.calls[0].Context().Err() != nil {
+		d.calls = d.calls[1:]
+	}
+	return len(d.calls) > 0
+}
 
 func (d *driver) invoke(ctx context.Context) invocation {
 	c := d.calls[0]
@@ -194,7 +213,7 @@ func (d *driver) invoke(ctx context.Context) invocation {
 	case reply.Failure != nil:
 		done.failure = errors.New(reply.Failure.GetMessage())
 	case reply.Suspension != nil:
-		done.preliminary = len(reply.Suspension.Steps) == 0 || reply.Suspension.UnderWay
+		done.preliminary = len(reply.Suspension.Steps) == 0 || reply.Suspension.UnderWay() != 0
 	default:
 		done.preliminary = len(reply.Missing) > 0
 	}
@@ -204,7 +223,7 @@ func (d *driver) invoke(ctx context.Context) invocation {
 func (d *driver) finish(done invocation) error {
 	if done.err == nil {
 		for _, send := range done.reply.Sends {
-			d.route(send.Envelope.Target())
+			d.route(send.Envelope.Recipient())
 		}
 		for _, timer := range done.reply.Timers {
 			if timer.Envelope != nil {
@@ -252,10 +271,10 @@ func (d *driver) takeRecords(egress protocol.TypeName) (records []statefun.Messa
 
 func (d *driver) hasDeadLetters() bool { return d.totals().DeadLetters > 0 }
 
-// letterKeys lists the dead letters, oldest first.
-func (d *driver) letterKeys() (keys []string, err error) {
+// keys lists the rows under a prefix.
+func (d *driver) keys(prefix string) (keys []string, err error) {
 	const pageSize = 128
-	for span := rows.Prefixed(rows.DeadLetters, pageSize); span.From != ""; {
+	for span := rows.Prefixed(prefix, pageSize); span.From != ""; {
 		scan := func() {
 			d.only.Scan(span, func(page state.Page) { keys, span.From = append(keys, page.Keys...), page.Next })
 		}
@@ -263,8 +282,14 @@ func (d *driver) letterKeys() (keys []string, err error) {
 			return nil, err
 		}
 	}
-	slices.SortFunc(keys, func(a, b string) int { return strings.Compare(sequenceIn(a), sequenceIn(b)) })
 	return keys, nil
+}
+
+// letterKeys lists the dead letters, oldest first.
+func (d *driver) letterKeys() ([]string, error) {
+	keys, err := d.keys(rows.DeadLetters)
+	slices.SortFunc(keys, func(a, b string) int { return strings.Compare(sequenceIn(a), sequenceIn(b)) })
+	return keys, err
 }
 
 func (d *driver) retryLetters() error {
@@ -292,7 +317,9 @@ func (d *driver) deadLetters() ([]DeadLetter, error) {
 			_, at, _ := rows.DeadLetterIn(key)
 			_, message := envelope.Open()
 			caller, value := message.Read()
-			letters[i] = DeadLetter{Delivery: newDelivery(at, envelope.Target(), caller, value), Egress: stored.GetEgress(), Reason: stored.GetReason()}
+			letters[i] = DeadLetter{
+				Delivery: newDelivery(at, envelope.Target(), caller, value), Egress: stored.GetEgress(), Signal: stored.GetSignal(), Reason: stored.GetReason(),
+			}
 		}
 		if err := d.step(func() { d.only.Get(key, read) }); err != nil {
 			return nil, err

@@ -15,6 +15,8 @@ type DeadLetter struct {
 	Delivery
 	// Egress says that Target.FunctionType names an egress.
 	Egress bool
+	// Signal is the name of the signal that it was, if any.
+	Signal string
 	// Reason says why the runtime gave up.
 	Reason string
 }

@@ -1,0 +1,74 @@
+package journal
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol/pb"
+	"github.com/statefun-go/statefun/state"
+)
+
+// maxListed bounds the futures that an [Info] lists.
+const maxListed = 20
+
+// Info describes an invocation that holds a journal.
+type Info struct {
+	Entries int64
+	// Since is when it came to its present step or wait.
+	Since time.Time
+	// Awaited has the step under way, or the first futures of its wait, and More counts the others.
+	Awaited []Awaited
+	More    int
+	// Cancelled says that it has been told so, or will be.
+	Cancelled bool
+}
+
+// Awaited is one thing that an invocation waits for.
+type Awaited struct {
+	// Kind is step, call, signal or timer.
+	Kind string
+	// Name is that of a step or a signal, or the path of a call's target. Due is set for a timer.
+	Name string
+	Due  time.Time
+}
+
+// Describe reads what an invocation waits for.
+func (st Store) Describe(r *state.Reads, j *rows.Journal) Info {
+	info := Info{Entries: j.GetSteps(), Since: rows.Time(j.GetSince()), Cancelled: j.GetCancellation() != rows.Journal_NONE}
+	numbers := j.GetWait().GetAwaited()
+	if j.GetUnderWay() != 0 {
+		numbers = []int64{j.GetUnderWay() - 1}
+	}
+	info.More = max(len(numbers)-maxListed, 0)
+	for _, number := range numbers[:len(numbers)-info.More] {
+		entry := st.entry(r, j, number)
+		awaited := Awaited{Kind: strings.ToLower(strings.TrimPrefix(entry.GetKind().String(), "PARALLEL_")), Name: entry.GetName()}
+		if entry.GetKind() == pb.Step_TIMER {
+			awaited.Due = rows.Time(entry.GetFinishedAt() / 1000)
+		}
+		info.Awaited = append(info.Awaited, awaited)
+	}
+	return info
+}
+
+// String ends the sentence "It waits for".
+func (i Info) String() string {
+	var parts []string
+	for _, awaited := range i.Awaited {
+		switch awaited.Kind {
+		case "timer":
+			parts = append(parts, "a timer that is due at "+awaited.Due.Format(time.RFC3339))
+		case "call":
+			parts = append(parts, fmt.Sprintf("the reply from %.200q", awaited.Name))
+		default:
+			parts = append(parts, fmt.Sprintf("the %s %.100q", awaited.Kind, awaited.Name))
+		}
+	}
+	if i.More > 0 {
+		parts = append(parts, fmt.Sprintf("one of %d more", i.More))
+	}
+	return cmp.Or(strings.Join(parts, ", or "), "its next call")
+}

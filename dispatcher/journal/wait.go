@@ -1,0 +1,227 @@
+package journal
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol/pb"
+	"github.com/statefun-go/statefun/state"
+)
+
+const (
+	// probeMillis is how long a wait for a call lasts before the worker looks for a cycle.
+	probeMillis = 1000
+	// A wait whose timer ends it within selfEndingMillis is left to that timer, even in a cycle.
+	selfEndingMillis = 10_000
+)
+
+// Blocked reports whether the invocation stands at a wait that nothing has ended. The journal may be nil.
+func Blocked(j *rows.Journal) bool {
+	return j.GetWait().GetStatus() == rows.Wait_BLOCKED && j.GetCancellation() != rows.Journal_REQUESTED
+}
+
+func waits(j *rows.Journal) bool {
+	return j.GetWait() != nil && j.GetWait().GetStatus() != rows.Wait_ENDED
+}
+
+// Unsettled reports whether [Store.Settle] has anything to do.
+func Unsettled(j *rows.Journal) bool {
+	return (waits(j) && !Blocked(j)) || (j.GetCancellation() == rows.Journal_REQUESTED && j.GetUnderWay() != 0)
+}
+
+// Settle comes before each call. It ends the step or wait under way if the invocation is cancelled, and a wait if one of its
+// futures has finished. Whatever else happens to a journal only leaves it for this to look at.
+func (st Store) Settle(r *state.Reads, j *rows.Journal) {
+	switch {
+	case !Unsettled(j):
+	case j.GetCancellation() == rows.Journal_REQUESTED:
+		st.cancel(r, j)
+	default:
+		st.check(r, j)
+	}
+}
+
+// check ends a wait with the future that finished first, or blocks it.
+func (st Store) check(r *state.Reads, j *rows.Journal) {
+	wait := &rows.Wait{Entry: j.GetWait().GetEntry(), Awaited: j.GetWait().GetAwaited()}
+	var first *pb.Step
+	for _, number := range wait.GetAwaited() {
+		if OpenAt(j, number) != nil {
+			continue
+		}
+		if entry := st.entry(r, j, number); st.finished(r, entry, wait) && (first == nil || entry.GetFinishedAt() < first.GetFinishedAt()) {
+			first, wait.Chosen = entry, number
+		}
+	}
+	row := st.row(r, j, wait.GetEntry())
+	w, ok := r.Writer()
+	if !ok {
+		return
+	}
+	if j.Wait = wait; first == nil {
+		if wait.Status = rows.Wait_BLOCKED; len(AwaitedCalls(j)) > 0 {
+			wait.ProbeAt = st.now() + probeMillis
+		}
+	} else {
+		if first.GetOutcome() == nil {
+			st.conclude(w, j, first)
+		}
+		w.Put(st.key(j, wait.GetEntry()), merged(row, &pb.Step{Outcome: &pb.Step_Number{Number: wait.GetChosen()}}))
+		j.Wait = &rows.Wait{
+			Status: rows.Wait_ENDED, Entry: wait.GetEntry(), Chosen: wait.GetChosen(),
+			ByStep: first.GetKind() == pb.Step_PARALLEL_STEP, ChosenBytes: int64(proto.Size(first)),
+		}
+	}
+	st.arm(j)
+}
+
+// finished reports whether an entry that is not open has finished, and then leaves the time in it. If not, it notes in the
+// wait what to look out for.
+func (st Store) finished(r *state.Reads, entry *pb.Step, wait *rows.Wait) bool {
+	switch kind := entry.GetKind(); {
+	case entry.GetOutcome() != nil:
+	case kind == pb.Step_TIMER && entry.GetFinishedAt() > st.Host.Now().UnixMicro():
+		due := (entry.GetFinishedAt() + 999) / 1000
+		wait.TimerAt = min(cmp.Or(wait.GetTimerAt(), due), due)
+		return false
+	case kind == pb.Step_SIGNAL:
+		signal := st.firstSignal(r, entry.GetName())
+		if signal == nil {
+			wait.Signals = append(wait.Signals, entry.GetName())
+			return false
+		}
+		entry.FinishedAt = signal.GetArrivedAt()
+	}
+	return true
+}
+
+// conclude gives its outcome to a timer or a signal that has ended a wait. So a signal is taken only by a wait that returns it.
+func (st Store) conclude(w state.Writer, j *rows.Journal, entry *pb.Step) {
+	switch entry.GetKind() { //nolint:exhaustive // No other kind can be awaited without being open.
+	case pb.Step_TIMER:
+		entry.Outcome = &pb.Step_Result{}
+	case pb.Step_SIGNAL:
+		entry.Outcome = outcomeOf(st.TakeSignal(w, entry.GetName()))
+		j.Bytes += int64(proto.Size(entry.GetMessage()))
+	default:
+		entry.Outcome = &pb.Step_TerminalError{TerminalError: "nothing can finish this future: fix the function's SDK"}
+	}
+	w.Put(st.key(j, j.GetWait().GetChosen()), rows.Encode(entry))
+}
+
+func outcomeOf(message rows.Message) *pb.Step_Message {
+	return &pb.Step_Message{Message: rows.Decode(message.Split().Argument, &pb.TypedValue{})}
+}
+
+// arm has the journal woken at the next time that it names.
+func (st Store) arm(j *rows.Journal) {
+	var at int64
+	earlier := func(t int64) {
+		if t != 0 && (at == 0 || t < at) {
+			at = t
+		}
+	}
+	if wait := j.GetWait(); wait.GetStatus() == rows.Wait_BLOCKED {
+		earlier(wait.GetTimerAt())
+		earlier(wait.GetProbeAt())
+	}
+	for _, open := range j.GetOpen() {
+		earlier(open.GetFailure().GetRetryAt())
+	}
+	if at != j.GetWakeAt() {
+		st.Host.MoveWake(rows.JournalKey(st.Owner, j.GetTask()), j.GetWakeAt(), at)
+		j.WakeAt = at
+	}
+}
+
+// Wake takes up what has come due. It reports whether the invocation or one of its steps can now go on.
+func (st Store) Wake(r *state.Reads, j *rows.Journal) (goesOn bool) {
+	now, wait := st.now(), j.GetWait()
+	due := func(at int64) bool { return at != 0 && at <= now }
+	if Blocked(j) && due(wait.GetProbeAt()) {
+		calls := st.Calls(r, AwaitedCalls(j))
+		if r.Waits() {
+			return false
+		}
+		for _, made := range calls {
+			st.Host.Send(Probe(&rows.Event_Probe{Origin: made.GetSlot(), SentAt: now}, made))
+		}
+	}
+	if due(wait.GetProbeAt()) {
+		wait.ProbeAt = 0
+	}
+	if goesOn = wait.GetStatus() == rows.Wait_BLOCKED && due(wait.GetTimerAt()); goesOn {
+		wait.Status = rows.Wait_UNCHECKED
+	}
+	for _, open := range j.GetOpen() {
+		if due(open.GetFailure().GetRetryAt()) {
+			open.Failure.RetryAt, goesOn = 0, true
+		}
+	}
+	// Its entry has left the index, and a clock that is behind may have found nothing due.
+	st.Host.MoveWake(rows.JournalKey(st.Owner, j.GetTask()), j.GetWakeAt(), 0)
+	j.WakeAt = 0
+	st.arm(j)
+	return goesOn
+}
+
+// AwaitedCalls returns the calls that a blocked invocation cannot do without, for all that is known.
+func AwaitedCalls(j *rows.Journal) (calls []*rows.Open) {
+	wait := j.GetWait()
+	if !Blocked(j) || (wait.GetTimerAt() != 0 && wait.GetTimerAt()-j.GetSince() <= selfEndingMillis+1) {
+		return nil
+	}
+	for _, number := range wait.GetAwaited() {
+		if open := OpenAt(j, number); open.GetSlot() != "" {
+			calls = append(calls, open)
+		}
+	}
+	return calls
+}
+
+// Probe returns what takes a probe along a call.
+func Probe(probe *rows.Event_Probe, along *rows.Event_Call) rows.Envelope {
+	next := proto.CloneOf(probe)
+	next.Call, next.Hops = along, probe.GetHops()+1
+	return rows.EventFor(rows.AddressKey(along.GetCallee()).Address(), &rows.Event{Kind: &rows.Event_Probe_{Probe: next}})
+}
+
+// CancelledReason is the error of a step, a wait or a call that a cancellation has ended.
+const CancelledReason = "the invocation was cancelled"
+
+// cancel ends the step or the wait under way, and every parallel step. Each call is cancelled at its callee, which answers it.
+func (st Store) cancel(r *state.Reads, j *rows.Journal) {
+	ended := []int64{cmp.Or(j.GetUnderWay(), j.GetWait().GetEntry()+1) - 1}
+	for _, open := range j.GetOpen() {
+		if open.GetSlot() == "" {
+			ended = append(ended, open.GetEntry())
+		}
+	}
+	for _, number := range ended {
+		r.Need(st.key(j, number))
+	}
+	calls := st.Calls(r, j.GetOpen())
+	w, ok := r.Writer()
+	if !ok {
+		return
+	}
+	j.Cancellation, j.UnderWay, j.LostAttempts, j.Wait, j.Resume = rows.Journal_DELIVERED, 0, 0, nil, nil
+	for _, number := range ended {
+		st.finish(w, j, number, merged(st.row(r, j, number), failed(CancelledReason, pb.Step_CANCELLED)))
+	}
+	for _, made := range calls {
+		st.Host.Send(ToCallee(made, &rows.Event{Kind: &rows.Event_Cancel{Cancel: made}}))
+	}
+	st.Host.EndAttempts(j)
+}
+
+// ToCallee addresses an event that withdraws a call. It has a mailbox to itself, since it may have to wait.
+func ToCallee(made *rows.Event_Call, event *rows.Event) rows.Envelope {
+	return rows.EventEnvelope(rows.JournalAddress(rows.AddressKey(made.GetCallee()).Address(), []byte(made.GetSlot())), event)
+}
+
+func failed(reason string, cause pb.Step_Cause) *pb.Step {
+	return &pb.Step{Outcome: &pb.Step_TerminalError{TerminalError: rows.StorableText(reason)}, Cause: cause}
+}

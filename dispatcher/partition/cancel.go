@@ -1,0 +1,160 @@
+package partition
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/journal"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/protocol/pb"
+)
+
+// cancelPatienceMillis is how long a caller's cancellation waits for the callee's steps in flight, as an operator's does.
+const cancelPatienceMillis = 5000
+
+// cancel cancels a mailbox's first message. An invocation that has a journal is told, so that it can make up for what it has
+// done. Any other becomes a dead letter.
+func (p *Partition) cancel(r *reads, m *Mailbox, by string) error {
+	head := m.queue.head
+	if m.cause() == pb.Step_CANCELLED {
+		return fmt.Errorf("%w: %.200q has been cancelled already, and may be compensating. To stop that too, use `statefun skip`",
+			ErrConflict, m.address.String())
+	}
+	reason := "the message was cancelled by " + by
+	if head.GetRun() != nil {
+		reason = "the run was cancelled by " + by
+	}
+	told := slices.DeleteFunc(m.invocations(r), func(v invocation) bool {
+		return v.journal.GetSteps() == 0 || v.task != nil && v.task.Row().GetStatus() != rows.Task_PENDING
+	})
+	w, ok := p.writer(r)
+	if !ok {
+		return nil
+	}
+	if len(told) == 0 {
+		m.cancelling = true
+		p.skip(r, m, reason)
+		m.cancelling = false
+		return nil
+	}
+	for _, v := range told {
+		if v.journal.Cancellation = rows.Journal_REQUESTED; v.task != nil {
+			v.task.Cancel(reason)
+		}
+		w.save(v)
+	}
+	w.unpark(m)
+	w.endBackoff(m)
+	return nil
+}
+
+// cause is that of a call which ends with the mailbox's first message, and has had no reply.
+func (m *Mailbox) cause() pb.Step_Cause {
+	if head := m.queue.head; m.cancelling || head.GetJournal().GetCancellation() != rows.Journal_NONE || head.GetRun().GetCancelled() != "" {
+		return pb.Step_CANCELLED
+	}
+	return pb.Step_OTHER
+}
+
+// stepping reports whether a step of the mailbox's may be running outside the call of a batch.
+func (m *Mailbox) stepping() bool { return m.attemptsInFlight() > 0 || m.run.Stepping() }
+
+// interrupt ends the calls that a cancellation has gone ahead of, which cancels their steps' contexts.
+func (p *Partition) interrupt(m *Mailbox) {
+	for _, a := range m.sortedAttempts() {
+		a.abort()
+	}
+	if m.run.Interrupt(); m.void && m.batch != nil && m.turn.Abort() {
+		p.endTurn(m)
+	}
+}
+
+// isCall reports whether a message is the call with a slot.
+func isCall(message rows.Message, slot string) bool {
+	return bytes.Contains(message.Split().Caller, []byte(slot)) && message.Caller() == protocol.Address{Type: rows.JournalType, ID: slot}
+}
+
+// withdrawCall takes a call back from its callee, between two of the callee's turns. It returns true only if the operation waits.
+func (p *Partition) withdrawCall(r *reads, events *Mailbox, event rows.Message, made *rows.Event_Call, cause pb.Step_Cause) bool {
+	m := p.readMailbox(r, rows.AddressKey(made.GetCallee()))
+	if m == nil {
+		return true
+	}
+	first := m.first(r)
+	if r.Waits() {
+		return true
+	}
+	repair := &Repair{Kind: withdraw, Done: func(error) { p.endTurn(events) }}
+	repair.apply = func(r *reads) {
+		if p.takeBack(r, m, made.GetSlot(), cause, &events.searched); !r.Waits() {
+			p.blind().consumeEvent(events, event)
+		}
+	}
+	if repair.interrupts = cause == pb.Step_CANCELLED && isCall(first, made.GetSlot()); repair.interrupts {
+		p.impatient = append(p.impatient, impatience{p.after(cancelPatienceMillis), m.key, repair})
+		p.worker.wakeAt(p.impatient[0].at)
+	}
+	m.repairs = append(m.repairs, repair)
+	p.runRepairs(m)
+	return false
+}
+
+// impatience is when a repair of the partition's own insists.
+type impatience struct {
+	at     int64
+	key    rows.AddressKey
+	repair *Repair
+}
+
+func (p *Partition) losePatience() {
+	for len(p.impatient) > 0 && p.impatient[0].at <= p.now() {
+		due := p.impatient[0]
+		p.impatient = p.impatient[1:]
+		p.Insist(due.key, due.repair)
+	}
+	if len(p.impatient) > 0 {
+		p.worker.wakeAt(p.impatient[0].at)
+	}
+}
+
+// takeBack removes a call that its callee has not begun, and fails it. One that has begun can only be cancelled.
+func (p *Partition) takeBack(r *reads, m *Mailbox, slot string, cause pb.Step_Cause, searched *uint64) {
+	first, head := m.first(r), m.queue.head
+	w, ok := p.writer(r)
+	if !ok {
+		return
+	}
+	removed := isCall(first, slot)
+	switch {
+	case removed && (head.GetJournal().GetSteps() > 0 || head.GetRun() != nil):
+		if cause == pb.Step_CANCELLED {
+			_ = p.cancel(r, m, "its caller") // One that is cancelled already will answer as well.
+		}
+		return
+	case removed:
+		w.advance(m, []rows.Message{first})
+		w.clearFailure(m)
+	default:
+		at, found := m.queue.search(r, searched, []byte(slot), func(message rows.Message) bool { return isCall(message, slot) })
+		if r.Waits() {
+			return
+		}
+		if removed = found; removed {
+			w.touchMailbox(m)
+			m.queue.remove(w, at)
+			m.countGone(1)
+		}
+	}
+	reason := fmt.Sprintf("the call to %.200q was cancelled", m.address.String())
+	if cause == pb.Step_DEADLOCK {
+		reason = fmt.Sprintf("the call to %.200q was withdrawn, because that address is itself waiting for the caller, directly or through "+
+			"others: send a message in place of one of the calls, or have addresses call each other in one order only", m.address.String())
+	}
+	// A call that has been applied may still get its reply later, which only a cancellation gives up.
+	if removed || cause == pb.Step_CANCELLED {
+		w.send(call.SendOf(journal.Failure(protocol.Address{Type: rows.JournalType, ID: slot}, reason, cause)))
+	}
+}

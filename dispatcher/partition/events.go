@@ -1,0 +1,113 @@
+package partition
+
+import (
+	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/journal"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol/pb"
+)
+
+// Replies to calls, signals, cancellations and probes travel as messages, and so are as durable and as orderly. They end in
+// mailboxes of [rows.JournalType], which the partition empties itself. So none waits behind the message that it is for.
+
+// Deliver answers [Output.Events]: it applies a mailbox's events in order.
+func (m *Mailbox) Deliver() {
+	p := m.partition
+	p.beginTurn(m)
+	p.runFor(m, func(r *reads) {
+		for rounds := 0; m.runnable(); rounds++ {
+			if p.waitsFor(r, Halt, OnHold) || (rounds > 0 && p.waitsForStorage(r)) {
+				return
+			}
+			message := m.first(r)
+			if r.Waits() || !p.applyEvent(r, m, message) || r.Waits() {
+				return
+			}
+			p.blind().consumeEvent(m, message)
+		}
+		p.endTurn(m)
+	})
+}
+
+func (w writer) consumeEvent(m *Mailbox, message rows.Message) {
+	m.searched = 0
+	w.consume(m, []rows.Message{message})
+}
+
+// applyEvent returns false if it has left the event, and the mailbox's turn, to a repair.
+func (p *Partition) applyEvent(r *reads, m *Mailbox, message rows.Message) bool {
+	event := message.Event()
+	switch kind := event.GetKind().(type) {
+	case *rows.Event_Signal_:
+		p.receiveSignal(r, kind.Signal, m.live)
+	case *rows.Event_Wake_:
+		p.wakeJournal(r, kind.Wake)
+	case *rows.Event_Probe_:
+		p.followProbe(r, kind.Probe, &m.searched)
+	case *rows.Event_Cancel:
+		return p.withdrawCall(r, m, message, kind.Cancel, pb.Step_CANCELLED)
+	case *rows.Event_Deadlock:
+		return p.withdrawCall(r, m, message, kind.Deadlock, pb.Step_DEADLOCK)
+	default:
+		p.answerCall(r, m, message, event.GetFailure())
+	}
+	return true
+}
+
+// answerCall gives a call its outcome. The first one wins, and one for an unknown slot has no reader.
+func (p *Partition) answerCall(r *reads, events *Mailbox, reply rows.Message, failure *rows.Event_Failure) {
+	row := r.Row(rows.CallSlots + events.address.ID)
+	if !row.Found {
+		return
+	}
+	slot := rows.Decode(row.Value, &rows.CallSlot{})
+	v := p.readInvocation(r, rows.AddressKey(slot.GetCaller()), slot.GetTask())
+	if v.journal == nil {
+		return
+	}
+	v.mailbox.steps().Answer(r, v.journal, events.address.ID, reply, failure)
+	if w, ok := p.writer(r); ok {
+		if w.save(v); !journal.Blocked(v.journal) {
+			w.live = events.live
+			w.rouse(v.mailbox)
+		}
+	}
+}
+
+// readInvocation opens an invocation's mailbox. The journal is nil if there is none, or the operation waits.
+func (p *Partition) readInvocation(r *reads, key rows.AddressKey, task int64) invocation {
+	if m := p.readMailbox(r, key); m != nil {
+		if v := m.invocation(r, task); !r.Waits() {
+			return v
+		}
+	}
+	return invocation{}
+}
+
+// fireWake leaves a journal's wake to an event, which reads its rows in its own time.
+func (w writer) fireWake(entry string) {
+	_, key := rows.IndexEntry(entry)
+	owner, task := rows.JournalIn(key)
+	w.send(call.SendOf(rows.EventFor(owner.Address(), &rows.Event{Kind: &rows.Event_Wake_{Wake: &rows.Event_Wake{Owner: []byte(owner), Task: task}}})))
+}
+
+func (p *Partition) wakeJournal(r *reads, wake *rows.Event_Wake) {
+	v := p.readInvocation(r, rows.AddressKey(wake.GetOwner()), wake.GetTask())
+	if v.journal == nil {
+		return
+	}
+	goesOn := v.mailbox.steps().Wake(r, v.journal)
+	if w, ok := p.writer(r); ok {
+		if w.save(v); goesOn {
+			v.mailbox.startSteps(v.journal, v.task)
+			w.rouse(v.mailbox)
+		}
+	}
+}
+
+// failCall tells a message's caller, if that is a waiting invocation, that no reply will come.
+func (w writer) failCall(message rows.Message, reason string, cause pb.Step_Cause) {
+	if caller := message.Caller(); caller.Type == rows.JournalType {
+		w.send(call.SendOf(journal.Failure(caller, reason, cause)))
+	}
+}

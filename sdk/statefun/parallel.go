@@ -1,0 +1,101 @@
+package statefun
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/statefun-go/statefun/protocol/pb"
+)
+
+// StartStep is [Step] without waiting for the outcome, so that several steps run at the same time, and beside calls,
+// signals and timers. It starts when the invocation next comes to a wait or a Step.
+//
+// Each attempt has a request to itself, which may reach another process. So run must use only its own arguments and
+// values that do not change after StartStep, and never the function's Context. A result that cannot be recorded ends the
+// step in [ErrStepGaveUp].
+//
+// A function that returns nil first waits for the steps that it has passed to no wait. One that has only lost a [Select] is
+// abandoned, and its context is cancelled.
+func StartStep[T any](ctx Context, name string, args any,
+	run func(ctx context.Context, idempotencyKey string) (T, error), options ...StepOption,
+) Future[T] {
+	call, v := newStepCall(name, args, run, options), invocationOf(ctx)
+	if v == nil {
+		return finished(mockStep[T](ctx, call))
+	}
+	number, err := v.beginStep(call, pb.Step_PARALLEL_STEP)
+	if err != nil {
+		return failed[T](err)
+	}
+	j, step := v.journal, &parallelStep{call: call, ctx: ctx}
+	if v.batch.attempt == number+1 {
+		var stopped *stop
+		_ = v.withinStep(func() error {
+			stopped = step.attempt(ctx, v.batch, j.entries[number])
+			return nil
+		})
+		v.halt(stopped)
+	}
+	v.batch.mu.Lock()
+	defer v.batch.mu.Unlock()
+	put(&j.parallel, number, step)
+	return Future[T]{future{v, number}, func() (T, error) { return stepResult[T](v, number) }}
+}
+
+// parallelStep is what StartStep was given.
+type parallelStep struct {
+	call *stepCall
+	ctx  context.Context
+	// awaited says that it has been passed to a wait.
+	awaited bool
+}
+
+// attempt answers a request for the step.
+func (s *parallelStep) attempt(ctx context.Context, request *batch, entry *pb.Step) *stop {
+	err := attempt{request.ctx, request.self, s.call, entry}.make(ctx)
+	if _, unrecordable := errors.AsType[unrecordableError](err); unrecordable {
+		entry.FailedAttempts++
+		giveUp(entry, errorText(err))
+		err = nil
+	}
+	return &stop{err: err, suspension: &pb.FromFunction_Suspension{Kept: uint32(request.attempt - 1), Steps: []*pb.Step{entry}}}
+}
+
+// attemptBeside answers a request for a step of an invocation that is in memory, and may be running. It returns nil if
+// the invocation has no such step.
+//
+//go:noinline
+func (v *invocation) attemptBeside(request *batch) *stop {
+	count := func(change int) *parallelStep {
+		v.batch.mu.Lock()
+		defer v.batch.mu.Unlock()
+		v.beside += change
+		return v.journal.parallel[request.attempt-1]
+	}
+	step := count(1)
+	defer count(-1)
+	if step == nil || len(request.journal) != 1 {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(step.ctx))
+	defer cancel()
+	defer context.AfterFunc(request.ctx, cancel)()
+	return step.attempt(ctx, request, request.journal[0])
+}
+
+// runsBeside reports whether the caller runs below [invocation.attemptBeside]. It needs batch.mu.
+func (v *invocation) runsBeside() bool { return v.beside > 0 && runsBelow((*invocation).attemptBeside) }
+
+// join waits for the parallel steps that the function has passed to no wait.
+func (v *invocation) join() {
+	if v.journal == nil {
+		return
+	}
+	for _, number := range slices.Sorted(maps.Keys(v.journal.parallel)) {
+		if !v.journal.parallel[number].awaited {
+			_, _ = v.wait([]int64{int64(number)}) // After a cancellation the steps have ended too.
+		}
+	}
+}
