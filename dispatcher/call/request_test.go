@@ -37,13 +37,16 @@ func TestARequestHasTheBytesThatGeneratedCodeWrites(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		batch := &pb.ToFunction_InvocationBatchRequest{Target: anyAddress.Draw(t, "target")}
-		request := call.Request{Target: rows.PlainAddress(batch.GetTarget())}
+		request := call.Request{Target: rows.PlainAddress(batch.GetTarget()), OlderTypes: map[string]string{}}
 		for _, name := range rapid.SliceOfNDistinct(rapid.String(), 0, 4, rapid.ID).Draw(t, "names") {
 			declaration, listed := call.Declaration{Name: name, Type: rapid.String().Draw(t, "type")}, &pb.ToFunction_PersistedValue{StateName: name}
 			var data []byte
 			if rapid.Bool().Draw(t, "set") {
 				data = append([]byte{}, anyData.Draw(t, "value")...)
 				listed.StateValue = &pb.TypedValue{Typename: declaration.Type, HasValue: true, Value: data}
+			}
+			if older := rapid.String().Draw(t, "older type"); data != nil && older != "" {
+				request.OlderTypes[name], listed.StateValue.Typename = older, older
 			}
 			request.Values = append(request.Values, data)
 			request.Declared, batch.State = append(request.Declared, declaration), append(batch.State, listed)
@@ -66,7 +69,8 @@ func TestARequestHasTheBytesThatGeneratedCodeWrites(t *testing.T) {
 			request.Steps, batch.Steps = append(request.Steps, rows.Encode(step)), append(batch.Steps, step)
 		}
 		request.Durable = rapid.Bool().Draw(t, "durable")
-		batch.Durable = request.Durable
+		request.Resume, request.Attempt = anyData.Draw(t, "resume"), rapid.Int64Min(0).Draw(t, "attempt")
+		batch.Durable, batch.Resume, batch.Attempt = request.Durable, request.Resume, request.Attempt
 
 		var caller fixedCaller
 		if _, err := request.Do(t.Context(), &caller, nil); err != nil {
@@ -77,7 +81,7 @@ func TestARequestHasTheBytesThatGeneratedCodeWrites(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		want = append(want, rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Steps: true}})...)
+		want = append(want, rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true}})...)
 		if !bytes.Equal(caller.request, want) {
 			t.Fatalf("request = %.200x, want %.200x", caller.request, want)
 		}

@@ -64,7 +64,7 @@ type Turn interface {
 	Reserve(bytes int64) bool
 	// Prepared is called once. The error is [ErrNoRoom], [ErrWithdrawn] or a [call.TypeMismatchError].
 	Prepared(*call.Request, error)
-	// Abort ends the call, unless its job has been given its result already. It reports whether it did, and the job is then
-	// owed nothing more.
+	// Abort ends a call that may run a step, or has not been made, unless its job has been given its result already. It
+	// reports whether it did, and the job is then owed nothing more.
 	Abort() bool
 }

@@ -186,7 +186,8 @@ func (t *turn) Prepared(request *call.Request, err error) {
 
 func (t *turn) Abort() bool {
 	c := (*Call)(t)
-	aborted := !c.released && !c.concluding
+	// Any other call that has been made could not be told, and would overlap its address's next.
+	aborted := !c.released && !c.concluding && (c.Request == nil || c.Request.Durable)
 	if aborted {
 		c.skipProbeWait()
 		c.Owner.driver.release(c)

@@ -47,7 +47,7 @@ func (w *world) settle() {
 	w.resumeAll(&settled)
 	idle := func() bool {
 		totals, _, served := w.totals()
-		return served && totals.Backlog+totals.Timers+totals.Failing+totals.Paused+totals.PausedFunctions == 0 &&
+		return served && totals.Backlog+totals.Parked+totals.Timers+totals.Failing+totals.Paused+totals.PausedFunctions == 0 &&
 			(!w.hasSink || totals.EgressBacklog == 0) && !slices.ContainsFunc(w.clients, func(c *client) bool { return !c.finished() })
 	}
 	for steady := false; !steady; steady = !w.runUntil(2*lease, func() bool { return !idle() }) {

@@ -86,7 +86,10 @@ func (n *worker) writeBack(t *shard.Ownership, key rows.AddressKey) {
 }
 
 func (w *world) addresses() (all []protocol.Address) {
-	types := functionTypes
+	types, ids := functionTypes, ids
+	if w.runsWaits {
+		types, ids = []protocol.TypeName{waiterType, waitingTeam}, waiterIDs
+	}
 	if w.runsAgents {
 		types = []protocol.TypeName{agentType}
 	}

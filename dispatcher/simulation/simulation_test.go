@@ -54,9 +54,12 @@ func play(t *testing.T, seed uint64, s scenario, tally map[string]int) *world {
 func (w *world) finish() {
 	w.settle()
 	w.checkFlushesAreWhole()
-	if w.runsAgents {
+	switch {
+	case w.runsAgents:
 		w.checkAgents()
-	} else {
+	case w.runsWaits:
+		w.checkWaits()
+	default:
 		w.check()
 	}
 	for _, m := range w.machines {

@@ -11,6 +11,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/ops"
 	"github.com/statefun-go/statefun/dispatcher/partition"
+	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/dispatcher/shard"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
@@ -46,7 +47,7 @@ type worker struct {
 	tickAt           time.Time
 	steps            int
 
-	calling  map[callKey]bool
+	calling  map[callKey]*shard.Call
 	lastRead map[int]protocol.Address
 	// tasks are those under way, and running is the one that has the turn.
 	tasks   []*task
@@ -61,7 +62,7 @@ type callKey struct {
 }
 
 func (w *world) start(m *machine) {
-	n := &worker{world: w, machine: m, calling: map[callKey]bool{}, lastRead: map[int]protocol.Address{}}
+	n := &worker{world: w, machine: m, calling: map[callKey]*shard.Call{}, lastRead: map[int]protocol.Address{}}
 	config := w.config
 	config.Storage = state.Storage{Partitions: w.partitions, Store: slowStore{w.store, n}, Log: slowLog{m.log, n}}
 	config.Uptime = func() time.Duration { return time.Duration(n.now.UnixNano()) + n.skipped }
@@ -186,13 +187,16 @@ func (n *worker) tick() {
 
 func (n *worker) call(c *shard.Call) {
 	key := callKey{c.Owner, c.Request.Target}
-	if n.calling[key] && c.Request.Task == nil {
+	beside := c.Request.Task != nil || c.Request.Attempt != 0 || c.Request.Messages[0].Caller() == rows.ReplyAddress("query")
+	if earlier := n.calling[key]; !beside && earlier != nil && earlier.Context().Err() == nil {
 		n.failf("two calls in flight for %q", key.address)
+	}
+	if !beside {
+		n.calling[key] = c
 	}
 	if c.OnTrial() {
 		n.tally["trials"]++
 	}
-	n.calling[key] = true
 	n.soon(n, func() {
 		n.replyBytes = 0
 		reply, err := c.Do(context.Background())
@@ -201,7 +205,12 @@ func (n *worker) call(c *shard.Call) {
 		}
 		finish := func() { n.step(func() { n.driver.Finish(c, reply, err) }) }
 		arrive := func() {
-			delete(n.calling, key)
+			if n.calling[key] == c {
+				delete(n.calling, key)
+			}
+			if c.Context().Err() != nil && c.Owner.Open() {
+				n.tally["aborted calls"]++
+			}
 			finish()
 			if n.faulty && n.oneIn(10) {
 				n.soon(n, finish)

@@ -39,6 +39,8 @@ type settings struct {
 	crashEvery int
 	// runsAgents plays the agent instead of the jobs, and serial makes it run one task at a time.
 	runsAgents, serial bool
+	// runsWaits plays the functions that wait instead.
+	runsWaits bool
 	// hasSink sends egress records to a lane that a sink empties.
 	hasSink bool
 	clocks  *clocks
@@ -191,6 +193,9 @@ func (w *world) routes() *routes.Table {
 		table.Endpoints[functions] = endpoint
 	}
 	w.addOutsiders(table)
+	if w.runsWaits {
+		w.addWaiters(table, *table.Endpoints[functionTypes[2]])
+	}
 	if w.runsAgents {
 		endpoint := *table.Endpoints[functionTypes[2]]
 		endpoint.Caller = actions{w}
