@@ -121,11 +121,13 @@ func (a *app) wantStatuses(address protocol.Address, want ...string) {
 	wantList(a.t, "tasks", statuses, want...)
 }
 
-// wantPruned checks that no action state is stored.
+// wantPruned checks that no action state and nothing of a journal is stored.
 func (a *app) wantPruned() {
 	a.t.Helper()
 	pass(2 * materializeInterval)
-	want(a.t, "rows of action state", len(a.stored(rows.ActionState)), 0)
+	for _, table := range []string{rows.ActionState, rows.Journals, rows.CallSlots, rows.WakeIndex, rows.Parked} {
+		want(a.t, "rows in table "+table, len(a.stored(table)), 0)
+	}
 }
 
 // logBuffer keeps what an app logs.

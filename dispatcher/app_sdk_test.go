@@ -1,7 +1,10 @@
 package dispatcher_test
 
 import (
+	"bytes"
 	"context"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -9,6 +12,7 @@ import (
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
@@ -26,7 +30,7 @@ func onSDK(code statefun.StatefulFunctionPointer, states ...statefun.ValueSpec) 
 			return err
 		}
 		x.body, err = functions.AsHandler().Invoke(x.ctx, rows.Encode(&pb.ToFunction{
-			Request: &pb.ToFunction_Invocation_{Invocation: x.batch}, Features: &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true},
+			Request: &pb.ToFunction_Invocation_{Invocation: x.batch}, Features: allFeatures,
 		}))
 		if err == nil && x.ctx.Err() != nil {
 			return x.ctx.Err()
@@ -34,6 +38,23 @@ func onSDK(code statefun.StatefulFunctionPointer, states ...statefun.ValueSpec) 
 		return err
 	}
 }
+
+// replica is a process that serves a function on the Go SDK over HTTP, and so keeps invocations in memory.
+func (a *app) replica(function protocol.TypeName, code statefun.StatefulFunctionPointer, states ...statefun.ValueSpec) handler {
+	functions, err := statefun.Register(statefun.Spec(statefun.TypeNameFrom(function.String()), code, states...))
+	a.must(err)
+	served := functions.AsHandler()
+	a.t.Cleanup(func() { pass(time.Minute) }) // What it keeps ends by itself.
+	return func(x *exchange) error {
+		request := rows.Encode(&pb.ToFunction{Request: &pb.ToFunction_Invocation_{Invocation: x.batch}, Features: allFeatures})
+		response := httptest.NewRecorder()
+		served.ServeHTTP(response, httptest.NewRequestWithContext(x.ctx, http.MethodPost, "/", bytes.NewReader(request)))
+		x.body = append([]byte{}, response.Body.Bytes()...)
+		return x.ctx.Err()
+	}
+}
+
+var allFeatures = &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true}
 
 func bodyOf(message statefun.Message) string { return string(message.ToProtocol().Data) }
 

@@ -68,12 +68,17 @@ func TestRunsPausesAndNotesAreWrittenAndOutliveRestores(t *testing.T) {
 	withApp(t, func(t *testing.T, a *app) {
 		fillRunTables(a)
 		a.updateFixture(runsFixturePath(rows.FormatVersion))
-		const others = 7
-		saved, between, back := a.savepoint(false), memstore.NewStore(others), memstore.NewStore(partitions)
-		a.must(restore.Repartition(t.Context(), saved.store, partitions, between, others))
-		a.must(restore.Repartition(t.Context(), between, others, back, partitions))
-		readRunTables(t, a.fromRows(back))
+		readRunTables(t, a.restoredTwice())
 	})
+}
+
+// restoredTwice returns the app as a savepoint has it, after a restore with another number of partitions and one back.
+func (a *app) restoredTwice() *app {
+	const others = 7
+	saved, between, back := a.savepoint(false), memstore.NewStore(others), memstore.NewStore(partitions)
+	a.must(restore.Repartition(a.t.Context(), saved.store, partitions, between, others))
+	a.must(restore.Repartition(a.t.Context(), between, others, back, partitions))
+	return a.fromRows(back)
 }
 
 func TestRunsPausesAndNotesOfEveryRowFormatAreRead(t *testing.T) {

@@ -66,6 +66,28 @@ func TestAStepWaitsUntilItsMessageIsDurable(t *testing.T) {
 	})
 }
 
+func TestAStepSlowsOnlyItsOwnAddress(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		var runs atomic.Int64
+		a.carts.run(func(x *exchange) error {
+			time.Sleep(time.Second)
+			for _, text := range numbered(100) {
+				x.send(stock("plain"), text)
+			}
+			return nil
+		})
+		a.stocks.run(unless("step", stepping(&runs, named("pay"), remember), remember))
+		a.open()
+		a.send(stock("stepping"), "step")
+		a.wantApplied(stock("stepping"), "step:1")
+		a.send(cart("plain"), "go")
+		a.logs[0].appends.hold()
+		pass(time.Minute)
+		want(t, "messages in the one call, which did not wait for the changelog", len(only(t, "calls", a.stocks.runs("plain")).messages), 100)
+		a.logs[0].appends.release()
+	})
+}
+
 func TestEachMessageHasItsOwnOccurrenceWhichARestoreKeepsAndNeverReuses(t *testing.T) {
 	withApp(t, func(t *testing.T, a *app) {
 		a.carts.run(always(errCrashing))

@@ -63,6 +63,15 @@ func StartsParallel(entry *pb.Step) bool {
 	return entry.GetKind() == pb.Step_PARALLEL_STEP && entry.GetOutcome() == nil && len(entry.GetArguments()) > 0
 }
 
+// WaitAt returns nil unless an entry is a wait that has not ended, and is for earlier entries.
+func WaitAt(entry *pb.Step, number int64) *rows.Wait {
+	awaited := entry.GetAwaited()
+	if entry.GetKind() != pb.Step_WAIT || entry.GetOutcome() != nil || len(awaited) == 0 || slices.Min(awaited) < 0 || slices.Max(awaited) >= number {
+		return nil
+	}
+	return &rows.Wait{Entry: number, Awaited: awaited}
+}
+
 func (r *replyReader) readSuspension(wire *pb.FromFunction_Suspension) error {
 	request, index, kept := r.request, int(wire.GetIndex()), int(wire.GetKept())
 	var journal Journal
@@ -133,14 +142,18 @@ func (r *Request) suspension(index int, journal Journal, kept int, entries []*pb
 // readWait finds the wait at which a suspension has stopped, if there is one.
 func (r *replyReader) readWait(s *Suspension) error {
 	for i, entry := range s.Entries {
+		if entry.GetKind() == pb.Step_SIGNAL && len(entry.GetName()) > protocol.MaxNameBytes {
+			return fmt.Errorf("the function waits for a signal whose name has %d bytes, over the limit of 4 KiB: shorten it", len(entry.GetName()))
+		}
 		if entry.GetKind() != pb.Step_WAIT || entry.GetOutcome() != nil {
 			continue
 		}
-		number, awaited := int64(s.Kept+i), entry.GetAwaited()
-		if s.Wait != nil || r.Failure != nil || s.UnderWay() != 0 || len(awaited) == 0 || slices.Min(awaited) < 0 || slices.Max(awaited) >= number {
+		number := int64(s.Kept + i)
+		wait := WaitAt(entry, number)
+		if wait == nil || s.Wait != nil || r.Failure != nil || s.UnderWay() != 0 {
 			return fmt.Errorf("entry %d of the reply is a wait that stands beside another stop, or is not for earlier entries: fix the function's SDK", number+1)
 		}
-		s.Wait = &rows.Wait{Entry: number, Awaited: awaited}
+		s.Wait = wait
 	}
 	return nil
 }

@@ -1,8 +1,11 @@
 package journal
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
+	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
@@ -91,9 +94,8 @@ func (st Store) Restore(w state.Writer, identity []byte, task int64, progress *r
 	j := &rows.Journal{Identity: identity, Task: task, Bytes: int64(proto.Size(progress))}
 	for number, step := range progress.GetSteps() {
 		entry := rows.Decode(step, &pb.Step{})
-		if st.add(w, j, entry, step); entry.GetKind() == pb.Step_WAIT && entry.GetOutcome() == nil {
-			j.Wait = &rows.Wait{Entry: int64(number), Awaited: entry.GetAwaited()}
-		}
+		st.add(w, j, entry, step)
+		j.Wait = cmp.Or(call.WaitAt(entry, int64(number)), j.GetWait())
 	}
 	st.begin(w, j)
 	st.Host.Hurry()

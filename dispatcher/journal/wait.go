@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/state"
 )
@@ -83,7 +84,7 @@ func (st Store) finished(r *state.Reads, entry *pb.Step, wait *rows.Wait) bool {
 	switch kind := entry.GetKind(); {
 	case entry.GetOutcome() != nil:
 	case kind == pb.Step_TIMER && entry.GetFinishedAt() > st.Host.Now().UnixMicro():
-		due := (entry.GetFinishedAt() + 999) / 1000
+		due := (entry.GetFinishedAt()-1)/1000 + 1
 		wait.TimerAt = min(cmp.Or(wait.GetTimerAt(), due), due)
 		return false
 	case kind == pb.Step_SIGNAL:
@@ -188,8 +189,8 @@ func Probe(probe *rows.Event_Probe, along *rows.Event_Call) rows.Envelope {
 	return rows.EventFor(rows.AddressKey(along.GetCallee()).Address(), &rows.Event{Kind: &rows.Event_Probe_{Probe: next}})
 }
 
-// CancelledReason is the error of a step, a wait or a call that a cancellation has ended.
-const CancelledReason = "the invocation was cancelled"
+// cancelledReason is the error of a step, a wait or a call that a cancellation has ended.
+const cancelledReason = "the invocation was cancelled"
 
 // cancel ends the step or the wait under way, and every parallel step. Each call is cancelled at its callee, which answers it.
 func (st Store) cancel(r *state.Reads, j *rows.Journal) {
@@ -209,10 +210,14 @@ func (st Store) cancel(r *state.Reads, j *rows.Journal) {
 	}
 	j.Cancellation, j.UnderWay, j.LostAttempts, j.Wait, j.Resume = rows.Journal_DELIVERED, 0, 0, nil, nil
 	for _, number := range ended {
-		st.finish(w, j, number, merged(st.row(r, j, number), failed(CancelledReason, pb.Step_CANCELLED)))
+		st.finish(w, j, number, merged(st.row(r, j, number), failed(cancelledReason, pb.Step_CANCELLED)))
 	}
 	for _, made := range calls {
-		st.Host.Send(ToCallee(made, &rows.Event{Kind: &rows.Event_Cancel{Cancel: made}}))
+		if rows.AddressKey(made.GetCallee()).Address().Type.Reserved() {
+			st.Host.Send(Failure(protocol.Address{Type: rows.JournalType, ID: made.GetSlot()}, cancelledReason, pb.Step_CANCELLED))
+		} else {
+			st.Host.Send(ToCallee(made, &rows.Event{Kind: &rows.Event_Cancel{Cancel: made}}))
+		}
 	}
 	st.Host.EndAttempts(j)
 }

@@ -58,7 +58,7 @@ func (m runMailbox) Await(rowWriter state.Writer, failing *agent.Task, retryAt i
 			}
 		}
 	}
-	if !idle {
+	if !idle || len(m.attempts) > 0 {
 		w.runRepairs(m.Mailbox)
 		return
 	}

@@ -23,19 +23,20 @@ type attempt struct {
 	open *rows.Open
 
 	turn Turn
-	// ended says that it has left its mailbox, so that nothing it does counts.
-	calling, resending, ended bool
+	rank Rank
+	// lined says that its first turn is still to come, and ended that it has left its mailbox, so that nothing it does counts.
+	lined, calling, resending, ended bool
 }
 
 // startSteps hands the driver every parallel step of a journal that is due. task is nil for a function. It reports
-// false if there may be some, and no endpoint for them.
+// false if there may be some, and no endpoint for them. It is for a mailbox that has a turn or a slot, since only those are bounded.
 func (m *Mailbox) startSteps(j *rows.Journal, task *agent.Task) (served bool) {
 	if len(j.GetOpen()) == 0 || m.held() {
 		return true
 	}
-	p, address := m.partition, m.address
+	p, address, rank := m.partition, m.address, Rank{}
 	if task != nil {
-		address = task.Address()
+		address, rank = task.Address(), task.Rank()
 	}
 	if p.worker.Routes.Endpoint(address.Type) == nil {
 		return false
@@ -45,7 +46,8 @@ func (m *Mailbox) startSteps(j *rows.Journal, task *agent.Task) (served bool) {
 			if p.touchMailbox(m); m.attempts == nil {
 				m.attempts = map[attemptKey]*attempt{}
 			}
-			m.attempts[key] = &attempt{mailbox: m, address: address, task: j.GetTask(), open: open}
+			m.attempts[key] = &attempt{mailbox: m, address: address, task: j.GetTask(), open: open, rank: rank, lined: true}
+			m.backlog.linedSteps++
 			p.worker.ready(m.attempts[key], false)
 		}
 	}
@@ -85,7 +87,16 @@ func (a *attempt) abort() {
 	}
 }
 
+func (a *attempt) beginTurn() {
+	if b := a.mailbox.backlog; a.lined {
+		a.lined = false
+		b.linedSteps--
+		a.mailbox.partition.scanReady(b)
+	}
+}
+
 func (a *attempt) leave() {
+	a.beginTurn()
 	a.ended = true
 	delete(a.mailbox.attempts, attemptKey{a.task, a.open.GetEntry()})
 	a.mailbox.partition.touchMailbox(a.mailbox)
@@ -93,7 +104,7 @@ func (a *attempt) leave() {
 
 func (a *attempt) Address() protocol.Address { return a.address }
 func (a *attempt) Number() int               { return a.mailbox.Number() }
-func (a *attempt) Rank() Rank                { return Rank{} }
+func (a *attempt) Rank() Rank                { return a.rank }
 func (a *attempt) Failure() *rows.Failure    { return a.open.GetFailure() }
 func (a *attempt) Resending() bool           { return a.resending }
 func (a *attempt) Resend()                   { a.resending = true }
@@ -103,6 +114,7 @@ func (a *attempt) Withdraw()                 { a.end(func(*reads, invocation, *r
 func (a *attempt) Prepare(plan Plan) {
 	p, m := a.mailbox.partition, a.mailbox
 	a.turn = plan.Turn
+	a.beginTurn()
 	p.runFor(m, func(r *reads) {
 		if a.ended || m.held() {
 			a.Withdraw()
@@ -182,7 +194,6 @@ func (a *attempt) end(change func(*reads, invocation, *rows.Open)) {
 		if w, ok := p.writer(r); ok {
 			a.leave()
 			w.save(v)
-			m.startSteps(v.journal, v.task)
 			w.unpark(m)
 			p.runRepairs(m)
 			w.rouse(m)

@@ -35,7 +35,9 @@ type backlog struct {
 	// unopened counts the messages whose mailboxes are only rows.
 	unopened        int64
 	open, scheduled int
-	touched         bool
+	// linedSteps counts the parallel steps that wait for their turn. They take the room of addresses.
+	linedSteps int
+	touched    bool
 
 	// passDue says that some address was left to the index since the last pass began.
 	passDue bool
@@ -214,7 +216,7 @@ func (w writer) sealBacklog(b *backlog) {
 
 // scanReady reads the next page of the ready index, once the last page's addresses have had their turn.
 func (p *Partition) scanReady(b *backlog) {
-	if b.reading || b.paused || b.fromIndex > 0 || (b.cursor == "" && !b.passDue) {
+	if b.reading || b.paused || b.fromIndex > 0 || b.linedSteps > 2*p.maxLive() || (b.cursor == "" && !b.passDue) {
 		return
 	}
 	span := rows.Prefixed(rows.Mailboxes+rows.TypeKey(b.function), p.config.PageSize)

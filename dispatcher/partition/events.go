@@ -99,7 +99,6 @@ func (p *Partition) wakeJournal(r *reads, wake *rows.Event_Wake) {
 	goesOn := v.mailbox.steps().Wake(r, v.journal)
 	if w, ok := p.writer(r); ok {
 		if w.save(v); goesOn {
-			v.mailbox.startSteps(v.journal, v.task)
 			w.rouse(v.mailbox)
 		}
 	}

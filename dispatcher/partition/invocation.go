@@ -118,9 +118,13 @@ func (w writer) rouse(m *Mailbox) {
 		// Each task keeps its own backoff.
 		w.endBackoff(m)
 	}
-	if m.run.Driven() {
+	switch {
+	case m.run.Driven():
 		m.run.Progress()
-	} else {
+	case m.scheduled:
+		// Its call may last, and its parallel steps need not wait for that.
+		m.startSteps(m.queue.head.GetJournal(), nil)
+	default:
 		w.wakeLive(m)
 	}
 }

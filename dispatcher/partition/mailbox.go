@@ -246,12 +246,14 @@ func (w writer) enqueue(m *Mailbox, message rows.Message) {
 // wakeLive is wake after a message or an event that somebody may be waiting on. A mailbox with only one message can then
 // exceed MaxReady, so that a flood does not leave it to the ready index.
 func (w writer) wakeLive(m *Mailbox) {
-	if w.live > 0 && m.queue.head.GetCount() == 1 && m.backlog.scheduled < 2*w.config.MaxReady+w.config.PageSize {
+	if w.live > 0 && m.queue.head.GetCount() == 1 && m.backlog.scheduled+m.backlog.linedSteps < w.maxLive() {
 		w.schedule(m, w.live)
 	} else {
 		w.wake(m)
 	}
 }
+
+func (p *Partition) maxLive() int { return 2*p.config.MaxReady + p.config.PageSize }
 
 func (w writer) consume(m *Mailbox, messages []rows.Message) {
 	w.touchMailbox(m)
@@ -270,7 +272,7 @@ func (w writer) consume(m *Mailbox, messages []rows.Message) {
 // wake hands a touched mailbox to the driver, if it has work and there is room. If there is no room, the
 // next record leaves it to the ready index.
 func (p *Partition) wake(m *Mailbox) {
-	if m.backlog.scheduled < p.config.MaxReady {
+	if m.backlog.scheduled+m.backlog.linedSteps < p.config.MaxReady {
 		p.schedule(m, 0)
 	}
 }

@@ -267,7 +267,7 @@ func (f waiters) Call(ctx context.Context, _ protocol.TypeName, body []byte) ([]
 		f.failf("%q fails: %v %s", batch.GetTarget(), err, text)
 	}
 	if s := reply.GetSuspension(); s != nil && s.GetIndex() == 0 && reply.GetFailure() == nil && batch.GetAttempt() == 0 && !f.oneIn(5) {
-		s.Resume, s.KeepMillis = fmt.Append(nil, len(f.kept)), 200
+		s.Resume, s.KeepMillis = fmt.Append(nil, f.random.Uint64()), 200
 		f.kept[string(s.GetResume())] = slices.Concat(batch.GetSteps()[:s.GetKept()], s.GetSteps())
 	}
 	return f.reply(reply)

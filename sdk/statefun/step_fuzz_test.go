@@ -55,7 +55,7 @@ func FuzzExtensions(f *testing.F) {
 			}
 			return
 		}
-		if len(call.GetBundled()) >= 4096 {
+		if len(call.GetBundled()) >= 4096 || !hasOnlySteps(batch) {
 			return
 		}
 		if len(batch.GetInvocations()) > 0 && len(seen) == 0 {
@@ -84,6 +84,18 @@ func FuzzExtensions(f *testing.F) {
 			t.Fatalf("suspension = %v after %d runs for %v", suspension, runs, &call)
 		}
 	})
+}
+
+// hasOnlySteps reports whether a journal is whole, and has plain steps and then any outline of them. FuzzWaits has the rest.
+func hasOnlySteps(batch *pb.ToFunction_InvocationBatchRequest) bool {
+	outlined := false
+	for _, step := range batch.GetSteps() {
+		if step.GetKind() != pb.Step_STEP || (outlined && len(step.GetArguments()) > 0) {
+			return false
+		}
+		outlined = len(step.GetArguments()) == 0
+	}
+	return len(batch.GetResume()) == 0 && batch.GetAttempt() == 0
 }
 
 func describe(invocation *pb.ToFunction_Invocation) string {
