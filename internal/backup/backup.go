@@ -95,8 +95,8 @@ func readChecked(ctx context.Context, lines io.Reader, table *routes.Table, visi
 	return checker.finish()
 }
 
-// Export writes a savepoint's state, timers, waiting messages and dead letters as JSON Lines. No write to lines
-// ends within a line.
+// Export writes a savepoint's state, timers, waiting messages, signals and dead letters as JSON Lines. No write to
+// lines ends within a line.
 func Export(ctx context.Context, file io.Reader, lines io.Writer, options Options) (summary Summary, err error) {
 	err = withSavepoint(ctx, file, options.TempDir, "", func(s staged) (err error) {
 		summary.Savepoint = s.Source
@@ -124,8 +124,9 @@ func checkComplete(leftOut restore.Remainder) error {
 		return fmt.Errorf("no line can hold the egress records that wait in the savepoint (%d, as for %.200q). "+
 			"Take a savepoint with --stop, which drains them. %s", leftOut.EgressRecords, leftOut.Egress, otherwise)
 	case leftOut.HalfDone > 0:
-		return fmt.Errorf("no line can hold the steps and runs that are half done (%d, as at %.200q), so an import would begin them again. "+
-			"Let them finish, retry or delete such dead letters, and take another savepoint. %s", leftOut.HalfDone, leftOut.HalfDoneAt.String(), otherwise)
+		return fmt.Errorf("no line can hold the steps, waits and runs that are half done (%d, as at %.200q), so an import would begin them again, "+
+			"and repeat the state changes and sends that they have committed. Let those that `statefun waiting` lists finish or cancel them, "+
+			"retry or delete such dead letters, and take another savepoint. %s", leftOut.HalfDone, leftOut.HalfDoneAt.String(), otherwise)
 	}
 	return nil
 }

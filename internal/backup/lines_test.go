@@ -88,9 +88,10 @@ func TestALineKeepsEveryByte(t *testing.T) {
 		}
 		checkRoundTrip(t, parsedLine{timer: &restore.Timer{Message: message, Due: at, Token: name.Draw(t, "token")}})
 		message.Occurrence = rapid.SliceOfN(rapid.Byte(), 1, 20).Draw(t, "occurrence")
+		message.Signal = name.Draw(t, "signal")
 		checkRoundTrip(t, parsedLine{letter: &restore.DeadLetter{
 			Message: message, Time: at, Reason: name.Draw(t, "reason"), Source: name.Draw(t, "source"),
-			Egress: rapid.Bool().Draw(t, "egress"), Final: rapid.Bool().Draw(t, "final"),
+			Egress: message.Signal == "" && rapid.Bool().Draw(t, "egress"), Final: rapid.Bool().Draw(t, "final"),
 		}})
 		message.Target = state.Address
 		checkRoundTrip(t, parsedLine{waiting: &message})

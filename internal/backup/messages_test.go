@@ -191,3 +191,35 @@ func TestAnImportHoldsNamesToTheModuleAndItsFunctions(t *testing.T) {
 		t.Errorf("not checked: %q, want %q: %v", summary.Unchecked, want, err)
 	}
 }
+
+func TestSignalsAndCallsBetweenFunctionsSurviveImportAndExport(t *testing.T) {
+	const slot = `"function":"io.statefun.runtime/journal","id":"0123456789abcdef0"`
+	want := []string{
+		`{"function":"a/b","id":"c","deadLetter":"why","time":"2030-01-01T00:00:00Z","type":"a/T","json":1,"signal":"paid","occurrence":"AAEC"}` + "\n",
+		`{"function":"a/b","id":"c","waiting":true,"type":"a/T","json":2,"signal":"a/b \n","occurrence":"AAED"}` + "\n",
+		`{"function":"a/b","id":"c","waiting":true,"type":"a/T","json":3,"caller":{` + slot + `},"occurrence":"AAEE"}` + "\n",
+		`{` + slot + `,"due":"2030-01-01T00:00:00Z","type":"a/T","json":4,"caller":{"function":"a/b","id":"c"}}` + "\n",
+	}
+	if got := exported(t, imported(t, strings.Join(want, ""), 3)); !slices.Equal(slices.Sorted(strings.Lines(got)), want) {
+		t.Errorf("exported %s", got)
+	}
+}
+
+func TestNoLinePassesForAnEventOrABadSignal(t *testing.T) {
+	const journal, function, due = `"function":"io.statefun.runtime/journal",`, `"function":"a/b",`, `"due":"2030-01-01T00:00:00Z"`
+	for fields, want := range map[string]string{
+		journal + due: `keep the "caller"`,
+		journal + due + `,"caller":{"function":["",""],"id":""}`:       `keep the "caller"`,
+		journal + `"deadLetter":"why"`:                                 `keep the "caller"`,
+		journal + `"waiting":true`:                                     `keep the "caller"`,
+		journal + `"waiting":true,"caller":{"function":"a/b","id":""}`: "reserved",
+		function + `"waiting":true,"signal":""`:                        `"signal" is empty`,
+		function + `"waiting":true,"signal":true`:                      `"signal"`,
+		function + due + `,"signal":"paid"`:                            `a timer has no field "signal"`,
+		function + `"deadLetter":"why","egress":true,"signal":"paid"`:  "an egress takes no signal",
+	} {
+		if _, err := parseLine([]byte(`{"id":"1","type":"a/T","json":1,`+fields+"}"), testNow); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", fields, err, want)
+		}
+	}
+}

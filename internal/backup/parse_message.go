@@ -23,7 +23,7 @@ func (o object) timer() (t restore.Timer, err error) {
 		return t, err
 	}
 	// A function may delay its answer to a call.
-	if t.Message, err = o.deliverable(rows.ReplyType); err != nil {
+	if t.Message, err = o.deliverable(rows.ReplyType, rows.JournalType); err != nil {
 		return t, err
 	}
 	if t.Due, err = o.millis("due"); err != nil {
@@ -36,7 +36,7 @@ func (o object) timer() (t restore.Timer, err error) {
 }
 
 func (o object) waiting() (restore.Message, error) {
-	err := o.only("a waiting message", messageFields("waiting", "occurrence")...)
+	err := o.only("a waiting message", messageFields("waiting", "signal", "occurrence")...)
 	if err == nil {
 		_, err = o.flag("waiting")
 	}
@@ -48,7 +48,7 @@ func (o object) waiting() (restore.Message, error) {
 
 // deadLetter takes any function and size, since either may be why it is one.
 func (o object) deadLetter(now time.Time) (d restore.DeadLetter, err error) {
-	if err := o.only("a dead letter", messageFields("deadLetter", "time", "source", "egress", "final", "occurrence")...); err != nil {
+	if err := o.only("a dead letter", messageFields("deadLetter", "time", "source", "egress", "final", "signal", "occurrence")...); err != nil {
 		return d, err
 	}
 	if d.Message, err = o.message(); err != nil {
@@ -60,6 +60,9 @@ func (o object) deadLetter(now time.Time) (d restore.DeadLetter, err error) {
 	d.Final, errs[2] = o.flag("final")
 	if d.Time = now.UnixMilli(); o.has("time") {
 		d.Time, errs[3] = o.millis("time")
+	}
+	if d.Egress && d.Signal != "" {
+		return d, errors.New(`an egress takes no signal: remove "signal", or "egress"`)
 	}
 	if o.has("source") {
 		d.Source, errs[4] = o.text("source", "topic orders, partition 0, offset 7")
@@ -95,6 +98,13 @@ func (o object) message() (m restore.Message, err error) {
 			return m, fmt.Errorf(`in "caller", %w`, err)
 		}
 	}
+	// There, what has no caller passes for an event of the worker's own.
+	if m.Target.Type == rows.JournalType && m.Caller == (protocol.Address{}) {
+		return m, fmt.Errorf(`only a function's reply to a call can go to %s: keep the "caller" that export wrote, or remove the line`, rows.JournalType)
+	}
+	if m.Signal, err = o.signal(); err != nil {
+		return m, err
+	}
 	if o.has("headers") {
 		if m.Headers, err = readHeaders(o.members["headers"]); err != nil {
 			return m, fmt.Errorf(`in "headers", %w`, err)
@@ -112,6 +122,17 @@ func (o object) message() (m restore.Message, err error) {
 	return m, nil
 }
 
+func (o object) signal() (string, error) {
+	if !o.has("signal") {
+		return "", nil
+	}
+	name, err := o.text("signal", "approved")
+	if err == nil && name == "" {
+		err = errors.New(`the "signal" is empty: write the name that the function waits for, or leave it out for a message`)
+	}
+	return name, err
+}
+
 func readCaller(raw json.RawMessage) (protocol.Address, error) {
 	caller, err := readObject(raw)
 	if err == nil {
@@ -122,8 +143,8 @@ func readCaller(raw json.RawMessage) (protocol.Address, error) {
 	}
 	address, err := caller.address()
 	if err == nil {
-		// The caller of a call over HTTP is its reply slot.
-		err = checkUnreserved(address.Type, rows.ReplyType)
+		// The caller of a call over HTTP is its reply slot, and that of a function's call is a slot in its journal.
+		err = checkUnreserved(address.Type, rows.ReplyType, rows.JournalType)
 	}
 	return address, err
 }

@@ -75,6 +75,9 @@ func appendMessage(line []byte, message restore.Message) []byte {
 	if line = appendValue(line, message.Value); message.Caller != (protocol.Address{}) {
 		line = append(appendAddress(append(line, `,"caller":{`...), message.Caller), '}')
 	}
+	if message.Signal != "" {
+		line = appendText(line, "signal", message.Signal)
+	}
 	for i, header := range message.Headers {
 		if i == 0 {
 			line = append(line, `,"headers":[`...)
