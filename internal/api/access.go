@@ -76,22 +76,35 @@ func (t Tokens) keyring() (keys keyring) {
 	return keys
 }
 
+// bearerOf returns a request's bearer token, or the empty text.
+func bearerOf(r *http.Request) string {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(secret)
+}
+
+// shownBy returns which of the tokens a request has.
+func (keys keyring) shownBy(r *http.Request) (shown audience) {
+	digest := sha256.Sum256([]byte(bearerOf(r)))
+	for _, key := range keys {
+		shown |= key.token * audience(subtle.ConstantTimeCompare(digest[:], key.digest[:]))
+	}
+	return shown
+}
+
 // check returns nil if a request may go on. Otherwise it has set the challenge of RFC 6750.
 func (keys keyring) check(w http.ResponseWriter, r *http.Request, admitted audience) *problem.Error {
 	if len(keys) == 0 || admitted == public {
 		return nil
 	}
 	const challenge = `Bearer realm="statefun"`
-	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if secret = strings.TrimSpace(secret); secret == "" || !strings.EqualFold(scheme, "Bearer") {
+	if bearerOf(r) == "" {
 		w.Header().Set("WWW-Authenticate", challenge)
 		return problem.New(http.StatusUnauthorized, `this route needs a token: send the worker's %v as "Authorization: Bearer TOKEN"`, admitted)
 	}
-	var shown audience
-	digest := sha256.Sum256([]byte(secret))
-	for _, key := range keys {
-		shown |= key.token * audience(subtle.ConstantTimeCompare(digest[:], key.digest[:]))
-	}
+	shown := keys.shownBy(r)
 	switch {
 	case shown&admitted != 0:
 		return nil

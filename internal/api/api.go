@@ -12,6 +12,7 @@ import (
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/dispatcher/admit"
+	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/internal/api/intake"
 	"github.com/statefun-go/statefun/internal/api/problem"
 	"github.com/statefun-go/statefun/internal/connector"
@@ -21,11 +22,13 @@ import (
 // Config is what the routes work on.
 type Config struct {
 	Dispatcher *dispatcher.Dispatcher
+	// Routes returns those of the module in force, which say what is private.
+	Routes func() *routes.Table
 	// Callers limits the requests that wait for replies.
 	Callers *admit.Callers
 	// App is the application's name, which a savepoint records.
 	App string
-	// Tokens are the bearer tokens. With none set, every route is open.
+	// Tokens are the bearer tokens. With none set, every route is open, but no private endpoint is.
 	Tokens Tokens
 	// Metrics serves /metrics, and Console the page at / and its files under /console/. Either may be nil.
 	Metrics, Console http.Handler
@@ -86,6 +89,8 @@ func New(config Config) http.Handler {
 	add(senders, "POST /v1/send", s.sendAll)
 	add(senders, "POST /v1/send/*", s.send)
 	add(senders, "POST /v1/call/*", s.call)
+	add(senders, "POST /v1/signal/*", s.signal)
+	add(senders, "POST /v1/query/*", s.query)
 	add(senders, "GET /v1/replies/{id}", s.reply)
 	add(public, "POST /v1/webhooks/{namespace}/{name}", s.webhook) // It checks a signature, or else the token.
 
@@ -93,6 +98,7 @@ func New(config Config) http.Handler {
 	add(readers, "GET /v1/mailbox/*", s.mailbox)
 	add(readers, "GET /v1/timers/*", s.timers)
 	add(readers, "GET /v1/runs/*", s.run)
+	add(readers, "GET /v1/waiting", s.waiting)
 	add(readers, "GET /v1/failing", s.failing)
 	add(readers, "GET /v1/paused", s.paused)
 	add(readers, "GET /v1/dead-letters", s.deadLetters)

@@ -39,6 +39,9 @@ func (s *server) sendAll(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if refused := s.keys.checkPrivate(r, s.Routes(), submissions...); refused != nil {
+		return inTermsOfLines(refused, lines)
+	}
 	traceparent, end := s.Trace.Begin(r, "bulk")
 	for i := range submissions {
 		submissions[i].Traceparent = traceparent

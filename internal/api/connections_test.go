@@ -157,7 +157,7 @@ func TestSendersOverTheLimitAreRefusedAtOnce(t *testing.T) {
 		for range testConnections - 4 {
 			p.connect(get("/v1/send?wait=1m"))
 		}
-		for _, path := range []string{"/v1/send", "/v1/webhooks/a/b"} {
+		for _, path := range []string{"/v1/send", "/v1/signal/a/b/c/d", "/v1/query/a/b/c", "/v1/webhooks/a/b"} {
 			if _, status := p.connect(get(path)); <-status != 429 {
 				t.Errorf("%s was not refused over the limit", path)
 			}

@@ -46,7 +46,7 @@ func readFunction(query url.Values) (protocol.TypeName, error) {
 func showDeadLetter(letter dispatcher.DeadLetter) client.DeadLetter {
 	shown := client.DeadLetter{
 		ID: letter.ID, Time: letter.Time.UTC(), Target: letter.Target.Path(), Egress: letter.Egress,
-		Origin: cmp.Or(letter.Source, originOf(letter.Origin)), Reason: letter.Reason, Message: letter.Message,
+		Origin: cmp.Or(letter.Source, originOf(letter.Origin)), Reason: letter.Reason, Message: letter.Message, Signal: letter.Signal,
 	}
 	if letter.Egress {
 		shown.Target = letter.Target.Type.Path()

@@ -101,6 +101,14 @@ func (s *server) mailbox(w http.ResponseWriter, r *http.Request) error {
 // lastTime is the last that RFC 3339 can write. A function may set a timer for much later.
 var lastTime = time.Date(9999, time.December, 31, 23, 59, 59, int(999*time.Millisecond), time.UTC)
 
+// writable caps a time at [lastTime].
+func writable(due time.Time) time.Time {
+	if due.After(lastTime) {
+		return lastTime
+	}
+	return due
+}
+
 func (s *server) timers(w http.ResponseWriter, r *http.Request) error {
 	owner, err := parseAddress(wildcard(r))
 	if err != nil {
@@ -115,10 +123,7 @@ func (s *server) timers(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return writePage(w, page, func(t dispatcher.Timer) client.Timer {
-		if t.Due.After(lastTime) {
-			t.Due = lastTime
-		}
-		return client.Timer{Due: t.Due, Target: t.Target.Path(), Token: t.Token, Message: t.Message}
+		return client.Timer{Due: writable(t.Due), Target: t.Target.Path(), Token: t.Token, Message: t.Message}
 	})
 }
 

@@ -190,7 +190,7 @@ func TestOpenAPIHasTheFieldsOfTheClientsTypes(t *testing.T) {
 	d := decode[document](t, workertest.Start(t).Do(t, "GET /v1/openapi.json", ""))
 	for _, answer := range []any{
 		client.Mailbox{}, client.Timer{}, client.Failing{}, client.Paused{}, client.DeadLetter{}, client.Task{}, client.Status{},
-		client.Stats{}, client.WorkerStats{}, client.FunctionStats{}, client.ConnectorStats{}, client.Module{},
+		client.Stats{}, client.WorkerStats{}, client.FunctionStats{}, client.ConnectorStats{}, client.Module{}, client.Invocation{}, client.Wait{},
 	} {
 		var all, required []string
 		kind := reflect.TypeOf(answer)

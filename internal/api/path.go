@@ -15,7 +15,7 @@ import (
 
 // addressRoutes are the words that an address follows in a path.
 var addressRoutes = []string{
-	"send", "call", "state", "mailbox", "timers", "runs", "pause", "resume", "retry", "skip", "rerun", "purge", "cancel",
+	"send", "call", "signal", "query", "state", "mailbox", "timers", "runs", "pause", "resume", "retry", "skip", "rerun", "purge", "cancel",
 }
 
 // withQueryID moves ?id= into a path whose id is empty. A browser has no other way to name the ids "." and "..",
@@ -50,6 +50,16 @@ func parseAddress(path string) (protocol.Address, error) {
 		return address, problem.Invalid(err)
 	}
 	return address, nil
+}
+
+// parseAddressAndName reads a path of four parts, whose last names a state value or a signal.
+func parseAddressAndName(path string) (address protocol.Address, name string, err error) {
+	slash := strings.LastIndexByte(path, '/')
+	if address, err = parseAddress(path[:slash]); err != nil {
+		return address, "", err
+	}
+	name, err = unescape(path[slash+1:])
+	return address, name, err
 }
 
 func parseFunction(path string) (protocol.TypeName, error) {

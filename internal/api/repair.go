@@ -133,12 +133,7 @@ func readValuePath(r *http.Request) (address protocol.Address, name string, err 
 		return address, "", problem.New(http.StatusBadRequest,
 			"%.100q does not name one state value: write namespace/name/id/value, or use /v1/purge to remove a whole address", path)
 	}
-	slash := strings.LastIndexByte(path, '/')
-	if address, err = parseAddress(path[:slash]); err != nil {
-		return address, "", err
-	}
-	name, err = unescape(path[slash+1:])
-	return address, name, err
+	return parseAddressAndName(path)
 }
 
 func (s *server) overwrite(w http.ResponseWriter, r *http.Request) error {

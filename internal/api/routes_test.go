@@ -37,6 +37,8 @@ var examples = []example{
 	{"api admin", "POST /v1/send/test/echo/new", "", 202},
 	{"api admin", "POST /v1/call/test/echo/new", "", 200},
 	{"api admin", "POST /v1/send", `{"function":"test/echo","id":"new","type":"t/T","json":1}`, 202},
+	{"api admin", "POST /v1/signal/test/echo/new/paid", "", 202},
+	{"api admin", "POST /v1/query/test/echo/new", "", 409},
 	{"api admin", "GET /v1/replies/REPLY?timeout=1ms", "", 504},
 	{"api admin", "POST /v1/webhooks/test/none", "{}", 404},
 
@@ -46,6 +48,7 @@ var examples = []example{
 	{"read admin", "GET /v1/mailbox/test/failing/a", "", 200},
 	{"read admin", "GET /v1/timers/test/echo/a", "", 200},
 	{"read admin", "GET /v1/runs/team/agent/a", "", 200},
+	{"read admin", "GET /v1/waiting", "", 200},
 	{"read admin", "GET /v1/failing", "", 200},
 	{"read admin", "GET /v1/paused", "", 200},
 	{"read admin", "GET /v1/dead-letters", "", 200},

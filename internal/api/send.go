@@ -1,8 +1,10 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -26,13 +28,18 @@ func (s *server) send(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	submission, room, err := s.readSubmission(w, r, target)
+	return s.accept(w, r, "send", dispatcher.Submission{Target: target, Delay: delay})
+}
+
+// accept makes a request's message durable. begun has what the path and the query say of it, and kind names its span.
+func (s *server) accept(w http.ResponseWriter, r *http.Request, kind string, begun dispatcher.Submission) error {
+	submission, room, err := s.readSubmission(w, r, begun)
 	if err != nil {
 		return err
 	}
 	defer room.Release()
-	traceparent, end := s.Trace.Begin(r, "send")
-	submission.Delay, submission.Traceparent = delay, traceparent
+	traceparent, end := s.Trace.Begin(r, kind)
+	submission.Traceparent = traceparent
 	err = s.Dispatcher.Send(r.Context(), submission)
 	end(err)
 	if err != nil {
@@ -43,6 +50,13 @@ func (s *server) send(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) call(w http.ResponseWriter, r *http.Request) error {
+	return s.ask(w, r, "call", s.Dispatcher.Call)
+}
+
+// ask answers with a function's reply to a call or a query, as kind says.
+func (s *server) ask(
+	w http.ResponseWriter, r *http.Request, kind string, submit func(context.Context, dispatcher.Submission, time.Duration) (protocol.Value, error),
+) error {
 	timeout, err := readTimeout(r)
 	if err != nil {
 		return err
@@ -53,11 +67,11 @@ func (s *server) call(w http.ResponseWriter, r *http.Request) error {
 	}
 	if waiting, entered := s.Callers.Enter(target.Type); !entered {
 		intake.HangUp(w)
-		return problem.New(http.StatusTooManyRequests, "%d callers wait for the function %.200q, which is its share of this worker, and this call "+
-			"was not accepted: repeat it shortly, or use /v1/send, which waits for no reply. %s", waiting, target.Type.String(), moreClients)
+		return problem.New(http.StatusTooManyRequests, "%d callers wait for the function %.200q, which is its share of this worker, and this %s "+
+			"was not accepted: repeat it shortly, or use /v1/send, which waits for no reply. %s", waiting, target.Type.String(), kind, moreClients)
 	}
 	defer s.Callers.Leave(target.Type)
-	submission, room, err := s.readSubmission(w, r, target)
+	submission, room, err := s.readSubmission(w, r, dispatcher.Submission{Target: target})
 	if err != nil {
 		return err
 	}
@@ -68,9 +82,9 @@ func (s *server) call(w http.ResponseWriter, r *http.Request) error {
 		defer room.Release()
 	}
 	allowWait(w, timeout)
-	traceparent, end := s.Trace.Begin(r, "call")
+	traceparent, end := s.Trace.Begin(r, kind)
 	submission.Traceparent = traceparent
-	reply, err := s.Dispatcher.Call(ctx, submission, timeout)
+	reply, err := submit(ctx, submission, timeout)
 	end(err)
 	if err != nil {
 		return err
@@ -108,8 +122,8 @@ func (s *server) reply(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// readSubmission checks the headers before it reads a body that may be large.
-func (s *server) readSubmission(w http.ResponseWriter, r *http.Request, target protocol.Address) (dispatcher.Submission, *intake.Room, error) {
+// readSubmission completes a submission, if the request may make it. It checks the headers before it reads a body that may be large.
+func (s *server) readSubmission(w http.ResponseWriter, r *http.Request, submission dispatcher.Submission) (dispatcher.Submission, *intake.Room, error) {
 	var none dispatcher.Submission
 	if len(r.Header[typeHeader]) > 1 {
 		return none, nil, problem.New(http.StatusBadRequest, "the %s header is given twice: remove one", typeHeader)
@@ -131,7 +145,12 @@ func (s *server) readSubmission(w http.ResponseWriter, r *http.Request, target p
 		room.Release()
 		return none, nil, err
 	}
-	return dispatcher.Submission{Target: target, Value: value, IdempotencyKey: key, BriefKey: brief}, room, nil
+	submission.Value, submission.IdempotencyKey, submission.BriefKey = value, key, brief
+	if refused := s.keys.checkPrivate(r, s.Routes(), submission); refused != nil {
+		room.Release()
+		return none, nil, refused.Err
+	}
+	return submission, room, nil
 }
 
 // readKey returns a request's idempotency key, if any, and whether it need be kept for minutes only.

@@ -22,7 +22,7 @@ func (s *server) status(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, client.Status{
 		Workers: showAll(status.Workers, showWorker), Backlog: status.Backlog, EgressBacklog: status.EgressBacklog, Timers: status.Timers,
 		Failing: status.Failing, Paused: status.Paused, DeadLetters: status.DeadLetters, ChangelogBytes: status.ChangelogBytes,
-		Holds: int64(len(status.Holds)),
+		Holds: int64(len(status.Holds)), Waiting: status.Parked,
 	})
 }
 
@@ -57,7 +57,7 @@ func showWorkerStats(worker dispatcher.WorkerStats) client.WorkerStats {
 	s := worker.Stats
 	shown := client.WorkerStats{
 		Worker: showWorker(worker.Worker), Backlog: s.Backlog, EgressBacklog: s.EgressBacklog, Timers: s.Timers, Failing: s.Failing,
-		DeadLetters: s.DeadLetters, ChangelogBytes: s.ChangelogBytes, CachedBytes: s.CachedBytes,
+		DeadLetters: s.DeadLetters, ChangelogBytes: s.ChangelogBytes, CachedBytes: s.CachedBytes, Waiting: s.Parked,
 		MaterializationAgeSeconds: s.MaterializationAge.Seconds(), Functions: showAll(s.Functions, showFunctionStats),
 	}
 	if worker.Err != nil {

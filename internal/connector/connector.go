@@ -77,6 +77,8 @@ func Placed(place uint64, name string) QueueID {
 type Message struct {
 	Target protocol.Address
 	Value  protocol.Value
+	// Signal, unless it is empty, makes it a signal of that name.
+	Signal string
 	// IdempotencyKey, unless it is empty, lets its target take it only once.
 	IdempotencyKey string
 	// MinRetention keeps that key for at least so long, whatever the worker's retention is.

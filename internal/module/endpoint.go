@@ -69,6 +69,7 @@ func (l *loader) endpoint(spec *section, at Location) Endpoint {
 	endpoint.Transport = transport.NewConfig(endpointURL(spec, endpoint.Functions))
 	endpoint.Transport.Headers = headers(spec.field("headers"))
 	limits(spec, &endpoint.Limits)
+	ifGiven(spec, "private", &endpoint.Limits.Private, boolean)
 	bundles := true
 	optional(spec, "bundles", &bundles, boolean)
 	endpoint.NoBundles = !bundles

@@ -147,3 +147,18 @@ func TestBadTLSFiles(t *testing.T) {
 		wantLines(t, err, "5: …"+want)
 	}
 }
+
+func TestAnEndpointOfAnyFormatCanBePrivate(t *testing.T) {
+	const legacy = `version: "3.0"
+module:
+  meta: {type: remote}
+  spec:
+    endpoints:
+      - endpoint: {meta: {kind: http}, spec: {functions: a/*, urlPathTemplate: "http://127.0.0.1/", private: true}}
+`
+	for text, want := range map[string]bool{
+		minimal: false, minimal + "  private: false": false, minimal + "  private: true": true, replace("v2", "v1") + "  private: true": true, legacy: true,
+	} {
+		equal(t, mustLoad(t, text).Endpoints[0].Limits.Private, want)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -24,6 +25,8 @@ type WebhookIngress struct {
 	Targets   []protocol.TypeName
 	// Key leads to the id of the functions that get a delivery.
 	Key Pointer
+	// Signal is the name of the signal as which a delivery arrives, or empty for a message.
+	Signal string
 	// DeliveryID is what a repeat has in common with the first delivery. It is zero if the module names none.
 	DeliveryID DeliveryID
 	// Verify is zero if requests need the API token.
@@ -92,11 +95,15 @@ func (l *loader) webhookIngress(spec *section, at Location) {
 	required(spec, "valueType", &ingress.ValueType, oneName(jsonValueType))
 	required(spec, "key", &ingress.Key, pointer)
 	ingress.DeliveryID, ingress.Verify = deliveryID(spec), verification(spec)
-	if field, found := spec.fields["signal"]; found {
-		spec.field("signal")
-		field.fail("this version cannot deliver a webhook as a signal: remove the field, and it arrives as a message")
-	}
+	ifGiven(spec, "signal", &ingress.Signal, signalName)
 	l.module.WebhookIngresses = append(l.module.WebhookIngresses, ingress)
+}
+
+func signalName(text string) (string, error) {
+	if len(text) > protocol.MaxNameBytes || !utf8.ValidString(text) {
+		return "", errors.New("a signal's name must be UTF-8 and within the limit of 4 KiB: write the one that the function waits for")
+	}
+	return text, nil
 }
 
 func jsonValueType(text string) (string, error) {

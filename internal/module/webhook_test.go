@@ -25,6 +25,7 @@ func TestWebhookIngress(t *testing.T) {
 	want.DeliveryID, want.Verify = DeliveryID{Pointer: "/id"}, Verification{StandardWebhooks, [][]byte{[]byte("key")}, time.Minute}
 	equal(t, loaded.WebhookIngresses, []WebhookIngress{want})
 
+	equal(t, mustLoad(t, component("webhook.v1/ingress", webhookSpec+"signal: paid")).WebhookIngresses[0].Signal, "paid")
 	equal(t, Pointer("/a~1b/~01/").Steps(), []string{"a/b", "~1", ""})
 }
 
@@ -37,7 +38,8 @@ func TestWebhookIngressErrors(t *testing.T) {
 		with("shop/Payment", "Payment"):                                      "7: spec.valueType: …has no slash",
 		with("shop/Payment", "io.statefun.types/long"):                       "7: spec.valueType: …cannot hold a JSON body",
 		with("shop/order", "shop/order, shop/order"):                         "7: spec.targets: …listed twice",
-		webhookSpec + "signal: paid":                                         "7: spec.signal: this version cannot deliver a webhook as a signal",
+		webhookSpec + `signal: "${EMPTY}"`:                                   "7: spec.signal: it is empty",
+		webhookSpec + "signal: " + strings.Repeat("x", 4097):                 "7: spec.signal: …4 KiB",
 		webhookSpec + "deduplicateBy: X-Delivery":                            "7: spec.deduplicateBy: …is not a JSON pointer",
 		webhookSpec + `deduplicateBy: "${EMPTY}"`:                            "7: spec.deduplicateBy: it is empty",
 		webhookSpec + "deduplicateBy: {header: a b}":                         "7: spec.deduplicateBy.header: no header of this name",

@@ -87,6 +87,7 @@ func collectHoldings(s series, stats *dispatcher.Stats) {
 	s.gauge("backlog_messages", "Messages accepted and not yet applied, timers aside.", float64(stats.Backlog))
 	s.gauge("egress_backlog_records", "Records that wait for their egress.", float64(stats.EgressBacklog))
 	s.gauge("timers", "Delayed messages that are not yet due.", float64(stats.Timers))
+	s.gauge("waiting_addresses", "Addresses whose first message waits for a reply, a signal or a timer, and so is not in the backlog.", float64(stats.Parked))
 	s.gauge("failing_addresses", "Addresses whose call has failed and is being retried.", float64(stats.Failing))
 	s.gauge("paused_addresses", "Addresses that are paused.", float64(stats.Paused))
 	s.gauge("paused_functions", "Function types that are paused. Every worker counts the same ones.", float64(stats.PausedFunctions))

@@ -61,15 +61,20 @@ func stopConnectors(ctx context.Context, instances []*instance) bool {
 	return true
 }
 
-// handlerOf returns the handler of the module's connector with a kind and an id, or nil.
-func (w *worker) handlerOf(kind string, id protocol.TypeName) http.Handler {
+// serverOf returns the module's connector with a kind and an id, or nil, and the application as that sees it.
+func (w *worker) serverOf(kind string, id protocol.TypeName) (connector.Server, connector.App) {
 	for _, c := range w.routes.Load().connectors {
 		server, serves := c.Connector.(connector.Server)
 		if itsID, itsKind := c.Connector.Describe(); serves && itsKind == kind && itsID == id {
-			return server.Handler(c.App(w.dispatcher), w.requestTracer())
+			return server, c.App(w.dispatcher)
 		}
+	}
+	return nil, nil
+}
+
+func (w *worker) Webhook(id protocol.TypeName) http.Handler {
+	if server, app := w.serverOf(webhook.Kind, id); server != nil {
+		return server.Handler(app, w.requestTracer())
 	}
 	return nil
 }
-
-func (w *worker) Webhook(id protocol.TypeName) http.Handler { return w.handlerOf(webhook.Kind, id) }

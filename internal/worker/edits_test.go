@@ -17,6 +17,7 @@ spec:
   maxConcurency: 5
   headers:
     Authorization: Bearer hunter2
+  private: true
   maxBacklog: 1000
 ---
 kind: io.statefun.agent.v1/agent
@@ -123,6 +124,7 @@ func TestAnEditInPlaceMayOnlyAddAndTune(t *testing.T) {
 		{"[a/f]", "[a/h, a/f]", ""},
 		{"{type: at-least-once}", once, ""},
 		{"https:", "http:", "since it gives up TLS in endpoint a/*: "},
+		{"private: true", "private: false", "since it gives up privacy in endpoint a/*: "},
 		{"    Authorization: Bearer hunter2\n", "", "since it removes spec.headers from endpoint a/*: "},
 		{"        - a/g\n", "", "removes spec.topics[one].targets[a/g] from Kafka ingress a/in"},
 		{"topic: two", "topic: three", "since it removes spec.topics[two] from Kafka ingress a/in: "},

@@ -38,7 +38,7 @@ func losses(name string, old, now component) (found []string) {
 func promises(settings any) map[string]bool {
 	switch s := settings.(type) {
 	case endpointSettings:
-		return map[string]bool{"TLS": hasScheme(s.transport.URL, "https"), "checking the host's name": !s.transport.AnyHostname}
+		return map[string]bool{"TLS": hasScheme(s.transport.URL, "https"), "checking the host's name": !s.transport.AnyHostname, "privacy": s.limits.Private}
 	case routes.Agent:
 		all := map[string]bool{}
 		for _, action := range s.Actions {

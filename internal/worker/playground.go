@@ -53,14 +53,14 @@ func (p *ports) bindPlayground(ctx context.Context, mod *module.Module) (next pl
 
 // openPlayground serves on these ports, and closes those that they replace.
 func (w *worker) openPlayground(ctx context.Context, next playgroundPorts) {
-	earlier := w.ports.playground
+	earlier, tokens := w.ports.playground, w.tokens()
 	open := func(name string, bound, before *port, kind string, id protocol.TypeName) {
 		if bound == nil || bound == before {
 			return
 		}
-		bound.gate.Open(w.tokens().ProtectPlayground(http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
-			if handler := w.handlerOf(kind, id); handler != nil {
-				handler.ServeHTTP(response, r)
+		bound.gate.Open(tokens.ProtectPlayground(http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
+			if server, app := w.serverOf(kind, id); server != nil {
+				server.Handler(tokens.KeepPrivate(app, r, w.table), w.requestTracer()).ServeHTTP(response, r)
 			} else {
 				problem.Write(response, problem.New(http.StatusServiceUnavailable, "the module no longer has a %s: declare it again", name))
 			}

@@ -28,6 +28,9 @@ type wiring struct {
 	pool       *transport.Pool // passed from each wiring to the next
 }
 
+// table returns the routes in force.
+func (w *worker) table() *routes.Table { return &w.routes.Load().Table }
+
 type client struct {
 	*transport.Client
 	config transport.Config

@@ -66,3 +66,16 @@ func TestAWebhookThatAReloadAddsIsServed(t *testing.T) {
 	w.Do(t, "POST /v1/webhooks/test/plain", `{"id": 1}`).Want(202)
 	w.Do(t, "GET /v1/stats", "").Want(200, `"kind":"webhook-ingress","records":1`)
 }
+
+func TestAWebhookArrivesAsItsSignalOnce(t *testing.T) {
+	t.Parallel()
+	w := workertest.Prepare(t).WithWaits(t).Start(t)
+	const first, second = `{"order":"a","id":1}`, `{"order":"a","id":2}`
+	reply := workertest.Begin(t, w.URL, "POST /v1/call/wait/order/a", "paid")
+	w.Await(t, "/v1/status", `"waiting":1`)
+	for _, body := range []string{first, first, `{"order":"a","id":1,"attempt":3}`, second} {
+		w.Do(t, "POST /v1/webhooks/wait/payments", body).Want(202)
+	}
+	reply().WantBody(first)
+	w.Do(t, "POST /v1/call/wait/order/a", "paid").WantBody(second)
+}

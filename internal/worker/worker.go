@@ -125,7 +125,7 @@ func (w *worker) start(ctx context.Context) (err error) {
 
 func (w *worker) openDispatcher(ctx context.Context) (err error) {
 	config := dispatcher.Config{
-		Storage: w.backend.Storage, Routes: &w.routes.Load().Table, MemoryBudget: w.MemoryBudget, MaterializeInterval: w.MaterializeInterval,
+		Storage: w.backend.Storage, Routes: w.table(), MemoryBudget: w.MemoryBudget, MaterializeInterval: w.MaterializeInterval,
 		Address: w.ports.api.address, Resume: w.Resume, Health: w.backend.Health, Room: w.backend.Room, Logger: w.Logger,
 		IdempotencyRetention: w.IdempotencyRetention, Sockets: admit.SplitDescriptors(openfiles.Limit()).Calls,
 	}
@@ -152,7 +152,7 @@ func (w *worker) openDispatcher(ctx context.Context) (err error) {
 
 func (w *worker) openAPI() {
 	w.ports.api.gate.Open(api.New(api.Config{
-		Dispatcher: w.dispatcher, Callers: w.ports.callers, App: w.App, Tokens: w.tokens(), Worker: w,
+		Dispatcher: w.dispatcher, Routes: w.table, Callers: w.ports.callers, App: w.App, Tokens: w.tokens(), Worker: w,
 		Console: console.Handler(), Metrics: telemetry.MetricsHandler(w.figures), Trace: w.requestTracer(),
 	}))
 	w.Logger.Info("listening", "url", w.ports.url(), "partitions", w.dispatcher.Partitions())

@@ -26,6 +26,8 @@ type DeadLetter struct {
 	Origin  string         `json:"origin"`
 	Reason  string         `json:"reason"`
 	Message protocol.Value `json:"message"`
+	// Signal is the name of the signal that it was, if it was one. A retry sends it as that signal.
+	Signal string `json:"signal,omitempty"`
 }
 
 // Retried counts the dead letters that were sent again, and those that stay because they have nowhere to go.

@@ -15,8 +15,8 @@ const maxProblemBytes = 16 << 20
 // Error is a worker's answer to a request that did not succeed. Find it with [errors.As].
 type Error struct {
 	// Status is the HTTP status. After 429 and 503 the request may be made again, unless it is Uncertain. 502
-	// means that the message became a dead letter, 504 that it was accepted and has no reply yet, and 412 that
-	// what a repair named has moved on.
+	// means that the message became a dead letter or a query failed, 504 that a call was accepted and has no reply
+	// yet, and 412 that what a repair named has moved on.
 	Status int `json:"status"`
 	// Detail gives the cause and the remedy.
 	Detail string `json:"detail"`

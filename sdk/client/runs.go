@@ -68,9 +68,3 @@ func (c *Client) Run(ctx context.Context, agent protocol.Address) (Run, error) {
 		r.query.Set("after", current.Next)
 	}
 }
-
-// Cancel ends an agent's current run as a dead letter, keeps what has committed, and answers the run's caller.
-// With no run, the error is an [*Error] with the status 404.
-func (c *Client) Cancel(ctx context.Context, agent protocol.Address, options ...RequestOption) error {
-	return c.change(ctx, http.MethodPost, "/v1/cancel/"+agent.Path(), options...)
-}

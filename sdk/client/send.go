@@ -24,7 +24,7 @@ const (
 // RequestOption does nothing.
 type RequestOption struct{ apply func(*request) }
 
-// WithIdempotencyKey makes a repeat of a send or a call, to the same address, get the first outcome and have no
+// WithIdempotencyKey makes a repeat of a send, a call or a signal, to the same address, get the first outcome and have no
 // second effect. The worker keeps the key for 24 hours by default. With the empty key, the client makes its own.
 func WithIdempotencyKey(key string) RequestOption {
 	if key == "" {
@@ -39,7 +39,7 @@ func WithDelay(delay time.Duration) RequestOption {
 }
 
 // WithTimeout sets how long the worker waits for a reply: 30 seconds by default, and at most an hour. Unlike
-// a context's deadline, it ends in an [*Error] that has the ReplyID.
+// a context's deadline, it ends a call in an [*Error] that has the ReplyID.
 func WithTimeout(timeout time.Duration) RequestOption {
 	return RequestOption{func(r *request) { r.query.Set("timeout", max(timeout, 0).String()) }}
 }
@@ -55,7 +55,11 @@ func (r *request) with(options []RequestOption) *request {
 
 // Send returns once the message is durable. The function sees no caller.
 func (c *Client) Send(ctx context.Context, to protocol.Address, value protocol.Value, options ...RequestOption) error {
-	r := newRequest(http.MethodPost, "/v1/send/"+to.Path(), http.StatusAccepted).with(options)
+	return c.send(ctx, "/v1/send/"+to.Path(), value, options)
+}
+
+func (c *Client) send(ctx context.Context, path string, value protocol.Value, options []RequestOption) error {
+	r := newRequest(http.MethodPost, path, http.StatusAccepted).with(options)
 	if err := r.carry(value); err != nil {
 		return err
 	}

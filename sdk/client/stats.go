@@ -34,6 +34,7 @@ type WorkerStats struct {
 	Failing        int64 `json:"failing"`
 	DeadLetters    int64 `json:"deadLetters"`
 	ChangelogBytes int64 `json:"changelogBytes"`
+	Waiting        int64 `json:"waiting"`
 	// CachedBytes is how much of the worker's memory budget its cache holds.
 	CachedBytes int64 `json:"cachedBytes"`
 	// MaterializationAgeSeconds is zero while nothing waits to be materialized.

@@ -8,7 +8,7 @@ import (
 // Status describes the whole application.
 type Status struct {
 	Workers []Worker `json:"workers"`
-	// Backlog counts the messages accepted and not yet applied, apart from Timers.
+	// Backlog counts the messages accepted and not yet applied, apart from Timers and Waiting.
 	Backlog int64 `json:"backlog"`
 	// Timers counts the delayed messages that are not yet due.
 	Timers int64 `json:"timers"`
@@ -23,6 +23,8 @@ type Status struct {
 	EgressBacklog int64 `json:"egressBacklog"`
 	// Holds counts what [Client.Holds] lists. The other counts leave out the partitions that are held.
 	Holds int64 `json:"holds"`
+	// Waiting counts the addresses whose first message waits for a reply, a signal or a timer.
+	Waiting int64 `json:"waiting"`
 }
 
 // Worker is one process of the application, and the partitions that it owns.

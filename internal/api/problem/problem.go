@@ -70,6 +70,9 @@ func From(err error) *Error {
 		p = New(http.StatusBadGateway, "%v", err)
 		p.DeadLetterID, p.Purged = dead.ID, dead.ID == ""
 	}
+	if _, ok := errors.AsType[*dispatcher.QueryError](err); ok {
+		p = New(http.StatusBadGateway, "%v", err)
+	}
 	if held, ok := errors.AsType[*dispatcher.HeldError](err); ok {
 		p.HoldID = held.ID
 	}

@@ -22,7 +22,7 @@ func (a app) Send(ctx context.Context, messages ...connector.Message) (err error
 	submissions := make([]dispatcher.Submission, len(messages))
 	for i, m := range messages {
 		submissions[i] = dispatcher.Submission{
-			Target: m.Target, Value: m.Value, IdempotencyKey: m.IdempotencyKey, MinRetention: m.MinRetention, Traceparent: m.Traceparent,
+			Target: m.Target, Value: m.Value, Signal: m.Signal, IdempotencyKey: m.IdempotencyKey, MinRetention: m.MinRetention, Traceparent: m.Traceparent,
 		}
 	}
 	if len(submissions) == 1 {

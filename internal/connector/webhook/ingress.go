@@ -109,7 +109,8 @@ func (h handler) deliver(r *http.Request, claim signature.Claim, body []byte) er
 	messages, key := make([]connector.Message, len(h.spec.Targets)), idempotencyKey(h.ID, delivery)
 	for i, function := range h.spec.Targets {
 		messages[i] = connector.Message{
-			Target: protocol.Address{Type: function, ID: id}, Value: value, IdempotencyKey: key, MinRetention: retention, Traceparent: traceparent,
+			Target: protocol.Address{Type: function, ID: id}, Value: value, Signal: h.spec.Signal,
+			IdempotencyKey: key, MinRetention: retention, Traceparent: traceparent,
 		}
 	}
 	err = h.send(r.Context(), messages)

@@ -18,8 +18,13 @@ spec:
 // WithAgent adds the agent team/agent. A string starts a run of three tasks, whose second fails without end.
 func (a *App) WithAgent(t testing.TB) *App {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "agent.yaml")
-	if err := os.WriteFile(path, []byte(agentText), 0o600); err != nil {
+	return a.withModule(t, agentText)
+}
+
+func (a *App) withModule(t testing.TB, text string) *App {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "more.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	a.Config.Modules = append(a.Config.Modules, path)
