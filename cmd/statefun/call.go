@@ -15,7 +15,7 @@ import (
 
 func callCommand(p process) *cobra.Command {
 	var message messageFlags
-	var timeout time.Duration
+	var timeout *time.Duration
 	var replyID string
 	command := &cobra.Command{
 		Use:   "call ADDRESS [VALUE]",
@@ -26,31 +26,40 @@ func callCommand(p process) *cobra.Command {
   statefun call --reply ID --timeout 5m`,
 		Args: func(_ *cobra.Command, args []string) error {
 			switch {
-			case timeout < 0 || timeout > time.Hour:
-				return fmt.Errorf("--timeout is %v: choose from 0s to 1h", timeout)
 			case replyID != "" && len(args) > 0:
 				return errors.New("--reply sends nothing: leave out the ADDRESS")
 			case replyID == "" && (len(args) < 1 || len(args) > 2):
 				return errors.New("call takes an ADDRESS and at most one VALUE: quote a value that has spaces")
 			}
-			return nil
+			return checkTimeout(*timeout)
 		},
 		ValidArgsFunction: p.completeFirst(knownAddresses),
 	}
 	flags := command.Flags()
 	message.register(command)
-	flags.DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait for the reply, up to 1h")
+	timeout = timeoutFlag(command)
 	flags.StringVar(&replyID, "reply", "", "wait for the reply, by its `ID`, that an earlier call missed")
 	return remoteCommandWith(apiToken, p, command, func(ctx context.Context, r remote, args []string) error {
 		if replyID != "" {
-			return r.printReply(r.worker.Reply(ctx, replyID, client.WithTimeout(timeout)))
+			return r.printReply(r.worker.Reply(ctx, replyID, client.WithTimeout(*timeout)))
 		}
 		address, value, err := message.read(r.stdin, args)
 		if err != nil {
 			return err
 		}
-		return r.printReply(r.worker.Call(ctx, address, value, client.WithTimeout(timeout), client.WithIdempotencyKey(message.key)))
+		return r.printReply(r.worker.Call(ctx, address, value, client.WithTimeout(*timeout), client.WithIdempotencyKey(message.key)))
 	})
+}
+
+func timeoutFlag(command *cobra.Command) *time.Duration {
+	return command.Flags().Duration("timeout", 30*time.Second, "how long to wait for the reply, up to 1h")
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout < 0 || timeout > time.Hour {
+		return fmt.Errorf("--timeout is %v: choose from 0s to 1h", timeout)
+	}
+	return nil
 }
 
 // printReply escapes a reply for a terminal, and gives a pipe or a file its very bytes.

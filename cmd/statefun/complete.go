@@ -109,6 +109,34 @@ func failingAddresses(ctx context.Context, worker *client.Client, _ string) []st
 	return collect(worker.Failing(ctx), func(failing client.Failing) string { return failing.Address })
 }
 
+// waitingAddresses offers those that are at a step or a wait, and otherwise any that has state.
+func waitingAddresses(ctx context.Context, worker *client.Client, start string) []string {
+	address, _ := protocol.ParseAddress(start) // Until it names a function, all are listed.
+	waiting := collect(worker.Waiting(ctx, address.Type), func(v client.Invocation) string { return v.Address })
+	if slices.ContainsFunc(waiting, func(word string) bool { return strings.HasPrefix(word, start) }) {
+		return waiting
+	}
+	return knownAddresses(ctx, worker, start)
+}
+
+// awaitedSignals offers the names of the signals that an address waits for.
+func awaitedSignals(path string) candidates {
+	return func(ctx context.Context, worker *client.Client, _ string) (names []string) {
+		address, err := protocol.ParseAddress(path)
+		if err != nil {
+			return nil
+		}
+		for v := range take(worker.Waiting(ctx, address.Type), maxCompletions) {
+			for _, wait := range v.Waits {
+				if v.Address == address.Path() && wait.Kind == "signal" {
+					names = append(names, wait.Name)
+				}
+			}
+		}
+		return names
+	}
+}
+
 func pausedTargets(ctx context.Context, worker *client.Client, _ string) []string {
 	return collect(worker.Paused(ctx), func(paused client.Paused) string { return paused.Target })
 }

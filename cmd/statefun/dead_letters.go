@@ -16,6 +16,8 @@ import (
 // lettersShown is how many dead letters a question lists.
 const lettersShown = 5
 
+const lettersFilter = "only those meant for this function or egress"
+
 func deadLettersCommand(p process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "dead-letters",
@@ -27,14 +29,22 @@ func deadLettersCommand(p process) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	command.AddCommand(retryLettersCommand(p), deleteLettersCommand(p))
-	function, limit := functionFlag(p, command), limitFlag(command)
+	function, limit := functionFlag(p, command, lettersFilter), limitFlag(command)
 	return remoteCommandWith(readToken, p, command, func(ctx context.Context, r remote, _ []string) error {
 		return printList(r, take(r.worker.DeadLetters(ctx, function.TypeName), *limit),
 			newTable(r.process, "No dead letters.", "ID", "TIME", "TARGET", "ORIGIN", "MESSAGE", "REASON"),
 			func(letter client.DeadLetter) []string {
-				return []string{letter.ID, showTime(letter.Time), letter.Target, letter.Origin, showStart(letter.Message), letter.Reason}
+				return []string{letter.ID, showTime(letter.Time), letter.Target, letter.Origin, showLetter(letter), letter.Reason}
 			})
 	})
+}
+
+// showLetter returns how a dead letter's message starts, after the name of the signal that it was.
+func showLetter(letter client.DeadLetter) string {
+	if letter.Signal == "" {
+		return showStart(letter.Message)
+	}
+	return fmt.Sprintf("signal %.40q: %s", letter.Signal, showStart(letter.Message))
 }
 
 // functionValue refuses the empty text, which an unset variable in a script would otherwise turn into all.
@@ -54,16 +64,16 @@ func (f *functionValue) Set(text string) (err error) {
 	return err
 }
 
-func functionFlag(p process, command *cobra.Command) *functionValue {
+func functionFlag(p process, command *cobra.Command, usage string) *functionValue {
 	function := &functionValue{}
-	command.Flags().Var(function, "function", "only those meant for this function or egress, as `NAMESPACE/NAME`")
+	command.Flags().Var(function, "function", usage+", as `NAMESPACE/NAME`")
 	_ = command.RegisterFlagCompletionFunc("function", p.complete(knownFunctions)) // It fails only for a flag that is unknown.
 	return function
 }
 
 // chooseLetters makes a command take ids, --function or --all, so that none of them is ever implied.
 func chooseLetters(p process, command *cobra.Command) *functionValue {
-	function, all := functionFlag(p, command), command.Flags().Bool("all", false, "every dead letter")
+	function, all := functionFlag(p, command, lettersFilter), command.Flags().Bool("all", false, "every dead letter")
 	command.ValidArgsFunction = p.complete(deadLetterIDs)
 	command.Args = func(_ *cobra.Command, ids []string) error {
 		if filtered := *all || function.String() != ""; filtered == (len(ids) > 0) {
@@ -78,7 +88,7 @@ func retryLettersCommand(p process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "retry (ID... | --function NAMESPACE/NAME | --all)",
 		Short: "Send dead letters again",
-		Long: `Send dead letters to the end of their targets' mailboxes, or to their egresses, oldest first.
+		Long: `Send dead letters to the end of their targets' mailboxes, or to their egresses, oldest first. A signal goes as a signal.
 
 One that has nowhere to go, since the module lacks its target, stays a dead letter.`,
 		Example: `  statefun dead-letters retry ID
@@ -167,7 +177,7 @@ func (r remote) describeDeletion(ctx context.Context, function protocol.TypeName
 		}
 		last = letter.ID
 		if count++; count <= lettersShown {
-			list.WriteString("\n  " + printable(letter.ID+"  "+letter.Target+"  "+showStart(letter.Message)))
+			list.WriteString("\n  " + printable(letter.ID+"  "+letter.Target+"  "+showLetter(letter)))
 		}
 		if count == len(ids) {
 			break

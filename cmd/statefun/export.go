@@ -17,17 +17,17 @@ func exportCommand(p process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "export FILE",
 		Short: "Print a savepoint's state and messages as JSON Lines",
-		Long: `Print a savepoint's state, timers, waiting messages and dead letters as the JSON Lines that import reads.
+		Long: `Print a savepoint's state, timers, waiting messages, signals and dead letters as the JSON Lines that import reads.
 
 All of FILE is checked before anything is printed. - is standard input. No line can hold a waiting egress
-record, or steps and runs that are half done, so a savepoint that has any is refused.`,
+record, or what a message that is at a step or a wait has done so far, so a savepoint that has any is refused.`,
 		Example: `  statefun export shop.savepoint --output shop.jsonl
   statefun savepoint - | statefun export -`,
 		Args: takes(1, 1),
 	}
 	flags := command.Flags()
 	output := flags.StringP("output", "o", standardStream, "write the lines to this `FILE`")
-	incomplete := flags.Bool("incomplete", false, "export even so: drop egress records, and let half-done messages begin again")
+	incomplete := flags.Bool("incomplete", false, "export even so: drop egress records, and let half-done messages begin again and repeat their effects")
 	tempDir := tempDirFlag(flags, "the system's")
 	withVariable(flags.Lookup("temp-dir"))
 	command.RunE = func(command *cobra.Command, args []string) error {

@@ -16,7 +16,7 @@ import (
 const messageHelp = `ADDRESS is namespace/name/id, each part percent-encoded. The value is VALUE, or else the whole of --file
 or of standard input. A built-in type is written as text (hello, 5, true), and any other is sent as it is.`
 
-// messageFlags are what send and call share. A state edit has those of the value.
+// messageFlags are what send, call and signal share. A query and a state edit have those of the value.
 type messageFlags struct {
 	typename, file, key string
 }

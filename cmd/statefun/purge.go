@@ -104,8 +104,16 @@ func (r remote) describeBacklog(ctx context.Context, function protocol.TypeName)
 			qualifier = "at least"
 		}
 	}
-	return fmt.Sprintf("This removes for good all messages that wait for any address of %s: %s %s now. %s",
-		function.Path(), qualifier, counted(backlog, "message"), messagesGone), err
+	if err != nil {
+		return "", err
+	}
+	question := fmt.Sprintf("This removes for good all messages that wait for any address of %s: %s %s now. %s",
+		function.Path(), qualifier, counted(backlog, "message"), messagesGone)
+	// The backlog leaves out the messages that are at a wait.
+	for _, err := range take(r.worker.Waiting(ctx, function), 1) {
+		return question + " It also ends the invocations that 'statefun waiting' lists for the function, and they cannot compensate.", err
+	}
+	return question, nil
 }
 
 func (r remote) describePurge(ctx context.Context, address protocol.Address) (string, error) {

@@ -145,7 +145,7 @@ func TestRunsAndCancel(t *testing.T) {
 	}
 	sh.run("runs team/agent/a --json", 0, `"number":2,"action":"test/last"`)
 	sh.run("cancel team/agent/a", 0, "Cancelled")
-	sh.run("cancel team/agent/a", exitNotFound, "no run")
+	sh.run("cancel team/agent/a", exitNotFound, "no message")
 	sh.run("state team/agent/a", 0, "long  1\n")
 	sh.run("dead-letters", 0, "cancelled")
 }

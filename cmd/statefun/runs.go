@@ -47,33 +47,3 @@ func runsCommand(p process) *cobra.Command {
 func describeRun(run client.Run) string {
 	return fmt.Sprintf("%s, begun at %s, with %d of %s committed", printable(run.ID), showTime(run.Start), run.Committed, counted(run.Created, "task"))
 }
-
-func cancelCommand(p process) *cobra.Command {
-	command := &cobra.Command{
-		Use:   "cancel ADDRESS",
-		Short: "End an agent's current run",
-		Long: `End an agent's current run. What has committed stays, the run's caller gets an error, and the next run begins.
-
-At a terminal it asks first. A script needs no --yes, since the run's message becomes a dead letter that can be retried.
-If another run is under way by then, nothing changes.`,
-		Example:           `  statefun cancel shop/review/42`,
-		Args:              takes(1, 1),
-		ValidArgsFunction: p.completeFirst(knownAddresses),
-	}
-	yes, named := yesFlag(command), ifMatchFlag(command, "only if the run has this `ID`")
-	return remoteCommand(p, command, onAddress(func(ctx context.Context, r remote, agent protocol.Address) error {
-		run, err := r.worker.Run(ctx, agent)
-		if err != nil {
-			return err
-		}
-		if err := r.confirm(*yes || !r.canAsk(), func() (string, error) {
-			return fmt.Sprintf("This ends the run of %s and drops its other tasks. That is run %s.", agent.Path(), describeRun(run)), nil
-		}); err != nil {
-			return err
-		}
-		if err := r.worker.Cancel(ctx, agent, named.or(run.ID)); err != nil {
-			return err
-		}
-		return r.done("Cancelled the run of %s. Its message is a dead letter.", agent.Path())
-	}))
-}

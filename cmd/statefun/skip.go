@@ -24,7 +24,7 @@ If another message is first by then, nothing changes.`,
 		ValidArgsFunction: p.completeFirst(failingAddresses),
 	}
 	return repairFirst(p, command, (*client.Client).Skip, true, "Moved the first message of %s to the dead letters.",
-		func(address protocol.Address, mailbox client.Mailbox) (string, error) {
+		func(_ context.Context, _ remote, address protocol.Address, mailbox client.Mailbox) (string, error) {
 			question := fmt.Sprintf("This moves the first of %s for %s to the dead letters. ", counted(mailbox.Backlog, "message"), address.Path())
 			if mailbox.Error == "" && len(mailbox.PausedBy) == 0 {
 				question += "The address is neither failing nor paused. "
@@ -46,7 +46,7 @@ code that takes the recorded steps instead.`,
 		ValidArgsFunction: p.completeFirst(failingAddresses),
 	}
 	return repairFirst(p, command, (*client.Client).Rerun, false, "Dropped the journal of %s from where its replay differs.",
-		func(address protocol.Address, mailbox client.Mailbox) (string, error) {
+		func(_ context.Context, _ remote, address protocol.Address, mailbox client.Mailbox) (string, error) {
 			if !mailbox.Diverged {
 				return "", fmt.Errorf("no replay of %s differs from its journal. To try a failing message now, use 'statefun retry'", address.Path())
 			}
@@ -56,10 +56,10 @@ code that takes the recorded steps instead.`,
 }
 
 // repairFirst completes a command that repairs an address's first message. It names the message that it has shown.
-// A script needs no --yes for one that can be undone.
+// With scriptable, a script needs no --yes.
 func repairFirst(
 	p process, command *cobra.Command, repair func(*client.Client, context.Context, protocol.Address, ...client.RequestOption) error,
-	undoable bool, done string, describe func(protocol.Address, client.Mailbox) (question string, err error),
+	scriptable bool, done string, describe func(context.Context, remote, protocol.Address, client.Mailbox) (question string, err error),
 ) *cobra.Command {
 	yes, named := yesFlag(command), ifMatchFlag(command, "only if the first message has this `ID`")
 	return remoteCommand(p, command, onAddress(func(ctx context.Context, r remote, address protocol.Address) error {
@@ -71,8 +71,8 @@ func repairFirst(
 			return notFoundError{fmt.Errorf("no message waits for %s: check the address", address.Path())}
 		}
 		first := mailbox.Messages[0]
-		if err := r.confirm(*yes || (undoable && !r.canAsk()), func() (string, error) {
-			question, err := describe(address, mailbox)
+		if err := r.confirm(*yes || (scriptable && !r.canAsk()), func() (string, error) {
+			question, err := describe(ctx, r, address, mailbox)
 			return question + "The message is:\n  " + printable(first.Message.Type+"  "+showStart(first.Message)), err
 		}); err != nil {
 			return err

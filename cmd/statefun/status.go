@@ -63,6 +63,7 @@ func (r remote) printCounts(status client.Status) error {
 	}
 	rows.add("Backlog", humanize.Comma(status.Backlog))
 	rows.add("For egress", humanize.Comma(status.EgressBacklog))
+	rows.add("Waiting", humanize.Comma(status.Waiting))
 	rows.add("Timers", humanize.Comma(status.Timers))
 	rows.add("Failing", humanize.Comma(status.Failing))
 	rows.add("Paused", humanize.Comma(status.Paused))
