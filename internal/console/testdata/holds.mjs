@@ -7,7 +7,7 @@ const banner = page.locator("#holds");
 
 /** @param {RegExp} want */
 async function everyPageShows(want) {
-  for (const fragment of ["#/", "#/addresses", "#/function/bank/account", "#/failing", "#/dead-letters", "#/workers", "#/send", "#/holds", "#/nowhere"]) {
+  for (const fragment of ["#/", "#/addresses", "#/function/bank/account", "#/waiting", "#/failing", "#/dead-letters", "#/workers", "#/send", "#/holds", "#/nowhere"]) {
     await visit(fragment);
     await shows(banner, want);
   }

@@ -10,6 +10,7 @@ import { agentRun, deadLetters, hiddenTab, overview, sendAndCall } from "./pages
 import { doubleClicks, heldKeys, movingList } from "./presses.mjs";
 import * as repairs from "./repairs.mjs";
 import { lostAnswers, uncertainSend } from "./sends.mjs";
+import { cancelAndCompensate, cancelOfAMessageThatIsGone, deadSignal, signalAndQuery } from "./waits.mjs";
 
 /** The first argument names one of these. @type {Record<string, (() => Promise<void>)[]>} */
 const plays = {
@@ -18,6 +19,7 @@ const plays = {
     hostileText, oddIds, valuesSurviveEditing, jsonAsText, arithmetic, hiddenTab, workerAway,
   ],
   mishaps: [doubleClicks, heldKeys, movingList, ...Object.values(repairs), lostAnswers, uncertainSend],
+  waits: [signalAndQuery, cancelAndCompensate, cancelOfAMessageThatIsGone, deadSignal],
   restored: [restoredCopy],
   connectors: [stuckConnectors],
   partitions: [heldPartitions],

@@ -56,6 +56,7 @@ function show() {
   const { stats, status, holds } = figures;
   document.title = [page.title, stats?.app ?? "statefun"].join(" · ");
   render(byId("app"), stats?.app !== "statefun" && stats?.app);
+  render(byId("waiting-count"), !!status?.waiting && format.brief(status.waiting));
   render(byId("hold-count"), !!holds?.length && format.brief(holds.length));
   render(byId("failing-count"), !!status?.failing && format.brief(status.failing));
   render(byId("dead-letter-count"), !!status?.deadLetters && format.brief(status.deadLetters));

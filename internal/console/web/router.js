@@ -10,6 +10,7 @@ import { functionPage } from "./pages/function.js";
 import { holdsPage } from "./pages/holds.js";
 import { overviewPage } from "./pages/overview.js";
 import { sendPage } from "./pages/send.js";
+import { waitingPage } from "./pages/waiting.js";
 import { workersPage } from "./pages/workers.js";
 import { heading } from "./ui/parts.js";
 
@@ -21,12 +22,20 @@ const routes = [
   ["addresses", { under: "#/addresses", open: addressesPage }],
   ["function", { under: "#/addresses", open: (rest) => functionPage(parseType(rest)) }],
   ["address", { under: "#/addresses", open: (rest) => addressPage(parseAddress(rest)) }],
+  ["waiting", { under: "#/waiting", open: (rest) => waitingPage(rest && parseType(rest)) }],
   ["holds", { under: "#/holds", open: holdsPage }],
   ["failing", { under: "#/failing", open: failingPage }],
   ["dead-letters", { under: "#/dead-letters", open: (rest) => deadLettersPage(rest && parseType(rest)) }],
   ["workers", { under: "#/workers", open: workersPage }],
   ["send", { under: "#/send", open: (rest) => sendPage(rest ? parseAddress(rest) : undefined) }],
+  ["signal", { under: "#/send", open: signalPage }],
 ];
+
+/** @param {string} rest An address, and then the signal's name. */
+function signalPage(rest) {
+  const slash = rest.lastIndexOf("/");
+  return sendPage(parseAddress(rest.slice(0, slash)), decodeURIComponent(rest.slice(slash + 1)));
+}
 
 /** @param {string} fragment @returns {{page: Page, under?: string}} */
 export function route(fragment) {

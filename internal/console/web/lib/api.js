@@ -9,13 +9,16 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
 /** @import {Draft, Value} from "./values.js" */
 /** @template Item @typedef {{items: Item[], next: string}} List */
 /** @typedef {{after: string, limit: number}} Cursor */
-/** @typedef {{backlog: number, egressBacklog: number, timers: number, failing: number, paused: number, deadLetters: number, holds: number}} Status */
+/**
+ * @typedef {{backlog: number, egressBacklog: number, timers: number, failing: number, paused: number, deadLetters: number, holds: number,
+ *   waiting: number}} Status
+ */
 /** @typedef {{value: Value, etag: string}} Version A state value as it was at one time. */
 /**
  * @typedef {{app: string, time: string, partitions: number, latencyBounds: number[], workers: WorkerStats[],
  *   connectors: ConnectorStats[], module: Module}} Stats
  * @typedef {{address: string, partitions: number[], error?: string, backlog: number, timers: number, changelogBytes: number,
- *   cachedBytes: number, materializationAgeSeconds: number, functions: FunctionStats[]}} WorkerStats
+ *   waiting: number, cachedBytes: number, materializationAgeSeconds: number, functions: FunctionStats[]}} WorkerStats
  * @typedef {{function: string, messages: number, calls: number, failedCalls: number, latency: number[], inFlight: number,
  *   runs: number, backlog: number, oldestWaitSeconds: number, unavailable: boolean}} FunctionStats
  * @typedef {{id: string, kind: string, records: number, lagRecords: number, lagSeconds: number, problem?: string}} ConnectorStats
@@ -24,12 +27,16 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
  *   attempts: number, retryAt?: string, steps: number, running: boolean, diverged?: boolean, inFlight: number, pausedBy: Paused[],
  *   messages: Waiting[]}} Mailbox
  * @typedef {{id: string, origin: string, message: Value}} Waiting
+ * @typedef {{address: string, message: string, action?: string, task?: number, since: string, waitingFor: string, waits: Wait[],
+ *   moreWaits?: number, entries: number, cancelled: boolean}} Invocation
+ * @typedef {{kind: string, name?: string, due?: string}} Wait
  * @typedef {{due: string, target: string, token?: string, message: Value}} Timer
  * @typedef {{address: string, error: string, attempts: number, backlog: number, retryAt?: string}} Failing
  * @typedef {{target: string, wholeFunction: boolean, agents?: string[]}} Paused
  * @typedef {{id: string, kind: string, subject: string, reason: string, since: string, choices: Choice[]}} Hold
  * @typedef {{name: string, effect: string}} Choice
- * @typedef {{id: string, time: string, target: string, egress: boolean, origin: string, reason: string, message: Value}} DeadLetter
+ * @typedef {{id: string, time: string, target: string, egress: boolean, origin: string, reason: string, message: Value,
+ *   signal?: string}} DeadLetter
  * @typedef {{id: string, start: string, created: number, committed: number, tasks: Task[], next: string}} Run
  * @typedef {{number: number, action: string, event: string, status: string, attempts: number, steps: number, start?: string,
  *   end?: string, error?: string}} Task
@@ -80,6 +87,9 @@ export const timers = (address, cursor, signal) => readAddress("timers", address
 
 /** @type {(address: Address, cursor: Cursor, signal: AbortSignal) => Promise<Run>} */
 export const run = (address, cursor, signal) => readAddress("runs", address, cursor, signal);
+
+/** @type {(type: string, cursor: Cursor, signal: AbortSignal) => Promise<List<Invocation>>} */
+export const waiting = (type, cursor, signal) => read("v1/waiting", { query: { function: type, ...cursor }, signal });
 
 /** @type {(cursor: Cursor, signal: AbortSignal) => Promise<List<Failing>>} */
 export const failing = (query, signal) => read("v1/failing", { query, signal });
@@ -161,7 +171,7 @@ export const retryDeadLetters = (type) => requestJSON("POST", "v1/dead-letters/r
 /** Ends with the letter whose id is given. @type {(type: string, through: string) => Promise<{deleted: number}>} */
 export const deleteDeadLetters = (type, through) => requestJSON("DELETE", "v1/dead-letters", { query: { ...lettersOf(type), through } });
 
-/** @typedef {{address: Address, draft: Draft, key: Key}} Message */
+/** @typedef {{address: Address, draft: Draft, key?: Key}} Message */
 
 /** @param {Message} message @param {string} delay */
 export async function send(message, delay) {
@@ -173,22 +183,32 @@ export async function call(message, timeout) {
   return replyOf(await submit("call", message, { timeout }));
 }
 
+/** @param {Message} message @param {string} name */
+export async function sendSignal(message, name) {
+  await submit("signal", message, {}, `/${encodeURIComponent(name)}`);
+}
+
+/** @param {Message} message @param {string} timeout */
+export async function query(message, timeout) {
+  return replyOf(await submit("query", message, { timeout }));
+}
+
 /** @param {string} id @param {string} timeout */
 export async function awaitReply(id, timeout) {
   return replyOf(await request("GET", `v1/replies/${encodeURIComponent(id)}`, { query: { timeout } }));
 }
 
-/** @param {string} route @param {Message} message @param {Record<string, string>} timing */
-function submit(route, { address, draft, key }, timing) {
+/** @param {string} route @param {Message} message @param {Record<string, string>} timing @param {string} [ending] Follows the address. */
+function submit(route, { address, draft, key }, timing, ending = "") {
   const { path, query } = locate(route, address);
   const { bytes, encoded } = bodyOf(draft);
   const headers = {
     "Content-Type": encoded ? "application/octet-stream" : "text/plain; charset=utf-8",
     "Statefun-Type": draft.type,
-    "Idempotency-Key": key.text,
-    "Statefun-Key-Retention": key.brief ? "brief" : "",
+    "Idempotency-Key": key?.text ?? "",
+    "Statefun-Key-Retention": key?.brief ? "brief" : "",
   };
-  return request("POST", path, { query: { ...query, ...timing }, headers, body: bytes });
+  return request("POST", path + ending, { query: { ...query, ...timing }, headers, body: bytes });
 }
 
 /** @param {{headers: Headers, bytes: Uint8Array}} answer */

@@ -17,4 +17,8 @@ export const links = {
   deadLetters: (type) => (type ? `#/dead-letters/${typePath(type)}` : "#/dead-letters"),
   /** @param {Address} [address] */
   send: (address) => (address ? `#/send/${addressPath(address)}` : "#/send"),
+  /** @param {Address} address @param {string} name */
+  signal: (address, name) => `#/signal/${addressPath(address)}/${encodeURIComponent(name)}`,
+  /** @param {string} [type] */
+  waiting: (type) => (type ? `#/waiting/${typePath(type)}` : "#/waiting"),
 };

@@ -116,17 +116,22 @@ function statePanel(address, values) {
 }
 
 /** @param {Address} address @param {Mailbox} mailbox */
-function mailboxPanel(address, { backlog, since, waitingFor, steps, messages }) {
+function mailboxPanel(address, { backlog, since, waitingFor, steps, running, messages }) {
   if (messages.length === 0) return panel("Mailbox", {}, empty("No message is waiting"));
   const note = [`${format.count(backlog)} waiting`, since && [", the oldest from ", when(since)], steps > 0 && `. The first has taken ${format.counted(steps, "step")}`];
   const rows = messages.map((waiting, place) => ({ ...waiting, place }));
-  return panel("Mailbox", { note },
+  const actions = (steps > 0 || running) && h("a", { class: "button small", href: links.send(address) }, "Signal or query");
+  const first = { small: true, about: "the first message" };
+  return panel("Mailbox", { note, actions },
     waitingFor && h("div", { class: "reason" }, "The first message waits for ", prose(waitingFor)),
     table({ label: "Mailbox", rows, key: (row) => row.place }, [
       { title: "Place", kind: "tight", cell: (row) => h("span", { class: "muted" }, row.place + 1) },
       { title: "From", kind: "tight", cell: (row) => party(row.origin) },
       { title: "Message", kind: "wide", cell: (row) => message(row.message) },
-      { title: "Actions", kind: "buttons", cell: (row) => row.place === 0 && repairs.skipButton(address, { small: true, about: "the first message" }) },
+      { title: "Actions", kind: "buttons", cell: (row) => row.place === 0 && [
+        steps > 0 && repairs.cancelFirstButton(address, row.id, first),
+        repairs.skipButton(address, first),
+      ] },
     ]),
     backlog > rows.length && h("footer", { class: "muted" }, `and ${format.count(backlog - rows.length)} more`));
 }

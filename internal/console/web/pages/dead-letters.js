@@ -53,7 +53,7 @@ export function deadLettersPage(type) {
       table({ label: "Dead letters", rows, key: (letter) => letter.id }, [
         { title: "Select", kind: "choice", header: checkbox("Select all on this page", rows), cell: (letter) => checkbox(`Select ${about(letter)}`, [letter]) },
         { title: "To", kind: "name", cell: (letter) => [target(letter), h("div", { class: "detail" }, when(letter.time), " from ", party(letter.origin))] },
-        { title: "Reason and message", kind: "wide", cell: (letter) => [h("div", {}, prose(letter.reason)), message(letter.message)] },
+        { title: "Reason and message", kind: "wide", cell: (letter) => [h("div", {}, prose(letter.reason)), contents(letter)] },
         { title: "Actions", kind: "buttons", cell: (letter) => [
           button("Retry", () => retry([letter]), { small: true, about: about(letter) }),
           button("Delete…", () => remove([letter]), { small: true, tone: "danger", about: about(letter) }),
@@ -66,7 +66,7 @@ export function deadLettersPage(type) {
   const search = searchForm("Filter", () => links.deadLetters(filter.value.trim() && readType(filter.value)), field("Function or egress", filter));
   return {
     title: "Dead letters",
-    elements: [heading("Dead letters", { below: "A retry puts the message at the end of its target’s mailbox.", actions: search }), ...list.elements],
+    elements: [heading("Dead letters", { below: "A retry puts the message at the end of its target’s mailbox. A signal goes as a signal.", actions: search }), ...list.elements],
     load: (signal) => pager.load(signal),
     show: list.show,
   };
@@ -75,6 +75,11 @@ export function deadLettersPage(type) {
 /** @param {DeadLetter} letter */
 function target(letter) {
   return h("span", {}, letter.egress ? egressName(letter.target) : party(letter.target));
+}
+
+/** @param {DeadLetter} letter */
+function contents(letter) {
+  return [letter.signal && h("div", { class: "detail" }, "The signal ", name(letter.signal)), message(letter.message)];
 }
 
 /** @param {DeadLetter} letter */
@@ -94,7 +99,7 @@ function remove(letters) {
     title: `Delete ${letterCount(letters.length)}?`,
     body: [
       h("p", {}, `${letters.length === 1 ? "This message" : "These messages"} will never be applied. It cannot be undone.`),
-      h("div", { class: "exhibit", tabindex: 0 }, letters.map((letter) => h("div", {}, h("p", {}, "To ", target(letter).textContent), message(letter.message)))),
+      h("div", { class: "exhibit", tabindex: 0 }, letters.map((letter) => h("div", {}, h("p", {}, "To ", target(letter).textContent), contents(letter)))),
     ],
     confirm: "Delete",
     danger: true,

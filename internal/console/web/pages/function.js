@@ -33,6 +33,7 @@ export function functionPage(type) {
           now.unavailable && badge("bad", "endpoint down"),
         ],
         actions: [
+          h("a", { class: "button", href: links.waiting(type) }, "Waiting"),
           h("a", { class: "button", href: links.deadLetters(type) }, "Dead letters"),
           paused !== undefined && pauseFunctionButton(type, paused),
           now.backlog > 0 && purgeBacklogButton(type),

@@ -1,4 +1,4 @@
-// Sends or calls, and shows how the latest message has fared.
+// Sends, calls or queries, and shows how the latest message has fared.
 
 import { showAddress } from "../lib/address.js";
 import * as api from "../lib/api.js";
@@ -8,7 +8,7 @@ import * as format from "../lib/format.js";
 import { Problem } from "../lib/http.js";
 import { links } from "../lib/links.js";
 import { button } from "../ui/button.js";
-import { addressLink, contentBlock, typeTag } from "../ui/data.js";
+import { addressLink, contentBlock, name, typeTag } from "../ui/data.js";
 import { cause, toast } from "../ui/messages.js";
 import { badge, empty } from "../ui/parts.js";
 
@@ -17,7 +17,7 @@ import { badge, empty } from "../ui/parts.js";
 /** @import {Draft, Value} from "../lib/values.js" */
 /** @import {Tone} from "../ui/parts.js" */
 
-/** @typedef {{address: Address, draft: Draft, typedKey: string, calling: boolean, delay: string}} Order What the form asks for. */
+/** @typedef {{address: Address, draft: Draft, typedKey: string, calling: boolean, delay: string, signal: string}} Order What the form asks for. */
 /** @typedef {(tone: Tone, word: string, ...body: Content[]) => void} Show */
 /** @typedef {Show & {isShown: () => boolean}} Report */
 
@@ -29,7 +29,8 @@ import { badge, empty } from "../ui/parts.js";
 const unsettled = new Map();
 
 export class SendOutcome {
-  element = h("div", { role: "status" }, empty("Nothing sent yet", "A send returns once the message is stored. A call waits for the function’s reply."));
+  element = h("div", { role: "status" }, empty("Nothing sent yet",
+    "A send returns once the message is stored. A call waits for the function’s reply. A query asks beside the mailbox, and stores nothing."));
   #latest = 0;
 
   /** @param {() => Order} read It throws to say what is wrong with the form. @param {string} timeout */
@@ -42,9 +43,21 @@ export class SendOutcome {
     }
   }
 
+  /** A query changes nothing, so it needs no key and leaves no doubt. @param {() => Order} read @param {string} timeout */
+  async query(read, timeout) {
+    const [report, began] = [this.#begin(), performance.now()];
+    try {
+      const { address, draft } = read();
+      report("info", "waiting", h("p", {}, "Waiting for a reply to the query to ", addressLink(address), "…"));
+      showReply(report, await api.query({ address, draft }, timeout), began, "query", address);
+    } catch (error) {
+      report("bad", "failed", h("p", { class: "prose" }, cause(error)));
+    }
+  }
+
   /** @param {Report} report @param {Order} order @param {string} timeout */
   async #deliver(report, order, timeout) {
-    const { address, draft, calling, delay } = order;
+    const { address, draft, calling, delay, signal } = order;
     const identity = JSON.stringify(order);
     const delivery = unsettled.get(identity) ?? new Delivery(order.typedKey);
     if (!delivery.repeatable) {
@@ -59,8 +72,9 @@ export class SendOutcome {
     try {
       if (calling) return await awaitReply(report, address, timeout, () => delivery.run((key) => api.call({ address, draft, key }, timeout), onRetry));
       report("info", "sending");
-      await delivery.run((key) => api.send({ address, draft, key }, delay), onRetry);
-      report("good", "accepted", h("p", {}, "The message is stored, and goes to ", addressLink(address), delay ? ` in ${delay}.` : "."));
+      await delivery.run((key) => (signal ? api.sendSignal({ address, draft, key }, signal) : api.send({ address, draft, key }, delay)), onRetry);
+      report("good", "accepted", h("p", {}, signal ? ["The signal ", name(signal)] : "The message", " is stored, and goes to ",
+        addressLink(address), delay ? ` in ${delay}.` : "."));
     } catch (error) {
       const detail = h("p", { class: "prose" }, cause(error));
       if (delivery.uncertain) {
@@ -91,6 +105,12 @@ export class SendOutcome {
   }
 }
 
+/** @param {Report} report @param {Value} reply @param {number} began @param {"call" | "query"} way @param {Address} address */
+function showReply(report, reply, began, way, address) {
+  const took = format.duration((performance.now() - began) / 1000);
+  report("good", "replied", h("p", {}, typeTag(reply), ` after ${took}, for the ${way} to `, addressLink(address)), contentBlock(reply));
+}
+
 /**
  * Reports on a call once it is known to be accepted. Any other failure is thrown.
  * @param {Report} report
@@ -104,9 +124,7 @@ async function awaitReply(report, address, timeout, wait, knownId) {
   const began = performance.now();
   report("info", "waiting", h("p", {}, "Waiting for a reply to the call to ", addressLink(address), "…"));
   try {
-    const reply = await wait();
-    const took = format.duration((performance.now() - began) / 1000);
-    report("good", "replied", h("p", {}, typeTag(reply), ` after ${took}, for the call to `, addressLink(address)), contentBlock(reply));
+    showReply(report, await wait(), began, "call", address);
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     const detail = h("p", { class: "prose" }, cause(error));

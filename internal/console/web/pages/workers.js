@@ -34,6 +34,7 @@ function workers({ workers: rows }) {
     { title: "Status", cell: health },
     { title: "Partitions", cell: (w) => format.ranges(w.partitions.toSorted((a, b) => a - b)) || "none" },
     { title: "Backlog", kind: "number", cell: known((w) => format.count(w.backlog)) },
+    { title: "Waiting", kind: "number", cell: known((w) => format.count(w.waiting)) },
     { title: "Timers", kind: "number", cell: known((w) => format.count(w.timers)) },
     { title: "Cache", kind: "number", cell: known((w) => format.bytes(w.cachedBytes)) },
     { title: "Changelog", kind: "number", cell: known((w) => format.bytes(w.changelogBytes)) },

@@ -14,6 +14,8 @@ import { draftOf, oneLine, shortType } from "../lib/values.js";
 const lineLength = 80;
 const proseLength = 240;
 const mostShown = 50_000;
+/** The worker’s own types, to which a function replies. */
+const callers = new Map([["io.statefun.runtime/reply", "an HTTP call"], ["io.statefun.runtime/journal", "a function’s call"]]);
 
 /** @param {string} text */
 export function name(text) {
@@ -43,7 +45,7 @@ export function party(path) {
   } catch {
     return h("span", { class: "muted" }, clip(visible(path), proseLength));
   }
-  if (isReserved(address.type)) return h("span", { class: "muted" }, address.type.endsWith("/reply") ? "an HTTP call" : name(address.type));
+  if (isReserved(address.type)) return h("span", { class: "muted" }, callers.get(address.type) ?? name(address.type));
   // The API encodes these in an address, so this only looks like one.
   return /[ :@]/.test(path) ? h("span", { class: "muted" }, visible(path)) : addressLink(address);
 }

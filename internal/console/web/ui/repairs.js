@@ -127,6 +127,7 @@ export function purgeBacklogButton(type) {
       h("p", {}, "This removes all messages that wait for any address of ", name(type), ". It cannot be undone, and nothing becomes a dead letter."),
       h("p", { class: "exhibit" }, `About ${format.counted(summary(type).backlog, "waiting message")}`),
       h("p", {}, "State and timers stay, and waiting callers get an error. It may take minutes, and the function gets no calls meanwhile."),
+      h("p", {}, "That count leaves out the invocations that are at a wait. They end too, and cannot compensate."),
     ],
     confirm: "Purge messages",
     danger: true,
@@ -135,6 +136,30 @@ export function purgeBacklogButton(type) {
       return `Purged ${format.counted(messages, "waiting message")} of ${clip(showName(type), 120)}.`;
     },
   }), { tone: "danger" });
+}
+
+/** @param {Address} address @param {string} id Of the message that the page shows. @param {ButtonOptions} [options] */
+export function cancelFirstButton(address, id, options) {
+  return button("Cancel…", async () => {
+    const { first, waitingFor, running } = await readFirst(address);
+    if (first.id !== id) throw new Error(`Nothing was cancelled: ${notFirst}`);
+    return ask({
+      title: "Cancel this message?",
+      body: [
+        waitingFor && h("div", {}, "This message to ", addressName(address), " waits for ", prose(waitingFor)),
+        h("p", {}, running ? "The whole run is cancelled. Its tasks at a step or a wait are told" : "Its function is told",
+          ", and may compensate. The calls that it waits for are cancelled too. What has committed stays. It cannot be undone."),
+        exhibit("Message", first),
+      ],
+      confirm: "Cancel message",
+      decline: "Let it go on",
+      danger: true,
+      action: async () => {
+        await repair("cancel", address, id, `Nothing was cancelled: ${notFirst}`);
+        return `Cancelled the first message of ${label(address)}.`;
+      },
+    });
+  }, { tone: "danger", key: id, ...options });
 }
 
 /** @param {Address} address @param {string} runId A run has the id of the message that began it. */
@@ -146,8 +171,8 @@ export function cancelButton(address, runId) {
     return ask({
       title: "Cancel this run?",
       body: [
-        h("p", {}, "The tasks of ", addressName(address), " that have not committed are dropped, and this message, which began the run, ",
-          "becomes a dead letter. Committed state stays, and a waiting caller is told."),
+        h("p", {}, "The tasks of ", addressName(address), " that are at a step or a wait are told, and may compensate. Any others that have not ",
+          "committed are dropped. This message, which began the run, then becomes a dead letter, and a waiting caller is told. Committed state stays."),
         exhibit("Run", first),
       ],
       confirm: "Cancel run",
