@@ -58,6 +58,7 @@ func TestWithRealWorkers(t *testing.T) {
 		for name, measure := range map[string]func(context.Context, *stage) error{
 			"steps": stepClients(1).measure, "fanout": fan{siblings: 5}.measure, "kafka": recordsInFlight(10).measure, "table": tableFormat("jsonl").measure,
 			"savepoint": savepoint{keys: 100, cached: 10}.measure, "retries": deadLetters(100).measure,
+			"journal": tenCalls.measureAlone, "mixed": mixture{workloadsNamed("chain")[0], true}.measure, "waiters": waitingInvocations(50).measure,
 		} {
 			before := len(b.results.Figures)
 			if b.perform(t.Context(), b.backends, name, name, measure); len(b.results.Figures) == before {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	random "math/rand/v2"
@@ -24,10 +25,12 @@ const (
 )
 
 var (
-	messageType = raw(messageTypename)
-	tallyType   = statefun.TypeNameFrom(tallyFunction)
-	egress      = statefun.TypeNameFrom("bench/tallies")
-	recordType  = statefun.JSON[tally]("bench/Tally")
+	messageType  = raw(messageTypename)
+	tallyType    = statefun.TypeNameFrom(tallyFunction)
+	answererType = statefun.TypeNameFrom(answererFunction)
+	waiterType   = statefun.TypeNameFrom(waiterFunction)
+	egress       = statefun.TypeNameFrom("bench/tallies")
+	recordType   = statefun.JSON[tally]("bench/Tally")
 
 	countState = statefun.NewState("count", statefun.Int64)
 	totalState = statefun.NewState("total", statefun.Int64)
@@ -46,6 +49,8 @@ type functions struct {
 	invocations atomic.Int64 // Of counters and siblings, repeats included.
 	steps       atomic.Int64 // That have run, likewise.
 	hops        histogram    // From one function's send to the next one's start.
+
+	sequence atomic.Pointer[sequence] // What a stepper or an awaiter does.
 }
 
 // tally is what the messages of one kind have brought to their end.
@@ -61,6 +66,10 @@ func (f *functions) registry() (statefun.StatefulFunctions, error) {
 		statefun.Spec(statefun.TypeNameFrom(blobFunction), f.blob, countState.Spec(), blobState.Spec()),
 		statefun.Spec(statefun.TypeNameFrom(tallyFunction), keepTally, countState.Spec(), totalState.Spec()),
 		statefun.Spec(statefun.TypeNameFrom(stepperFunction), f.stepper, countState.Spec()),
+		statefun.Spec(statefun.TypeNameFrom(awaiterFunction), f.awaiter),
+		statefun.Spec(answererType, f.answerer, countState.Spec()),
+		statefun.Spec(waiterType, waiter, countState.Spec()),
+		statefun.Spec(statefun.TypeNameFrom(wakerFunction), waker),
 		statefun.Spec(statefun.TypeNameFrom(splitAction), split),
 		statefun.Spec(statefun.TypeNameFrom(siblingAction), f.sibling),
 		statefun.Spec(statefun.TypeNameFrom(joinAction), join, countState.Spec()),
@@ -92,6 +101,11 @@ func (f *functions) counter(ctx statefun.Context, received statefun.Message) err
 	}
 	if f.refusing.Load() {
 		return statefun.Terminal(errors.New("refused on purpose"))
+	}
+	if m.kind == call && ctx.Self().Id == steppingID {
+		if _, err := statefun.Step(ctx, "step", nil, func(context.Context, string) (string, error) { return f.stepResult(), nil }); err != nil {
+			return err
+		}
 	}
 	f.invocations.Add(1)
 	seen, _ := countState.Get(ctx)

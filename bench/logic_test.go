@@ -93,6 +93,28 @@ func TestReport(t *testing.T) {
 	}
 }
 
+func TestOurBackEndsAreSetAgainstRestate(t *testing.T) {
+	var r results
+	for system, rate := range map[string]float64{embedded: 1200, onRedis: 900, restateName: 100} {
+		r.Runs = append(r.Runs, run{"stepping", system, 0, 1000, speed{Rate: rate}})
+	}
+	r.Runs = append(r.Runs, run{"awaiting", embedded, 0, 1000, speed{Rate: 500}})
+	var printed strings.Builder
+	r.print(&printed)
+	for _, want := range []string{
+		"| stepping | embedded | 12.0 |\n",
+		"| stepping | embedded | Times Restate's rate | 12.0 | at least 10 | met |",
+		"| stepping | redis | Times Restate's rate | 9.00 | at least 10 | **missed** |",
+	} {
+		if !strings.Contains(printed.String(), want) {
+			t.Errorf("no %q in:\n%s", want, &printed)
+		}
+	}
+	if leads := leadsOverRestate(r.Runs); len(leads) != 2 {
+		t.Errorf("leads = %v, want none for a workload that Restate did not run", leads)
+	}
+}
+
 func TestCasesAreComparedOnTheSameBackEnd(t *testing.T) {
 	var b bench
 	cell := func(row, system, name string, value float64) figure {
@@ -195,7 +217,7 @@ func TestOverloadFailsAtEachLimit(t *testing.T) {
 
 func TestBadOptions(t *testing.T) {
 	for args, want := range map[string]string{
-		"-run wid":             "choose among workloads, calls, wide",
+		"-run wid":             "choose among workloads, calls, stepping",
 		"-backends disk":       "choose among embedded, redis",
 		"-backends=":           "nothing to measure",
 		"wide":                 "select measurements with -run",

@@ -23,6 +23,7 @@ type system interface {
 type callable interface {
 	system
 	callURL(key string) string
+	callURLOf(function, key string) string
 }
 
 // traffic is messages that move among a function's keys.

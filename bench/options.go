@@ -39,6 +39,8 @@ function call for each request and stores nothing. It needs Linux. Relative path
 What -run selects, by suite or by name:
 
   workloads  calls       64 clients call 10,000 keys
+             stepping    the same, and each call takes 10 durable steps
+             awaiting    the same, and each call awaits 10 calls to other keys, one after another
              wide        1,000 messages hop among 10,000 keys, on the stock protocol
              bundles     the same, with bundles
              chain       one message hops among 10,000 keys
@@ -48,12 +50,15 @@ What -run selects, by suite or by name:
              recovery    kill -9 to first reply, with a million keys and a long changelog
              waiting     a million 400-byte messages and a million timers, at --memory-budget 64MiB
   features   steps       1 and 64 clients make calls of 10 durable steps
+             journal     one invocation with 100 and 1,000 steps, or awaited calls, whose results have 20 bytes and 20 kB
+             mixed       bundles and chain, with and without an earlier step by the same function type
              fanout      an agent's run with 20 siblings of a second, and with 20 and 1,000 that take no time
              kafka       1 and 10,000 records in flight from topic to topic, exactly once, on Apache Kafka, after ten warm-ups
              table       1,000 hopping messages write rows to a Parquet table, and to one of JSON Lines
   scale      keys        1 and 10 million keys
              timers      100,000 and 1 million timers
              overdue     the same, all overdue at a restart, while clients call
+             waiters     a million invocations wait for a signal or a day's timer, while clients call; then kill -9
              stuck       100,000 and 1 million messages behind one address that fails
              values      values of 100 bytes and 100 KiB
              workers     calls on one worker and on three, on Redis
@@ -117,8 +122,8 @@ func parseOptions(args []string, output io.Writer) (*options, error) {
 	flags.Func("redis-args", "more `WORDS` for redis-server, which otherwise has its default persistence", appendWords(&o.redisArgs))
 	flags.BoolVar(&o.apache, "apache", false, "also run wide, chain and hot on Apache StateFun, once Java has compiled it. It needs\n"+
 		"a JDK 17, and Maven, which puts the jars under .tools")
-	flags.BoolVar(&o.restate, "restate", false, "also run calls and chain on Restate, which npm installs under .tools. Restate contacts the\n"+
-		"internet when it starts, so the whole benchmark then runs in a network namespace with only loopback")
+	flags.BoolVar(&o.restate, "restate", false, "also run calls, stepping, awaiting and chain on Restate, which npm installs under .tools. Restate\n"+
+		"contacts the internet when it starts, so the whole benchmark then runs in a network namespace with only loopback")
 
 	err := flags.Parse(args)
 	if errors.Is(err, flag.ErrHelp) {

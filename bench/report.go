@@ -50,6 +50,7 @@ func byRatio(a, b run) int { return cmp.Compare(a.ratio(), b.ratio()) }
 
 func (r *results) print(w io.Writer) {
 	printRates(w, r.Runs)
+	printLeads(w, r.Runs)
 	printRuns(w, r.Runs)
 	var growth []figure
 	for _, table := range groupBy(r.Figures, func(f figure) string { return f.Table }) {
@@ -85,6 +86,32 @@ func printRates(w io.Writer, all []run) {
 		rows = append(rows, row)
 	}
 	printTable(w, rows, header...)
+}
+
+// lead is how many times Restate's median rate one of our back ends has.
+type lead struct {
+	workload, system string
+	times            float64
+}
+
+func leadsOverRestate(all []run) (leads []lead) {
+	rate := func(r run) float64 { return r.Rate }
+	for _, runs := range groupBy(all, func(r run) string { return r.Workload + " " + r.System }) {
+		first := runs[0]
+		theirs := slices.DeleteFunc(slices.Clone(all), func(r run) bool { return r.Workload != first.Workload || r.System != restateName })
+		if len(theirs) > 0 && (first.System == embedded || first.System == onRedis) {
+			leads = append(leads, lead{first.Workload, first.System, median(runs, rate) / median(theirs, rate)})
+		}
+	}
+	return leads
+}
+
+func printLeads(w io.Writer, all []run) {
+	var rows [][]string
+	for _, l := range leadsOverRestate(all) {
+		rows = append(rows, []string{l.workload, l.system, format(l.times)})
+	}
+	printTable(w, rows, "Workload", "System", "Times Restate's rate")
 }
 
 func printRuns(w io.Writer, all []run) {
@@ -146,6 +173,11 @@ func (r *results) printTargets(w io.Writer) {
 	for _, runs := range groupBy(r.Runs, func(r run) string { return r.Workload + " " + r.System }) {
 		if first, ratio := runs[0], median(runs, run.ratio); first.Target > 0 {
 			rows = append(rows, []string{first.Workload, first.System, "Times the yardstick", format(ratio), fmt.Sprint("at least ", first.Target), verdicts[ratio >= first.Target]})
+		}
+	}
+	for _, l := range leadsOverRestate(r.Runs) {
+		if target := workloadsNamed(l.workload)[0].timesRestate; target > 0 {
+			rows = append(rows, []string{l.workload, l.system, "Times Restate's rate", format(l.times), fmt.Sprint("at least ", target), verdicts[l.times >= target]})
 		}
 	}
 	for _, runs := range groupBy(r.Figures, func(f figure) string { return strings.Join([]string{f.Table, f.Case, f.System, f.Name}, "|") }) {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -52,7 +54,7 @@ func installRestate(ctx context.Context) error {
 	return nil
 }
 
-// restateServer is Restate with its default, syncing settings, and the counter as a virtual object on its Go SDK.
+// restateServer is Restate with its default, syncing settings, and the functions as virtual objects on its Go SDK.
 type restateServer struct {
 	*trial
 	process *process
@@ -83,20 +85,25 @@ func (t *trial) startRestate(ctx context.Context) (*restateServer, error) {
 		if err := exchange(ctx, t.transport, http.MethodPost, restateAdmin+"/deployments", header, fmt.Appendf(nil, `{"uri": %q}`, objectsURL), io.Discard); err != nil {
 			return err
 		}
-		_, err := r.read(ctx, "0", "count")
+		_, err := r.read(ctx, counterFunction, "0", "count")
 		return err
 	})
 }
 
 // serveObjects serves until the trial's context ends.
 func (t *trial) serveObjects(ctx context.Context) (string, error) {
-	counter := restate.NewObject("counter").
-		Handler("handle", restate.NewObjectHandler(t.functions.restateCounter, restate.WithBinary)).
-		Handler("end", restate.NewObjectHandler(restateTally, restate.WithBinary)).
-		Handler("read", restate.NewObjectSharedHandler(func(ctx restate.ObjectSharedContext, name string) (int64, error) {
-			return restate.Get[int64](ctx, name)
-		}))
-	handler, err := server.NewRestate().WithLogger(slog.DiscardHandler, true).Bind(counter).Handler()
+	f, endpoint := t.functions, server.NewRestate().WithLogger(slog.DiscardHandler, true)
+	for function, handle := range map[string]func(restate.ObjectContext, []byte) ([]byte, error){
+		counterFunction: f.restateCounter, stepperFunction: f.restateStepper, awaiterFunction: f.restateAwaiter, answererFunction: f.restateAnswerer,
+	} {
+		endpoint.Bind(restate.NewObject(path.Base(function)).
+			Handler("handle", restate.NewObjectHandler(handle, restate.WithBinary)).
+			Handler("end", restate.NewObjectHandler(restateTally, restate.WithBinary)).
+			Handler("read", restate.NewObjectSharedHandler(func(ctx restate.ObjectSharedContext, name string) (int64, error) {
+				return restate.Get[int64](ctx, name)
+			})))
+	}
+	handler, err := endpoint.Handler()
 	if err != nil {
 		return "", err
 	}
@@ -131,6 +138,35 @@ func (f *functions) restateCounter(ctx restate.ObjectContext, data []byte) ([]by
 	return nil, nil
 }
 
+// restateStepper and the two below do what our functions of those names do. An invocation keeps its stream to Restate
+// from one step or call to the next, so nothing is replayed.
+func (f *functions) restateStepper(ctx restate.ObjectContext, data []byte) ([]byte, error) {
+	q := f.sequence.Load()
+	for range q.length {
+		result, err := restate.Run(ctx, func(restate.RunContext) (string, error) { return f.stepResult(), nil })
+		if err := errors.Join(err, q.checkSize(len(result))); err != nil {
+			return nil, err
+		}
+	}
+	return data, restateAdd(ctx, "count", int64(q.length))
+}
+
+func (f *functions) restateAwaiter(ctx restate.ObjectContext, data []byte) ([]byte, error) {
+	q := f.sequence.Load()
+	for i := range q.length {
+		callee := restate.Object[[]byte](ctx, path.Base(answererFunction), calleeOf(restate.Key(ctx), i), "handle", restate.WithBinary)
+		answer, err := callee.Request(data)
+		if err := errors.Join(err, q.checkSize(len(answer))); err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
+}
+
+func (f *functions) restateAnswerer(ctx restate.ObjectContext, _ []byte) ([]byte, error) {
+	return noise(f.sequence.Load().size), restateAdd(ctx, "count", 1)
+}
+
 func restateTally(ctx restate.ObjectContext, data []byte) ([]byte, error) {
 	m, err := parseMessage(data)
 	if err != nil {
@@ -153,8 +189,14 @@ func restateAdd(ctx restate.ObjectContext, name string, n int64) error {
 
 func (r *restateServer) usage() usage { return usageOf(r.process) }
 
-func (*restateServer) callURL(key string) string {
-	return restateIngress + "/counter/" + key + "/handle"
+func (r *restateServer) callURL(key string) string { return r.callURLOf(counterFunction, key) }
+
+func (*restateServer) callURLOf(function, key string) string {
+	return restateURL(function, key, "handle")
+}
+
+func restateURL(function, key, handler string) string {
+	return restateIngress + "/" + path.Base(function) + "/" + key + "/" + handler
 }
 
 func (r *restateServer) launch(ctx context.Context, t traffic) error {
@@ -169,25 +211,25 @@ func (r *restateServer) launch(ctx context.Context, t traffic) error {
 
 func (r *restateServer) outcome(ctx context.Context, t traffic) (outcome tally, err error) {
 	err = poll(ctx, 50*time.Millisecond, func() (err error) {
-		if outcome.Messages, err = r.read(ctx, restateTallyKey, "count"); err == nil && outcome.Messages < int64(t.messages) {
+		if outcome.Messages, err = r.read(ctx, counterFunction, restateTallyKey, "count"); err == nil && outcome.Messages < int64(t.messages) {
 			return fmt.Errorf("%d of %d messages have ended", outcome.Messages, t.messages)
 		}
 		return err
 	})
 	if err == nil {
-		outcome.Total, err = r.read(ctx, restateTallyKey, "total")
+		outcome.Total, err = r.read(ctx, counterFunction, restateTallyKey, "total")
 	}
 	return outcome, err
 }
 
-func (r *restateServer) counted(ctx context.Context, _ string, keys int) (int64, error) {
-	return sumOver(ctx, keys, func(ctx context.Context, key string) (int64, error) { return r.read(ctx, key, "count") })
+func (r *restateServer) counted(ctx context.Context, function string, keys int) (int64, error) {
+	return sumOver(ctx, keys, func(ctx context.Context, key string) (int64, error) { return r.read(ctx, function, key, "count") })
 }
 
-func (r *restateServer) read(ctx context.Context, key, name string) (int64, error) {
+func (r *restateServer) read(ctx context.Context, function, key, name string) (int64, error) {
 	var answer bytes.Buffer
 	header := http.Header{"Content-Type": {"application/json"}}
-	if err := exchange(ctx, r.transport, http.MethodPost, restateIngress+"/counter/"+key+"/read", header, []byte(strconv.Quote(name)), &answer); err != nil {
+	if err := exchange(ctx, r.transport, http.MethodPost, restateURL(function, key, "read"), header, []byte(strconv.Quote(name)), &answer); err != nil {
 		return 0, err
 	}
 	return strconv.ParseInt(answer.String(), 10, 64)

@@ -105,11 +105,15 @@ func (d *deployment) fill(ctx context.Context, keys int) error {
 
 // sendMany sends n messages to counters in bulk. The i-th goes to the id and has the delay that route gives.
 func (d *deployment) sendMany(ctx context.Context, n, size int, route func(i int) (id string, delay time.Duration)) error {
+	return d.sendManyTo(ctx, counterFunction, n, size, route)
+}
+
+func (d *deployment) sendManyTo(ctx context.Context, function string, n, size int, route func(i int) (id string, delay time.Duration)) error {
 	const batchSize = 2000
 	batch := make([]protocol.Message, 0, batchSize)
 	for i := range n {
 		id, delay := route(i)
-		batch = append(batch, protocol.Message{Target: addressOf(counterFunction, id), Value: message{kind: count}.padded(size), Delay: delay})
+		batch = append(batch, protocol.Message{Target: addressOf(function, id), Value: message{kind: count}.padded(size), Delay: delay})
 		if len(batch) == batchSize || i == n-1 {
 			if err := d.client.SendAll(ctx, batch); err != nil {
 				return fmt.Errorf("send message %d of %d: %w", i+1, n, err)

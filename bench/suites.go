@@ -28,10 +28,11 @@ func suites() []suite {
 			{"latency", (*bench).latency}, {"start", (*bench).startUp}, {"recovery", (*bench).recovery}, {"waiting", (*bench).waiting},
 		}},
 		{"features", 3, []measurement{
-			{"steps", (*bench).steps}, {"fanout", (*bench).fanOut}, {"kafka", (*bench).kafka}, {"table", (*bench).table},
+			{"steps", (*bench).steps}, {"journal", (*bench).journals}, {"mixed", (*bench).mixed},
+			{"fanout", (*bench).fanOut}, {"kafka", (*bench).kafka}, {"table", (*bench).table},
 		}},
 		{"scale", 1, []measurement{
-			{"keys", (*bench).keys}, {"timers", (*bench).timers}, {"overdue", (*bench).overdue},
+			{"keys", (*bench).keys}, {"timers", (*bench).timers}, {"overdue", (*bench).overdue}, {"waiters", (*bench).waiters},
 			{"stuck", (*bench).stuck}, {"values", (*bench).values}, {"workers", (*bench).workers}, {"crossing", (*bench).crossing},
 		}},
 		{"costs", 1, []measurement{

@@ -9,14 +9,18 @@ import (
 // workload is one row of the comparison. Its targets are multiples of the yardstick.
 type workload struct {
 	name          string
-	traffic       traffic // None for calls.
+	traffic       traffic  // None for calls.
+	sequence      sequence // What each call does, if more than count.
 	endpoint      string
 	target, redis float64
+	timesRestate  float64  // A target for both back ends.
 	peers         []string // The other systems that can run it.
 }
 
 var workloads = []workload{
 	{name: "calls", target: 0.85, redis: 0.75, peers: []string{restateName}},
+	{name: "stepping", sequence: tenSteps, timesRestate: 10, peers: []string{restateName}},
+	{name: "awaiting", sequence: tenCalls, timesRestate: 10, peers: []string{restateName}},
 	{name: "wide", traffic: hopping(1000, manyKeys), endpoint: stockProtocol, target: 2, redis: 1.8, peers: []string{apacheName}},
 	{name: "bundles", traffic: hopping(1000, manyKeys), target: 15, redis: 10},
 	{name: "chain", traffic: hopping(1, manyKeys), target: 0.55, redis: 0.45, peers: []string{apacheName, restateName}},
@@ -78,6 +82,9 @@ func (b *bench) startSystem(ctx context.Context, t *trial, name, endpoint string
 }
 
 func (w workload) measure(ctx context.Context, t *trial, s system) (speed, error) {
+	if w.sequence.length > 0 {
+		return w.sequence.measureCalls(ctx, t, s.(callable), clients)
+	}
 	if w.traffic.messages == 0 {
 		return t.measureCalls(ctx, s.(callable), clients)
 	}
