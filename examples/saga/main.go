@@ -1,17 +1,23 @@
-// Saga serves example/order, which reserves an item and charges for it in durable steps. If the payment fails, or
-// the item is not shipped in time, it undoes what it has done. The bank and the warehouse are played in memory.
+// Saga serves example/order, which reserves several items at once, charges for them, and waits up to a day for the
+// customer's word. If anything fails or is cancelled, it undoes what it has done. Each item has an example/stock.
 //
-// Run it under a worker from the root of the repository, and place an order:
+// Run it under a worker from the root of the repository, fill the shelves, and place an order:
 //
 //	go run ./cmd/statefun run --module examples/saga/module.yaml -- go run ./examples/saga
-//	curl -H 'Statefun-Type: example/Order' -d '{"item": "socks", "cents": 950}' http://127.0.0.1:8080/v1/call/example/order/1
+//	curl -H 'Statefun-Type: example/Restock' -d 5 http://127.0.0.1:8080/v1/send/example/stock/socks
+//	curl -H 'Statefun-Type: example/Restock' -d 5 http://127.0.0.1:8080/v1/send/example/stock/tea
+//	curl -H 'Statefun-Type: example/Order' -d '{"items": ["socks", "tea"], "cents": 950}' http://127.0.0.1:8080/v1/send/example/order/1
 //
-// Ship it within 30 seconds, or wait for the refund:
+// Ask how far it has got, and then send the signal confirm, or the signal cancel:
 //
-//	curl -H 'Statefun-Type: example/Shipped' -d '{}' http://127.0.0.1:8080/v1/call/example/order/1
-//	curl http://127.0.0.1:8080/v1/state/example/order/1
+//	curl -H 'Statefun-Type: example/Inquiry' -d '{}' http://127.0.0.1:8080/v1/query/example/order/1
+//	curl -d yes http://127.0.0.1:8080/v1/signal/example/order/1/confirm
 //
-// The bank declines an order of over 100000 cents.
+// An operator can cancel it at any point:
+//
+//	go run ./cmd/statefun cancel example/order/1
+//
+// Without -bank, the bank is played in memory, and declines an order of over 100000 cents.
 package main
 
 import (
@@ -25,10 +31,15 @@ import (
 )
 
 func main() {
-	listen := flag.String("listen", "127.0.0.1:8000", "the `host:port` to serve the function on")
-	shipWithin := flag.Duration("ship-within", 30*time.Second, "how long a paid order waits for its shipment")
+	listen := flag.String("listen", "127.0.0.1:8000", "the `host:port` to serve the functions on")
+	confirmWithin := flag.Duration("confirm-within", 24*time.Hour, "how long a paid order waits for its confirmation")
+	bankURL := flag.String("bank", "", "the `URL` of a bank, in place of the one in memory")
 	flag.Parse()
-	functions, err := newFunctions(&saga{bank: newBank(slog.Default()), warehouse: newWarehouse(slog.Default()), shipWithin: *shipWithin})
+	s := saga{newPlayedBank(slog.Default()), *confirmWithin}
+	if *bankURL != "" {
+		s.bank = remoteBank(*bankURL)
+	}
+	functions, err := statefun.Register(specsOf(s)...)
 	if err == nil {
 		err = statefun.ListenAndServe(context.Background(), *listen, functions.AsHandler())
 	}

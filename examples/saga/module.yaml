@@ -1,4 +1,4 @@
 kind: io.statefun.endpoints.v2/http
 spec:
-  functions: example/order
+  functions: example/*
   urlPathTemplate: http://127.0.0.1:8000/statefun

@@ -1,140 +1,135 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
 
-// Order is what a customer asks for.
+// Order is what a customer asks for. An item that is wanted twice is listed twice.
 type Order struct {
-	Item  string `json:"item"`
-	Cents int64  `json:"cents"`
+	Items []string `json:"items"`
+	Cents int64    `json:"cents"`
 }
 
-// Progress is how far an order has got. It is both the state and the answer to every message.
+// Progress is how far an order has got. It is its state, and the answer to every message.
 type Progress struct {
 	Status  string `json:"status"`
 	Receipt string `json:"receipt,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 }
 
-const (
-	paid      = "paid"
-	shipped   = "shipped"
-	cancelled = "cancelled"
-)
-
 var (
 	orderType = statefun.TypeNameFrom("example/order")
 
 	orders     = statefun.JSON[Order]("example/Order")
-	shipments  = statefun.JSON[struct{}]("example/Shipped")
-	timeouts   = statefun.JSON[struct{}]("example/Timeout")
+	inquiries  = statefun.JSON[struct{}]("example/Inquiry")
 	progresses = statefun.JSON[Progress]("example/Progress")
 
 	progress = statefun.NewState("progress", progresses)
-
-	shippingDeadline = statefun.CancellationTokenFrom("shipping")
 )
 
-// saga is the function of one order: it reserves the item, takes the payment, and waits for the shipment.
 type saga struct {
-	bank       *bank
-	warehouse  *warehouse
-	shipWithin time.Duration
+	bank          bank
+	confirmWithin time.Duration
 }
 
-func (s *saga) Invoke(ctx statefun.Context, message statefun.Message) (err error) {
-	current, placed := progress.Get(ctx)
-	switch {
-	case message.Is(orders) && !placed:
-		current, err = s.place(ctx, message)
-	case !placed:
-		err = statefun.Terminal(fmt.Errorf("order %q has not been placed: send it an example/Order first", ctx.Self().Id))
-	case message.Is(shipments) && current.Status == paid:
-		current.Status = shipped
-		ctx.CancelDelayedMessage(shippingDeadline)
-	case message.Is(timeouts) && current.Status == paid:
-		current, err = s.cancel(ctx, "not shipped in time", s.refund, s.release)
+// place takes an order from start to end. Each wait commits what came before it, so a query sees the progress.
+func (s saga) place(ctx statefun.Context, order Order) error {
+	if _, placed := progress.Get(ctx); placed {
+		return report(ctx, struct{}{})
 	}
-	if err != nil {
-		return err
+	progress.Set(ctx, Progress{Status: "placed"})
+
+	// Ask for all items at once. Hear every answer, even after a failure, to know what must go back.
+	var reservations []statefun.Future[bool]
+	for _, item := range order.Items {
+		reservations = append(reservations, statefun.Call(ctx, reserves.To(stockOf(item), struct{}{}), statefun.Bool))
 	}
-	progress.Set(ctx, current)
-	if !message.Is(timeouts) { // Its caller is the order itself.
-		statefun.Reply(ctx, progresses, current)
+	var held []string
+	var failure error
+	for i, reservation := range reservations {
+		granted, err := reservation.Await(ctx)
+		if errors.Is(err, statefun.ErrCancelled) {
+			granted, _ = reservation.Await(ctx) // The stock may have been quicker than the cancellation.
+		}
+		if granted {
+			held = append(held, order.Items[i])
+		} else if err == nil {
+			err = fmt.Errorf("out of stock: %s", order.Items[i])
+		}
+		failure = cmp.Or(failure, err)
 	}
+
+	receipt, owed := "", false
+	if failure == nil {
+		receipt, failure = statefun.Step(ctx, "charge", order.Cents, func(step context.Context, key string) (string, error) {
+			return s.bank.charge(step, key, ctx.Self().Id, order.Cents)
+		}, statefun.MaxAttempts(5), statefun.AttemptTimeout(10*time.Second))
+		// A step that was given up or cancelled may have gone through, with only its answer lost.
+		owed = failure == nil || errors.Is(failure, statefun.ErrStepGaveUp) || errors.Is(failure, statefun.ErrCancelled)
+	}
+
+	if failure == nil {
+		progress.Set(ctx, Progress{Status: "paid", Receipt: receipt})
+		confirmation, cancellation := statefun.Signal(ctx, "confirm", statefun.String), statefun.Signal(ctx, "cancel", statefun.String)
+		first, err := statefun.Select(ctx, confirmation, cancellation, statefun.After(ctx, s.confirmWithin))
+		switch first {
+		case 0:
+			return finish(ctx, Progress{Status: "confirmed", Receipt: receipt})
+		case 1:
+			failure = errors.New("cancelled by the customer")
+		default:
+			failure = cmp.Or(err, errors.New("not confirmed in time"))
+		}
+	}
+
+	// Compensate. A refund has no limit on its attempts, and is asked for again if a cancellation interrupts it.
+	for owed {
+		_, err := statefun.Step(ctx, "refund", nil, func(step context.Context, key string) (struct{}, error) {
+			return struct{}{}, s.bank.refund(step, key, ctx.Self().Id)
+		})
+		if owed = errors.Is(err, statefun.ErrCancelled); err != nil && !owed {
+			return err
+		}
+	}
+	for _, item := range held {
+		ctx.Send(restocks.To(stockOf(item), 1))
+	}
+	return finish(ctx, Progress{Status: "cancelled", Reason: failure.Error()})
+}
+
+func finish(ctx statefun.Context, outcome Progress) error {
+	progress.Set(ctx, outcome)
+	return report(ctx, struct{}{})
+}
+
+// report changes nothing, so it can answer a query while the order waits.
+func report(ctx statefun.Context, _ struct{}) error {
+	current, _ := progress.Get(ctx)
+	statefun.Reply(ctx, progresses, current)
 	return nil
 }
 
-func (s *saga) place(ctx statefun.Context, message statefun.Message) (Progress, error) {
-	order, err := orders.Read(message)
-	if err != nil {
-		return Progress{}, statefun.Terminal(err)
+// accept makes a dead letter of an order that cannot be placed.
+func (s saga) accept(ctx statefun.Context, order Order) error {
+	const limit = 100
+	misnamed := func(item string) bool { return item == "" || len(item) > limit }
+	if len(order.Items) == 0 || len(order.Items) > limit || slices.ContainsFunc(order.Items, misnamed) || order.Cents < 1 {
+		return statefun.Terminal(fmt.Errorf("an order needs 1 to %d items, with names of 1 to %[1]d bytes, and a price of a cent or more", limit))
 	}
-	id := ctx.Self().Id
-
-	// Step returns only a final error. After a passing one, the runtime backs off and tries again.
-	_, err = statefun.Step(ctx, "reserve", order.Item, func(_ context.Context, key string) (struct{}, error) {
-		return struct{}{}, final(s.warehouse.reserve(key, id, order.Item))
-	})
-	if err != nil {
-		return s.cancel(ctx, err.Error())
-	}
-
-	receipt, err := statefun.Step(ctx, "charge", order.Cents, func(_ context.Context, key string) (string, error) {
-		receipt, err := s.bank.charge(key, id, order.Cents)
-		return receipt, final(err)
-	}, statefun.MaxAttempts(5), statefun.AttemptTimeout(10*time.Second))
-	if errors.Is(err, statefun.ErrStepGaveUp) {
-		// An attempt may have gone through, with only its answer lost.
-		return s.cancel(ctx, "the bank does not answer", s.refund, s.release)
-	}
-	if err != nil {
-		return s.cancel(ctx, err.Error(), s.release)
-	}
-
-	ctx.SendAfterWithCancellationToken(s.shipWithin, shippingDeadline, timeouts.To(ctx.Self(), struct{}{}))
-	return Progress{Status: paid, Receipt: receipt}, nil
+	return s.place(ctx, order)
 }
 
-// cancel undoes what has been done. Its steps have no limits, since a refund must not be given up.
-func (s *saga) cancel(ctx statefun.Context, reason string, compensations ...func(statefun.Context) error) (Progress, error) {
-	for _, compensate := range compensations {
-		if err := compensate(ctx); err != nil {
-			return Progress{}, err
-		}
+// specsOf returns the functions that main serves and tests run.
+func specsOf(s saga) []statefun.StatefulFunctionSpec {
+	return []statefun.StatefulFunctionSpec{
+		statefun.Spec(orderType, statefun.Router(statefun.On(orders, s.accept), statefun.On(inquiries, report)), progress.Spec()),
+		statefun.Spec(stockType, statefun.Router(statefun.On(reserves, reserve), statefun.On(restocks, restock)), available.Spec()),
 	}
-	return Progress{Status: cancelled, Reason: reason}, nil
-}
-
-func (s *saga) refund(ctx statefun.Context) error {
-	_, err := statefun.Step(ctx, "refund", nil, func(_ context.Context, key string) (struct{}, error) {
-		return struct{}{}, s.bank.refund(key, ctx.Self().Id)
-	})
-	return err
-}
-
-func (s *saga) release(ctx statefun.Context) error {
-	_, err := statefun.Step(ctx, "release", nil, func(_ context.Context, key string) (struct{}, error) {
-		return struct{}{}, s.warehouse.release(key, ctx.Self().Id)
-	})
-	return err
-}
-
-// final marks the errors that another attempt would only repeat.
-func final(err error) error {
-	if errors.Is(err, errDeclined) || errors.Is(err, errOutOfStock) {
-		return statefun.Terminal(err)
-	}
-	return err
-}
-
-// newFunctions returns the registry that main serves and tests run.
-func newFunctions(order *saga) (statefun.StatefulFunctions, error) {
-	return statefun.Register(statefun.Spec(orderType, order.Invoke, progress.Spec()))
 }
