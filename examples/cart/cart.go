@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -27,8 +26,8 @@ type Contents struct {
 // Basket is a cart's state.
 type Basket struct {
 	Items map[string]int64 `json:"items"`
-	// Change names the message that last added to it.
-	Change string `json:"change"`
+	// Changed is when it was last added to.
+	Changed time.Time `json:"changed"`
 }
 
 var (
@@ -36,7 +35,7 @@ var (
 
 	adds      = statefun.JSON[Add]("shop/Add")
 	checkouts = statefun.JSON[struct{}]("shop/Checkout")
-	timeouts  = statefun.JSON[string]("shop/Timeout")
+	timeouts  = statefun.JSON[time.Time]("shop/Timeout")
 	contents  = statefun.JSON[Contents]("shop/Contents")
 
 	basket = statefun.NewState("basket", statefun.JSON[Basket]("shop/Basket"))
@@ -44,75 +43,56 @@ var (
 	idleTimer = statefun.CancellationTokenFrom("idle")
 )
 
-func cart(ctx statefun.Context, message statefun.Message) error {
-	held, found := basket.Get(ctx)
-	if !found {
-		held.Items = map[string]int64{}
-	}
-	var err error
-	switch {
-	case message.Is(adds):
-		err = reserve(ctx, message)
-	case message.Is(reservations):
-		err = takeReservation(ctx, held, message)
-	case message.Is(timeouts):
-		err = abandon(ctx, held, message)
-	case message.Is(checkouts):
-		basket.Remove(ctx)
-		ctx.CancelDelayedMessage(idleTimer)
-		statefun.Reply(ctx, contents, Contents{Items: held.Items})
-	default:
-		err = fmt.Errorf("a cart takes a shop/Add or a shop/Checkout, and this is a %s", message.ValueTypeName())
-	}
-	if err != nil {
-		return statefun.Terminal(err) // Another attempt would read the same message.
-	}
-	return nil
-}
+var cart = statefun.Router(statefun.On(adds, add), statefun.On(checkouts, checkOut), statefun.On(timeouts, abandon))
 
-func reserve(ctx statefun.Context, message statefun.Message) error {
-	add, err := adds.Read(message)
+// add asks the item's stock, and waits for its answer. The cart's next message waits meanwhile.
+func add(ctx statefun.Context, wanted Add) error {
+	if wanted.Item == "" || wanted.Quantity < 1 {
+		return statefun.Terminal(errors.New("name an item, and a quantity of 1 or more"))
+	}
+	reservation := statefun.Call(ctx, reservations.To(stockOf(wanted.Item), Reservation{wanted.Quantity}), statefun.Bool)
+	granted, err := reservation.Await(ctx)
+	if errors.Is(err, statefun.ErrCancelled) {
+		granted, err = reservation.Await(ctx) // The stock may have been quicker than the cancellation.
+	}
 	if err != nil {
 		return err
 	}
-	if add.Item == "" || add.Quantity < 1 {
-		return errors.New("name an item, and a quantity of 1 or more")
-	}
-	ctx.Send(reservations.To(stockOf(add.Item), Reservation{Quantity: add.Quantity, Customer: ctx.Caller()}))
-	return nil
-}
-
-func takeReservation(ctx statefun.Context, held Basket, message statefun.Message) error {
-	reservation, err := reservations.Read(message)
-	if err != nil {
-		return err
-	}
-	from := ctx.Caller()
-	if from == nil || from.FunctionType != stockType {
-		return errors.New("only a stock grants reservations: send a shop/Add")
-	}
-	if reservation.Granted {
-		held.Items[from.Id] += reservation.Quantity
-		held.Change = message.OccurrenceID()
+	held := basketOf(ctx)
+	if granted {
+		held.Items[wanted.Item] += wanted.Quantity
+		held.Changed = statefun.Now(ctx)
 		basket.Set(ctx, held)
 		// The same token replaces the timer that is pending.
-		ctx.SendAfterWithCancellationToken(abandonAfter, idleTimer, timeouts.To(ctx.Self(), held.Change))
+		ctx.SendAfterWithCancellationToken(abandonAfter, idleTimer, timeouts.To(ctx.Self(), held.Changed))
 	}
-	if reservation.Customer != nil {
-		ctx.Send(contents.To(*reservation.Customer, Contents{Items: held.Items, SoldOut: !reservation.Granted}))
-	}
+	statefun.Reply(ctx, contents, Contents{Items: held.Items, SoldOut: !granted})
+	return nil
+}
+
+func checkOut(ctx statefun.Context, _ struct{}) error {
+	statefun.Reply(ctx, contents, Contents{Items: basketOf(ctx).Items})
+	basket.Remove(ctx)
+	ctx.CancelDelayedMessage(idleTimer)
 	return nil
 }
 
 // abandon gives the items back. A timer that had fired when it was replaced still arrives, and is ignored.
-func abandon(ctx statefun.Context, held Basket, message statefun.Message) error {
-	change, err := timeouts.Read(message)
-	if err != nil || change != held.Change {
-		return err
+func abandon(ctx statefun.Context, changed time.Time) error {
+	held := basketOf(ctx)
+	if !changed.Equal(held.Changed) {
+		return nil
 	}
 	for _, item := range slices.Sorted(maps.Keys(held.Items)) {
 		ctx.Send(returns.To(stockOf(item), Restock{Quantity: held.Items[item]}))
 	}
 	basket.Remove(ctx)
 	return nil
+}
+
+func basketOf(ctx statefun.Context) Basket {
+	if held, found := basket.Get(ctx); found {
+		return held
+	}
+	return Basket{Items: map[string]int64{}}
 }

@@ -80,8 +80,9 @@ func TestTimeoutThatWasOvertakenIsIgnored(t *testing.T) {
 	s := newShop(t)
 	s.addSocks("ada", 1)
 	earlier, _ := statefuntest.Get(s.App, cartOf("ada"), basket)
+	s.Advance(time.Second)
 	s.addSocks("ada", 1)
-	s.Send(timeouts.To(cartOf("ada"), earlier.Change))
+	s.Send(timeouts.To(cartOf("ada"), earlier.Changed))
 	s.wantToBuy("ada", map[string]int64{"socks": 2})
 }
 
@@ -89,7 +90,7 @@ func TestBadMessageIsADeadLetterAndChangesNothing(t *testing.T) {
 	s := newShop(t, statefuntest.AllowFailures())
 	bad := []statefun.MessageBuilder{
 		adds.To(cartOf("ada"), Add{"socks", -1}),
-		reservations.To(cartOf("ada"), Reservation{Quantity: 9, Granted: true}),
+		reservations.To(cartOf("ada"), Reservation{Quantity: 9}),
 		statefun.String.To(cartOf("ada"), "socks"),
 		restocks.To(stockOf("socks"), Restock{Quantity: -5}),
 		restocks.To(stockOf("socks"), Restock{Quantity: math.MaxInt64}),

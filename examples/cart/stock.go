@@ -12,12 +12,9 @@ type Restock struct {
 	Quantity int64 `json:"quantity"`
 }
 
-// Reservation goes from a cart to a stock, and comes back granted or not.
+// Reservation asks a stock to set some aside. The answer is whether it has.
 type Reservation struct {
 	Quantity int64 `json:"quantity"`
-	Granted  bool  `json:"granted"`
-	// Customer is who waits for the outcome. It travels with the message, so the cart has nothing to remember.
-	Customer *statefun.Address `json:"customer,omitempty"`
 }
 
 var (
@@ -35,38 +32,32 @@ func stockOf(item string) statefun.Address {
 }
 
 // stock needs no lock: an item gets one message at a time, and its new count commits together with its answer.
-func stock(ctx statefun.Context, message statefun.Message) error {
+var stock = statefun.Router(statefun.On(reservations, reserve), statefun.On(restocks, restock), statefun.On(returns, increase))
+
+func reserve(ctx statefun.Context, wanted Reservation) error {
 	count, _ := available.Get(ctx)
-	switch {
-	case message.Is(reservations):
-		reservation, err := reservations.Read(message)
-		if err != nil {
-			return statefun.Terminal(err)
-		}
-		if reservation.Granted = reservation.Quantity > 0 && reservation.Quantity <= count; reservation.Granted {
-			available.Set(ctx, count-reservation.Quantity)
-		}
-		statefun.Reply(ctx, reservations, reservation)
-		return nil
-	case message.Is(returns):
-		_, err := increase(ctx, returns, message)
-		return err
-	default:
-		count, err := increase(ctx, restocks, message)
-		statefun.Reply(ctx, statefun.Int64, count) // An error discards it.
-		return err
+	granted := wanted.Quantity > 0 && wanted.Quantity <= count
+	if granted {
+		available.Set(ctx, count-wanted.Quantity)
 	}
+	statefun.Reply(ctx, statefun.Bool, granted)
+	return nil
 }
 
-func increase(ctx statefun.Context, kind statefun.Type[Restock], message statefun.Message) (int64, error) {
-	more, err := kind.Read(message)
-	if err != nil {
-		return 0, statefun.Terminal(err)
+func restock(ctx statefun.Context, more Restock) error {
+	if err := increase(ctx, more); err != nil {
+		return err
 	}
 	count, _ := available.Get(ctx)
+	statefun.Reply(ctx, statefun.Int64, count)
+	return nil
+}
+
+func increase(ctx statefun.Context, more Restock) error {
+	count, _ := available.Get(ctx)
 	if room := math.MaxInt64 - count; more.Quantity < 1 || more.Quantity > room {
-		return 0, statefun.Terminal(fmt.Errorf("the quantity is %d: give one from 1 to %d", more.Quantity, room))
+		return statefun.Terminal(fmt.Errorf("the quantity is %d: give one from 1 to %d", more.Quantity, room))
 	}
 	available.Set(ctx, count+more.Quantity)
-	return count + more.Quantity, nil
+	return nil
 }

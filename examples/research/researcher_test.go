@@ -11,18 +11,7 @@ import (
 	"github.com/statefun-go/statefun/sdk/statefuntest"
 )
 
-// agent is the one in module.yaml.
-var agent = statefuntest.Agent{
-	Function: statefun.TypeNameFrom("example/researcher"),
-	RunState: []statefun.ValueSpec{notes.Spec()},
-	Actions: []statefuntest.Action{
-		{Function: planType, ListensTo: []statefun.SimpleType{statefun.String}},
-		{Function: lookupType, ListensTo: []statefun.SimpleType{lookups}},
-		{Function: gatherType, ListensTo: []statefun.SimpleType{findings, statefun.TaskFailed}, Serial: true},
-	},
-}
-
-var ada = statefun.Address{FunctionType: agent.Function, Id: "ada"}
+var ada = statefun.Address{FunctionType: statefun.TypeNameFrom("example/researcher"), Id: "ada"}
 
 func newApp(t *testing.T, options ...statefuntest.Option) *statefuntest.App {
 	t.Helper()
@@ -30,7 +19,7 @@ func newApp(t *testing.T, options ...statefuntest.Option) *statefuntest.App {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return statefuntest.New(t, functions, append(options, statefuntest.WithAgent(agent))...)
+	return statefuntest.New(t, functions, append(options, statefuntest.WithModule("module.yaml"))...)
 }
 
 func TestCallerGetsTheReportWhereverTheWorkerCrashes(t *testing.T) {
