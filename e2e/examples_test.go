@@ -16,20 +16,33 @@ import (
 	"github.com/statefun-go/statefun/internal/testport"
 )
 
-// startExample runs an example with its own module, on three workers and Redis.
-func startExample(t *testing.T, name string) []*member {
+// example is one of the examples with its own module, on three workers and Redis.
+type example struct {
+	members []*member
+	process *harness.Process
+	// start serves the functions again after the process has been killed.
+	start func()
+}
+
+// startExample passes args to the program.
+func startExample(t *testing.T, name string, args ...string) *example {
 	t.Helper()
-	address := harness.Loopback(testport.Free(t))
-	harness.StartExample(t, name, "-listen", address).AwaitOutput("serving functions")
-	module := string(readFile(t, filepath.Join(harness.Root(t), "examples", name, "module.yaml")))
+	e, address := new(example), harness.Loopback(testport.Free(t))
+	e.start = func() {
+		e.process = harness.StartExample(t, name, append([]string{"-listen", address}, args...)...)
+		e.process.AwaitOutput("serving functions")
+	}
+	e.start()
+	module := strings.ReplaceAll(string(readFile(t, filepath.Join(harness.Root(t), "examples", name, "module.yaml"))), "127.0.0.1:8000", address)
 	flags := append(harness.Redis.Start(t), "--lease", shortLease.String())
-	return startMembers(t, 3, harness.Module(t, strings.ReplaceAll(module, "127.0.0.1:8000", address)), flags...)
+	e.members = startMembers(t, 3, harness.Module(t, module), flags...)
+	return e
 }
 
 func TestCartNeverOversellsWhileAWorkerIsLost(t *testing.T) {
 	t.Parallel()
 	const customers, addsEach, stock = 20, 6, 50
-	members, items := startExample(t, "cart"), []string{"socks", "tea"}
+	members, items := startExample(t, "cart").members, []string{"socks", "tea"}
 	for _, item := range items {
 		members[0].Call("shop/stock", item, harness.JSON("shop/Restock", map[string]int{"quantity": stock}))
 	}
@@ -81,7 +94,7 @@ func TestCartNeverOversellsWhileAWorkerIsLost(t *testing.T) {
 func TestComponentsAreFoundWhileAWorkerIsLost(t *testing.T) {
 	t.Parallel()
 	const vertices, edges = 300, 240
-	members, random := startExample(t, "components"), rand.New(rand.NewPCG(1, 1))
+	members, random := startExample(t, "components").members, rand.New(rand.NewPCG(1, 1))
 	var lines []harness.Line
 	names := map[string]string{}
 	for range edges {

@@ -71,7 +71,10 @@ type member struct {
 
 func newMember(t *testing.T, module string, flags ...string) *member {
 	t.Helper()
-	worker := harness.NewWorker(t, module, flags...)
+	return memberOf(harness.NewWorker(t, module, flags...))
+}
+
+func memberOf(worker *harness.Worker) *member {
 	return &member{worker, strings.TrimPrefix(worker.URL, "http://")}
 }
 

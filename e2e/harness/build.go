@@ -68,7 +68,7 @@ func program(t testing.TB, name string) string {
 	root := Root(t)
 	buildOnce.Do(func() {
 		build := exec.CommandContext(context.Background(), "go", "build", RaceFlag(), "-ldflags=-s", "-o", binaries,
-			"./cmd/statefun", "./e2e/functions/golang", "./examples/cart", "./examples/components")
+			"./cmd/statefun", "./e2e/functions/golang", "./examples/cart", "./examples/components", "./examples/saga")
 		build.Dir = root
 		if output, err := build.CombinedOutput(); err != nil {
 			errBuild = fmt.Errorf("%v: %w\n%s", build, err, output)

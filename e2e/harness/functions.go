@@ -66,7 +66,7 @@ func (f *Functions) Start(args ...string) {
 	f.AwaitOutput("serving functions")
 }
 
-// StartExample starts the program of examples/cart or examples/components.
+// StartExample starts the program of examples/cart, examples/components or examples/saga.
 func StartExample(t testing.TB, name string, args ...string) *Process {
 	t.Helper()
 	return StartProcess(t, program(t, name), args...)

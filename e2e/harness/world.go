@@ -125,6 +125,19 @@ func (w *World) Peak(name string) (peak int) {
 	return peak
 }
 
+// AwaitPresent waits until a place has exactly so many visitors.
+func (w *World) AwaitPresent(name string, count int) {
+	w.t.Helper()
+	Eventually(w.t, func() (err error) {
+		w.at(name, func(p *place) {
+			if p.present != count {
+				err = fmt.Errorf("%q has %d visitors, want %d", name, p.present, count)
+			}
+		})
+		return err
+	})
+}
+
 // Visits returns an id's visits to a place so far, oldest first.
 func (w *World) Visits(id, name string) []Visit {
 	w.mutex.Lock()
