@@ -3,6 +3,7 @@ package agent
 import (
 	"slices"
 
+	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/state"
 )
@@ -59,7 +60,7 @@ func (run *Run) Interrupt() {
 		return
 	}
 	for _, t := range slices.Clone(run.window) {
-		if !t.stepping() || t.row.GetJournal().GetCancellation() != rows.Journal_REQUESTED {
+		if !t.stepping() || !journal.Cancelling(t.row.GetJournal()) {
 			continue
 		}
 		if t.void = true; t.Abort() {

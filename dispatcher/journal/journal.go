@@ -164,7 +164,7 @@ func (st Store) add(w state.Writer, j *rows.Journal, entry *pb.Step, row []byte)
 		j.Fixed = number + 1
 	}
 	w.Insert(st.key(j, number), row)
-	j.Steps++
+	j.Steps, j.Uncancellable = number+1, j.GetUncancellable() || entry.GetUncancellable()
 }
 
 // merged returns an encoded entry with some fields set, which protobuf lets follow the others.

@@ -116,7 +116,7 @@ func DueSteps(j *rows.Journal, resumedAt int64) iter.Seq[*rows.Open] {
 		for _, open := range j.GetOpen() {
 			failure := open.GetFailure()
 			due := failure.GetRetryAt() == 0 || failure.GetFailedAt() < resumedAt
-			if open.GetSlot() == "" && due && j.GetCancellation() != rows.Journal_REQUESTED && !yield(open) {
+			if open.GetSlot() == "" && due && !Cancelling(j) && !yield(open) {
 				return
 			}
 		}

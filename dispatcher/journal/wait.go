@@ -20,7 +20,12 @@ const (
 
 // Blocked reports whether the invocation stands at a wait that nothing has ended. The journal may be nil.
 func Blocked(j *rows.Journal) bool {
-	return j.GetWait().GetStatus() == rows.Wait_BLOCKED && j.GetCancellation() != rows.Journal_REQUESTED
+	return j.GetWait().GetStatus() == rows.Wait_BLOCKED && !Cancelling(j)
+}
+
+// Cancelling reports whether the invocation's next step or wait under way is to end as cancelled.
+func Cancelling(j *rows.Journal) bool {
+	return j.GetCancellation() == rows.Journal_REQUESTED && !j.GetUncancellable()
 }
 
 func waits(j *rows.Journal) bool {
@@ -29,7 +34,7 @@ func waits(j *rows.Journal) bool {
 
 // Unsettled reports whether [Store.Settle] has anything to do.
 func Unsettled(j *rows.Journal) bool {
-	return (waits(j) && !Blocked(j)) || (j.GetCancellation() == rows.Journal_REQUESTED && j.GetUnderWay() != 0)
+	return (waits(j) && !Blocked(j)) || (Cancelling(j) && j.GetUnderWay() != 0)
 }
 
 // Settle comes before each call. It ends the step or wait under way if the invocation is cancelled, and a wait if one of its
@@ -37,7 +42,7 @@ func Unsettled(j *rows.Journal) bool {
 func (st Store) Settle(r *state.Reads, j *rows.Journal) {
 	switch {
 	case !Unsettled(j):
-	case j.GetCancellation() == rows.Journal_REQUESTED:
+	case Cancelling(j):
 		st.cancel(r, j)
 	default:
 		st.check(r, j)

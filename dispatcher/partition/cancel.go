@@ -93,7 +93,7 @@ func (p *Partition) withdrawCall(r *reads, events *Mailbox, event rows.Message, 
 			p.blind().consumeEvent(events, event)
 		}
 	}
-	if repair.interrupts = cause == pb.Step_CANCELLED && isCall(first, made.GetSlot()); repair.interrupts {
+	if repair.interrupts = cause == pb.Step_CANCELLED && isCall(first, made.GetSlot()) && !m.queue.head.GetJournal().GetUncancellable(); repair.interrupts {
 		p.impatient = append(p.impatient, impatience{p.after(cancelPatienceMillis), m.key, repair})
 		p.worker.wakeAt(p.impatient[0].at)
 	}

@@ -192,6 +192,9 @@ func (p *Partition) checkFirst(r *reads, m *Mailbox, repair *Repair) (refusal er
 	case repair.first != "" && repair.first != id:
 		return fmt.Errorf("%w: %.200q finished the %s while this waited for its call, so nothing was changed: look at it again",
 			ErrConflict, m.address.String(), subject)
+	case repair.Kind == Cancel && head.GetJournal().GetUncancellable():
+		return fmt.Errorf("%w: %.200q has come to a part that cannot be cancelled, such as its compensation. To stop it all the same, use `statefun skip`",
+			ErrConflict, m.address.String())
 	case id == "":
 		return fmt.Errorf("%w: no message waits for %.200q: check the address", ErrNotFound, m.address.String())
 	}

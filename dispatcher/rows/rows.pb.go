@@ -512,8 +512,10 @@ type Journal struct {
 	FinishedAt   int64                `protobuf:"varint,14,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
 	Cancellation Journal_Cancellation `protobuf:"varint,15,opt,name=cancellation,proto3,enum=statefungo.rows.v1.Journal_Cancellation" json:"cancellation,omitempty"`
 	// What lets the function go on without a replay, and until when that is worth trying.
-	Resume        []byte `protobuf:"bytes,16,opt,name=resume,proto3" json:"resume,omitempty"`
-	ResumeUntil   int64  `protobuf:"varint,17,opt,name=resume_until,json=resumeUntil,proto3" json:"resume_until,omitempty"`
+	Resume      []byte `protobuf:"bytes,16,opt,name=resume,proto3" json:"resume,omitempty"`
+	ResumeUntil int64  `protobuf:"varint,17,opt,name=resume_until,json=resumeUntil,proto3" json:"resume_until,omitempty"`
+	// A cancellation stays REQUESTED.
+	Uncancellable bool `protobuf:"varint,18,opt,name=uncancellable,proto3" json:"uncancellable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -658,6 +660,13 @@ func (x *Journal) GetResumeUntil() int64 {
 		return x.ResumeUntil
 	}
 	return 0
+}
+
+func (x *Journal) GetUncancellable() bool {
+	if x != nil {
+		return x.Uncancellable
+	}
+	return false
 }
 
 // The wait at which an invocation stands.
@@ -2687,7 +2696,7 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	" \x01(\bR\x06paused\x125\n" +
 	"\ajournal\x18\v \x01(\v2\x1b.statefungo.rows.v1.JournalR\ajournal\x12)\n" +
 	"\x03run\x18\f \x01(\v2\x17.statefungo.rows.v1.RunR\x03run\x12\x16\n" +
-	"\x06parked\x18\r \x01(\bR\x06parked\"\xcf\x04\n" +
+	"\x06parked\x18\r \x01(\bR\x06parked\"\xf5\x04\n" +
 	"\aJournal\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x14\n" +
 	"\x05steps\x18\x02 \x01(\x03R\x05steps\x12\x14\n" +
@@ -2707,7 +2716,8 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"finishedAt\x12L\n" +
 	"\fcancellation\x18\x0f \x01(\x0e2(.statefungo.rows.v1.Journal.CancellationR\fcancellation\x12\x16\n" +
 	"\x06resume\x18\x10 \x01(\fR\x06resume\x12!\n" +
-	"\fresume_until\x18\x11 \x01(\x03R\vresumeUntil\"6\n" +
+	"\fresume_until\x18\x11 \x01(\x03R\vresumeUntil\x12$\n" +
+	"\runcancellable\x18\x12 \x01(\bR\runcancellable\"6\n" +
 	"\fCancellation\x12\b\n" +
 	"\x04NONE\x10\x00\x12\r\n" +
 	"\tREQUESTED\x10\x01\x12\r\n" +

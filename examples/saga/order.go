@@ -89,12 +89,12 @@ func (s saga) place(ctx statefun.Context, order Order) error {
 		}
 	}
 
-	// Compensate. A refund has no limit on its attempts, and is asked for again if a cancellation interrupts it.
-	for owed {
+	// Compensate. A refund has no limit on its attempts, and nothing may interrupt it.
+	if statefun.Uncancellable(ctx); owed {
 		_, err := statefun.Step(ctx, "refund", nil, func(step context.Context, key string) (struct{}, error) {
 			return struct{}{}, s.bank.refund(step, key, ctx.Self().Id)
 		})
-		if owed = errors.Is(err, statefun.ErrCancelled); err != nil && !owed {
+		if err != nil {
 			return err
 		}
 	}

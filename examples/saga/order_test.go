@@ -187,8 +187,9 @@ func TestCancellationDoesNotStopARefund(t *testing.T) {
 			return struct{}{}, s.bank.refund(s.t.Context(), attempt.IdempotencyKey, first.Id)
 		})
 		s.Send(orders.To(first, basket))
-		s.signal("cancel")
-		s.Cancel(first)
+		if s.signal("cancel"); s.Cancel(first) {
+			t.Error("the refund was cancelled")
+		}
 		s.wantHeld("paid")
 		down = false
 		s.Advance(time.Hour)

@@ -472,7 +472,9 @@ type Step struct {
 	// Of a WAIT: the state that the invocation has read since the WAIT before, unless an earlier one lists it alike.
 	Reads []*ToFunction_PersistedValue `protobuf:"bytes,14,rep,name=reads,proto3" json:"reads,omitempty"`
 	// The runtime's own: when the entry finished, or a timer will, in Unix microseconds.
-	FinishedAt    int64 `protobuf:"varint,15,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	FinishedAt int64 `protobuf:"varint,15,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	// From this entry on, the invocation is not to be told of a cancellation.
+	Uncancellable bool `protobuf:"varint,16,opt,name=uncancellable,proto3" json:"uncancellable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -625,6 +627,13 @@ func (x *Step) GetFinishedAt() int64 {
 		return x.FinishedAt
 	}
 	return 0
+}
+
+func (x *Step) GetUncancellable() bool {
+	if x != nil {
+		return x.Uncancellable
+	}
+	return false
 }
 
 type isStep_Outcome interface {
@@ -1928,7 +1937,7 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\x06Header\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1b\n" +
-	"\thas_value\x18\x03 \x01(\bR\bhasValue\"\x84\x06\n" +
+	"\thas_value\x18\x03 \x01(\bR\bhasValue\"\xaa\x06\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\fR\targuments\x12\x18\n" +
@@ -1946,7 +1955,8 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\aawaited\x18\r \x03(\x03R\aawaited\x12G\n" +
 	"\x05reads\x18\x0e \x03(\v21.statefungo.protocol.v1.ToFunction.PersistedValueR\x05reads\x12\x1f\n" +
 	"\vfinished_at\x18\x0f \x01(\x03R\n" +
-	"finishedAt\"d\n" +
+	"finishedAt\x12$\n" +
+	"\runcancellable\x18\x10 \x01(\bR\runcancellable\"d\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04STEP\x10\x00\x12\x11\n" +
 	"\rPARALLEL_STEP\x10\x01\x12\b\n" +

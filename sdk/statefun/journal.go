@@ -19,6 +19,7 @@ type journal struct {
 	// outline has the names of the steps that are left of the message's dead letter.
 	outline []*pb.Step
 
+	uncancellable bool
 	// uses counts the steps of each name, and versions has what Version has returned or will.
 	uses     map[string]uint64
 	versions map[string]int
@@ -117,7 +118,7 @@ func (v *invocation) add(entry *pb.Step) {
 		}
 		entry.FailedBefore, j.outline = j.outline[0].GetFailedBefore(), j.outline[1:]
 	}
-	j.entries = append(j.entries, entry)
+	j.entries, entry.Uncancellable = append(j.entries, entry), j.uncancellable
 }
 
 // describe names an entry in a message.

@@ -33,7 +33,9 @@ func received[T any](f future, t Type[T]) Future[T] {
 	return Future[T]{f, func() (T, error) {
 		var zero T
 		entry := f.invocation.journal.entries[f.number]
-		if err := errorOf(entry); err != nil {
+		if err := errorOf(entry); err != nil && entry.GetCause() == pb.Step_OTHER {
+			return zero, fmt.Errorf("%s failed: %w", describe(entry), err)
+		} else if err != nil {
 			return zero, err
 		}
 		// Each Await gets its own bytes, which a type may keep.
@@ -166,6 +168,17 @@ func Version(ctx Context, change string, latest int) int {
 	}
 	put(&j.versions, change, version)
 	return version
+}
+
+// Uncancellable keeps [ErrCancelled] from the invocation's further steps and waits, and lets its calls go on. Call it before
+// compensating for a failure or a timeout, so that a cancellation cannot interrupt that. An operator can still skip the message.
+func Uncancellable(ctx Context) {
+	if v := invocationOf(ctx); v != nil && v.batch.waits {
+		if err := v.admit(func() string { return "Uncancellable" }, true, nil); err != nil {
+			panic(err)
+		}
+		v.openJournal().uncancellable = true
+	}
 }
 
 func checkName(kind, name string) error {

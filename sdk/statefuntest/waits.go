@@ -1,6 +1,7 @@
 package statefuntest
 
 import (
+	"errors"
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/partition"
@@ -23,15 +24,19 @@ func (a *App) Signal(name string, message statefun.MessageBuilder) {
 }
 
 // Cancel cancels an address's first message, as an operator does, and runs all that follows. Its step or wait under way
-// returns [statefun.ErrCancelled]. If it has no message, or is cancelled already, the test fails.
-func (a *App) Cancel(address statefun.Address) {
+// returns [statefun.ErrCancelled]. It reports false if the invocation is cancelled already, or is
+// [statefun.Uncancellable]. If the address has no message, the test fails.
+func (a *App) Cancel(address statefun.Address) bool {
 	a.t.Helper()
 	a.checkIdle()
 	var refusal error
 	cancel := &partition.Repair{Kind: partition.Cancel, Done: func(err error) { refusal = err }}
 	a.check(a.driver.step(func() { a.driver.only.Repair(rows.KeyOf(address.ToProtocol()), cancel) }))
-	a.check(refusal)
+	if !errors.Is(refusal, partition.ErrConflict) {
+		a.check(refusal)
+	}
 	a.settle()
+	return refusal == nil
 }
 
 // Query calls a function beside its mailbox, and returns its reply. If it does anything else, the test fails.

@@ -219,7 +219,7 @@ func TestASignalIsTakenOnlyByTheWaitThatReturnsIt(t *testing.T) {
 func TestACallFailsWithItsCause(t *testing.T) {
 	t.Parallel()
 	for callee, parts := range map[string][]string{
-		"broken":   {"dead letter", "no funds"},
+		"broken":   {"wait/actor/broken", "dead letter", "no funds"},
 		"number":   {"wait/actor/number", "io.statefun.types/long", "io.statefun.types/string"},
 		"reserved": {"dead letter", "reserved namespace"},
 		"signal":   {`the signal "s"`, "io.statefun.types/long", "io.statefun.types/string"},
@@ -342,6 +342,28 @@ func TestCancellationEndsAStepThatKeepsFailing(t *testing.T) {
 	}
 	wantLog(t, app, "cancelled false refunded")
 	wantLetter(t, app, "cancelled by an operator", "down")
+}
+
+func TestACancellationDoesNotReachWhatIsUncancellable(t *testing.T) {
+	t.Parallel()
+	app := actors{"callee": func(ctx statefun.Context, _ string) error {
+		statefun.Uncancellable(ctx)
+		logf(ctx, "%s", outcome("slept", statefun.Sleep(ctx, time.Hour)))
+		return nil
+	}, "a": func(ctx statefun.Context, _ string) error {
+		call := ask(ctx, "callee", "")
+		logf(ctx, "%s %s", outcome(call.Await(ctx)), outcome(call.Await(ctx)))
+		return nil
+	}}.start(t)
+	app.Send(tell("a", ""))
+	app.Cancel(actor("a"))
+	wantLog(t, app)
+	app.Advance(time.Hour)
+	wantLog(t, app, "slept", "cancelled cancelled")
+
+	if app.Send(tell("callee", "")); app.Cancel(actor("callee")) {
+		t.Error("an operator's cancellation was accepted")
+	}
 }
 
 // ring has each of some addresses call the next, once all have begun.
