@@ -62,7 +62,7 @@ func (t *Task) commitWait(reply *call.Reply) {
 	run.Mailbox.Do(func(r *state.Reads) {
 		_, stale := run.changedSince(t.version, t.access(false))
 		switch {
-		case run.ended || t.void:
+		case t.Obsolete() || t.void:
 			t.endCall(nil)
 			return
 		case inTurn && (!t.first || stale):

@@ -183,7 +183,7 @@ func (r *replyReader) readCall(made *pb.FromFunction_Invocation_Call, callee pro
 // checkOpen checks the calls and parallel steps that a suspension adds.
 func (r *replyReader) checkOpen() error {
 	s := r.Suspension
-	if s == nil {
+	if s == nil || r.request.Attempt != 0 {
 		return nil
 	}
 	open := len(s.Calls)

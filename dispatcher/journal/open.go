@@ -123,6 +123,11 @@ func DueSteps(j *rows.Journal, resumedAt int64) iter.Seq[*rows.Open] {
 	}
 }
 
+// HasOpenSteps reports whether any parallel step has no outcome yet.
+func HasOpenSteps(j *rows.Journal) bool {
+	return slices.ContainsFunc(j.GetOpen(), func(open *rows.Open) bool { return open.GetSlot() == "" })
+}
+
 // FailingStep returns the failure of a parallel step whose attempts fail, or nil.
 func FailingStep(j *rows.Journal) *rows.Failure {
 	for _, open := range j.GetOpen() {

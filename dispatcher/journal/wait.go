@@ -2,6 +2,7 @@ package journal
 
 import (
 	"cmp"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -67,9 +68,8 @@ func (st Store) check(r *state.Reads, j *rows.Journal) {
 		return
 	}
 	if j.Wait = wait; first == nil {
-		if wait.Status = rows.Wait_BLOCKED; len(AwaitedCalls(j)) > 0 {
-			wait.ProbeAt = st.now() + probeMillis
-		}
+		wait.Status = rows.Wait_BLOCKED
+		st.ProbeLater(j)
 	} else {
 		if first.GetOutcome() == nil {
 			st.conclude(w, j, first)
@@ -173,6 +173,13 @@ func (st Store) Wake(r *state.Reads, j *rows.Journal) (goesOn bool) {
 	return goesOn
 }
 
+// ProbeLater sets when to look for a cycle, if the invocation is blocked on a call.
+func (st Store) ProbeLater(j *rows.Journal) {
+	if len(AwaitedCalls(j)) > 0 {
+		j.Wait.ProbeAt = st.now() + probeMillis
+	}
+}
+
 // AwaitedCalls returns the calls that a blocked invocation cannot do without, for all that is known.
 func AwaitedCalls(j *rows.Journal) (calls []*rows.Open) {
 	wait := j.GetWait()
@@ -198,12 +205,16 @@ func Probe(probe *rows.Event_Probe, along *rows.Event_Call) rows.Envelope {
 const cancelledReason = "the invocation was cancelled"
 
 // cancel ends the step or the wait under way, and every parallel step. Each call is cancelled at its callee, which answers it.
+// One that has not left yet ends here, and never leaves.
 func (st Store) cancel(r *state.Reads, j *rows.Journal) {
 	ended := []int64{cmp.Or(j.GetUnderWay(), j.GetWait().GetEntry()+1) - 1}
 	for _, open := range j.GetOpen() {
 		if open.GetSlot() == "" {
 			ended = append(ended, open.GetEntry())
 		}
+	}
+	if j.GetUnderWay() != 0 {
+		ended = append(ended, unsentCalls(st.Read(r, j))...)
 	}
 	for _, number := range ended {
 		r.Need(st.key(j, number))
@@ -225,6 +236,19 @@ func (st Store) cancel(r *state.Reads, j *rows.Journal) {
 		}
 	}
 	st.Host.EndAttempts(j)
+}
+
+// unsentCalls returns the calls after a journal's last wait.
+func unsentCalls(steps [][]byte) (numbers []int64) {
+	for number, step := range slices.Backward(steps) {
+		kind := rows.Decode(step, &pb.Step{}).GetKind()
+		if kind == pb.Step_WAIT {
+			break
+		} else if kind == pb.Step_CALL {
+			numbers = append(numbers, int64(number))
+		}
+	}
+	return numbers
 }
 
 // ToCallee addresses an event that withdraws a call. It has a mailbox to itself, since it may have to wait.

@@ -34,7 +34,8 @@ func (p *Partition) cancel(r *reads, m *Mailbox, by string) error {
 	if !ok {
 		return nil
 	}
-	if len(told) == 0 {
+	// Nothing drives the run of an agent that the module no longer has.
+	if len(told) == 0 || (head.GetRun() != nil && !m.backlog.agent) {
 		m.cancelling = true
 		p.skip(r, m, reason)
 		m.cancelling = false
@@ -93,7 +94,8 @@ func (p *Partition) withdrawCall(r *reads, events *Mailbox, event rows.Message, 
 			p.blind().consumeEvent(events, event)
 		}
 	}
-	if repair.interrupts = cause == pb.Step_CANCELLED && isCall(first, made.GetSlot()) && !m.queue.head.GetJournal().GetUncancellable(); repair.interrupts {
+	compensates := m.cause() == pb.Step_CANCELLED || m.queue.head.GetJournal().GetUncancellable()
+	if repair.interrupts = cause == pb.Step_CANCELLED && isCall(first, made.GetSlot()) && !compensates; repair.interrupts {
 		p.impatient = append(p.impatient, impatience{p.after(cancelPatienceMillis), m.key, repair})
 		p.worker.wakeAt(p.impatient[0].at)
 	}

@@ -1,13 +1,16 @@
 package partition
 
 import (
+	"slices"
+
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 )
 
 // A call that has waited a while sends a probe to its callee, which passes it on along the calls that it waits for itself. One
-// that comes back has found a cycle. The last call to join a cycle always does, so each needs only one probe.
+// that comes back has found a cycle. The last call to join a cycle always does, so it probes again only after it has found one: it
+// may have closed several.
 //
 // A callee may have put a call aside to answer it later, and is then not what the caller waits for. So the probe goes round once
 // more, and checks that each call is still in its callee's mailbox. Every probe of a cycle then picks the same call to fail.
@@ -35,8 +38,13 @@ func (p *Partition) followProbe(r *reads, probe *rows.Event_Probe, searched *uin
 		return
 	}
 	var calls []*rows.Event_Call
+	again := &rows.Event_Wake{Owner: arrived.GetCallee(), ProbeAgain: true}
 	for _, v := range m.invocations(r) {
-		calls = append(calls, m.steps().Calls(r, journal.AwaitedCalls(v.journal))...)
+		awaited := journal.AwaitedCalls(v.journal)
+		if slices.ContainsFunc(awaited, func(open *rows.Open) bool { return open.GetSlot() == probe.GetOrigin() }) {
+			again.Task = v.journal.GetTask()
+		}
+		calls = append(calls, m.steps().Calls(r, awaited)...)
 	}
 	if len(calls) == 0 {
 		return
@@ -66,6 +74,7 @@ func (p *Partition) followProbe(r *reads, probe *rows.Event_Probe, searched *uin
 			w.send(call.SendOf(journal.Probe(&rows.Event_Probe{Origin: probe.GetOrigin(), SentAt: probe.GetSentAt(), Confirming: true}, next)))
 		case victim != nil:
 			w.send(call.SendOf(journal.ToCallee(victim, &rows.Event{Kind: &rows.Event_Deadlock{Deadlock: victim}})))
+			w.sendWake(again)
 		}
 	}
 }

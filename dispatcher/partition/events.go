@@ -88,13 +88,20 @@ func (p *Partition) readInvocation(r *reads, key rows.AddressKey, task int64) in
 func (w writer) fireWake(entry string) {
 	_, key := rows.IndexEntry(entry)
 	owner, task := rows.JournalIn(key)
-	w.send(call.SendOf(rows.EventFor(owner.Address(), &rows.Event{Kind: &rows.Event_Wake_{Wake: &rows.Event_Wake{Owner: []byte(owner), Task: task}}})))
+	w.sendWake(&rows.Event_Wake{Owner: []byte(owner), Task: task})
+}
+
+func (w writer) sendWake(wake *rows.Event_Wake) {
+	w.send(call.SendOf(rows.EventFor(rows.AddressKey(wake.GetOwner()).Address(), &rows.Event{Kind: &rows.Event_Wake_{Wake: wake}})))
 }
 
 func (p *Partition) wakeJournal(r *reads, wake *rows.Event_Wake) {
 	v := p.readInvocation(r, rows.AddressKey(wake.GetOwner()), wake.GetTask())
 	if v.journal == nil {
 		return
+	}
+	if wake.GetProbeAgain() {
+		v.mailbox.steps().ProbeLater(v.journal)
 	}
 	goesOn := v.mailbox.steps().Wake(r, v.journal)
 	if w, ok := p.writer(r); ok {

@@ -130,10 +130,11 @@ func (w writer) rouse(m *Mailbox) {
 }
 
 // asleep reports whether a mailbox needs nothing but its row until it is roused. That row is then in [rows.Parked], where no
-// pass over the ready index meets it, and its first message is no part of the backlog.
+// pass over the ready index meets it, and its first message is no part of the backlog. One with a parallel step stays in that
+// index, so that the next owner starts the step again.
 func (m *Mailbox) asleep() bool {
 	head := m.queue.head
-	return head.GetParked() && head.GetFailure() == nil && !head.GetPaused() && len(m.attempts) == 0
+	return head.GetParked() && head.GetFailure() == nil && !head.GetPaused() && !journal.HasOpenSteps(head.GetJournal())
 }
 
 // ReadInvocation delivers what an invocation waits for, once that is durable. It delivers nil if there is no such journal.

@@ -270,9 +270,9 @@ func (w writer) consume(m *Mailbox, messages []rows.Message) {
 }
 
 // wake hands a touched mailbox to the driver, if it has work and there is room. If there is no room, the
-// next record leaves it to the ready index.
+// next record leaves it to the ready index. One with parallel steps stays in memory anyway.
 func (p *Partition) wake(m *Mailbox) {
-	if m.backlog.scheduled+m.backlog.linedSteps < p.config.MaxReady {
+	if m.backlog.scheduled+m.backlog.linedSteps < p.config.MaxReady || len(m.attempts) > 0 {
 		p.schedule(m, 0)
 	}
 }

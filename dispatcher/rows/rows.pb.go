@@ -2454,9 +2454,11 @@ func (x *Event_Probe) GetVictim() *Event_Call {
 
 // A journal's entry in the wake index has come due.
 type Event_Wake struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Owner         []byte                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
-	Task          int64                  `protobuf:"varint,2,opt,name=task,proto3" json:"task,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner []byte                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Task  int64                  `protobuf:"varint,2,opt,name=task,proto3" json:"task,omitempty"`
+	// Nothing is due, but its wait is to send another probe.
+	ProbeAgain    bool `protobuf:"varint,3,opt,name=probe_again,json=probeAgain,proto3" json:"probe_again,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2503,6 +2505,13 @@ func (x *Event_Wake) GetTask() int64 {
 		return x.Task
 	}
 	return 0
+}
+
+func (x *Event_Wake) GetProbeAgain() bool {
+	if x != nil {
+		return x.ProbeAgain
+	}
+	return false
 }
 
 // A task that had not committed.
@@ -2755,7 +2764,7 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\n" +
 	"arrived_at\x18\x02 \x01(\x03R\tarrivedAt\x12\x1d\n" +
 	"\n" +
-	"expires_at\x18\x03 \x01(\x03R\texpiresAt\"\xa5\x06\n" +
+	"expires_at\x18\x03 \x01(\x03R\texpiresAt\"\xc6\x06\n" +
 	"\x05Event\x12:\n" +
 	"\x06signal\x18\x01 \x01(\v2 .statefungo.rows.v1.Event.SignalH\x00R\x06signal\x12=\n" +
 	"\afailure\x18\x02 \x01(\v2!.statefungo.rows.v1.Event.FailureH\x00R\afailure\x128\n" +
@@ -2780,10 +2789,12 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\n" +
 	"confirming\x18\x05 \x01(\bR\n" +
 	"confirming\x126\n" +
-	"\x06victim\x18\x06 \x01(\v2\x1e.statefungo.rows.v1.Event.CallR\x06victim\x1a0\n" +
+	"\x06victim\x18\x06 \x01(\v2\x1e.statefungo.rows.v1.Event.CallR\x06victim\x1aQ\n" +
 	"\x04Wake\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\fR\x05owner\x12\x12\n" +
-	"\x04task\x18\x02 \x01(\x03R\x04taskB\x06\n" +
+	"\x04task\x18\x02 \x01(\x03R\x04task\x12\x1f\n" +
+	"\vprobe_again\x18\x03 \x01(\bR\n" +
+	"probeAgainB\x06\n" +
 	"\x04kind\"\x99\x02\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05steps\x18\x01 \x03(\fR\x05steps\x12\x10\n" +

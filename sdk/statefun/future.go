@@ -115,8 +115,9 @@ func (v *invocation) wait(numbers []int64) (int, error) {
 		idle = len(entry.GetReads()) == 0 && !v.hasEffects()
 	}
 	v.batch.mu.Unlock()
-	if idle && len(numbers) == 1 && j.entries[numbers[0]].GetOutcome() != nil {
-		// There is nothing to commit or to wait for, so the entry can go with the next stop.
+	if only := j.entries[numbers[0]]; idle && len(numbers) == 1 && only.GetOutcome() != nil && errorOf(only) == nil {
+		// There is nothing to commit or to wait for, so the entry can go with the next stop. An error is recorded
+		// first, since it may make a dead letter, whose retry must know where that ended.
 		entry.Outcome = &pb.Step_Number{Number: numbers[0]}
 	}
 	if entry.GetOutcome() == nil {

@@ -45,6 +45,8 @@ type keeping struct {
 	// resumed brings the request that it goes on with, or nil to end it.
 	resumed chan *batch
 	timer   *time.Timer
+	// besides has the attempts that other requests are making at its parallel steps. None begins once it has a reason to stop.
+	besides sync.WaitGroup
 	// waiting says that it is stopped, and nothing has been sent on resumed. It is guarded by keeper.mu.
 	waiting bool
 }
@@ -180,7 +182,11 @@ func (v *invocation) suspend() {
 		if next != nil {
 			next.answer(replayNeeded, nil)
 		}
-		v.halt(&stop{err: errors.New("the invocation was not resumed")})
+		// Its parallel steps may use what its deferred calls close.
+		dropped := &stop{err: errors.New("the invocation was not resumed")}
+		v.noteStop(dropped)
+		j.besides.Wait()
+		v.halt(dropped)
 	}
 }
 

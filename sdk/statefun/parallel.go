@@ -16,8 +16,8 @@ import (
 // values that do not change after StartStep, and never the function's Context. A result that cannot be recorded ends the
 // step in [ErrStepGaveUp].
 //
-// A function that returns nil first waits for the steps that it has passed to no wait. One that has only lost a [Select] is
-// abandoned, and its context is cancelled.
+// If the function returns nil with steps that it has passed to no wait, its effects commit, and its address waits for those
+// steps. Their errors go unheard. A step that has only lost a [Select] is abandoned, and its context is cancelled.
 func StartStep[T any](ctx Context, name string, args any,
 	run func(ctx context.Context, idempotencyKey string) (T, error), options ...StepOption,
 ) Future[T] {
@@ -68,17 +68,21 @@ func (s *parallelStep) attempt(ctx context.Context, request *batch, entry *pb.St
 //
 //go:noinline
 func (v *invocation) attemptBeside(request *batch) *stop {
-	count := func(change int) *parallelStep {
-		v.batch.mu.Lock()
-		defer v.batch.mu.Unlock()
-		v.beside += change
-		return v.journal.parallel[request.attempt-1]
-	}
-	step := count(1)
-	defer count(-1)
-	if step == nil || len(request.journal) != 1 {
+	v.batch.mu.Lock()
+	step := v.journal.parallel[request.attempt-1]
+	if step == nil || len(request.journal) != 1 || v.stopped != nil || v.returned {
+		v.batch.mu.Unlock()
 		return nil
 	}
+	v.beside++
+	v.journal.besides.Add(1)
+	v.batch.mu.Unlock()
+	defer func() {
+		v.batch.mu.Lock()
+		defer v.batch.mu.Unlock()
+		v.beside--
+		v.journal.besides.Done()
+	}()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(step.ctx))
 	defer cancel()
 	defer context.AfterFunc(request.ctx, cancel)()

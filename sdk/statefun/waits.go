@@ -61,7 +61,10 @@ func Call[T any](ctx Context, message MessageBuilder, reply Type[T]) Future[T] {
 	if err != nil {
 		return failed[T](err)
 	}
-	v.record("Call", func() { v.batch.outbox.call(built, v.batch.applied, f.number) })
+	// A call with an outcome has either left already, or was cancelled before it could.
+	if v.journal.entries[f.number].GetOutcome() == nil {
+		v.record("Call", func() { v.batch.outbox.call(built, v.batch.applied, f.number) })
+	}
 	return received(f, reply)
 }
 

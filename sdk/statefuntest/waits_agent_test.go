@@ -30,6 +30,16 @@ spec: {id: wait/log, url: "http://127.0.0.1:1/"}
 
 var team = statefun.Address{FunctionType: statefun.TypeNameFrom("wait/team"), Id: "t"}
 
+// callsTeamLater is busy for a minute, and then calls the agent.
+func callsTeamLater(ctx statefun.Context, text string) error {
+	if text == "call" {
+		return answerer(ctx, "")
+	}
+	_ = statefun.Sleep(ctx, time.Minute)
+	_, _ = statefun.Select(ctx, statefun.Call(ctx, statefun.Int64.To(team, 0), statefun.String))
+	return nil
+}
+
 // startTeam gives an agent some tasks, which are called with their numbers from 0.
 func startTeam(t *testing.T, tasks int64, work func(statefun.Context, string) error, options ...statefuntest.Option) *statefuntest.App {
 	t.Helper()
@@ -40,7 +50,7 @@ func startTeam(t *testing.T, tasks int64, work func(statefun.Context, string) er
 		return nil
 	})
 	path := filepath.Join(t.TempDir(), "module.yaml")
-	functions, err := statefun.Register(actors{"callee": answerer}.spec(actorType), actors{"t": work}.spec(statefun.TypeNameFrom("wait/work")),
+	functions, err := statefun.Register(actors{"callee": answerer, "busy": callsTeamLater}.spec(actorType), actors{"t": work}.spec(statefun.TypeNameFrom("wait/work")),
 		statefun.Spec(statefun.TypeNameFrom("wait/plan"), statefun.Router(plan)))
 	if err := errors.Join(err, os.WriteFile(path, []byte(teamModule), 0o600)); err != nil {
 		t.Fatal(err)
@@ -119,6 +129,22 @@ func TestEveryWaitingTaskOfACancelledRunCompensates(t *testing.T) {
 		wantLog(t, app, "0 cancelled", "2 cancelled", "3 cancelled", "plain")
 		wantTally(t, app, "callee", 3)
 	})
+}
+
+func TestEveryCycleThatOneCallClosesIsBroken(t *testing.T) {
+	t.Parallel()
+	// Which call fails follows from their ids, so each number of tasks is another case.
+	for tasks := int64(2); tasks < 10; tasks++ {
+		app := startTeam(t, 0, func(ctx statefun.Context, _ string) error {
+			_, _ = ask(ctx, "busy", "call").Await(ctx)
+			return nil
+		})
+		app.Send(tell("busy", "begin"))
+		app.Send(statefun.Int64.To(team, tasks))
+		if app.Advance(time.Hour); len(app.Waits(team)) > 0 {
+			t.Errorf("of %d tasks, some still wait: %v", tasks, app.Waits(team))
+		}
+	}
 }
 
 func TestATaskThatCallsItsOwnAgentIsInACycle(t *testing.T) {

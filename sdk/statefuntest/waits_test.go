@@ -331,17 +331,20 @@ func TestCancellationReachesEachCalleeAndLetsAllCompensate(t *testing.T) {
 func TestCancellationEndsAStepThatKeepsFailing(t *testing.T) {
 	t.Parallel()
 	app := actors{"a": func(ctx statefun.Context, _ string) error {
+		unsent := ask(ctx, "plain", "")
 		_, err := statefun.Step(ctx, "charge", nil, func(context.Context, string) (int, error) { return 0, errors.New("down") })
 		undone, _ := statefun.Step(ctx, "refund", nil, func(context.Context, string) (string, error) { return "refunded", nil })
-		logf(ctx, "%s %t %s", outcome("", err), errors.Is(err, statefun.ErrStepGaveUp), undone)
+		logf(ctx, "%s %t %s %s", outcome("", err), errors.Is(err, statefun.ErrStepGaveUp), undone, outcome(unsent.Await(ctx)))
 		return nil
 	}, "plain": func(statefun.Context, string) error { return errors.New("down") }}.start(t, statefuntest.AllowFailures())
 	for _, id := range []string{"a", "plain"} {
 		app.Send(tell(id, ""))
 		app.Cancel(actor(id))
 	}
-	wantLog(t, app, "cancelled false refunded")
-	wantLetter(t, app, "cancelled by an operator", "down")
+	wantLog(t, app, "cancelled false refunded cancelled")
+	if wantLetter(t, app, "cancelled by an operator", "down"); len(app.Failures()) != 2 {
+		t.Errorf("failures = %+v, want none of the call that was never to leave", app.Failures())
+	}
 }
 
 func TestACancellationDoesNotReachWhatIsUncancellable(t *testing.T) {
@@ -474,7 +477,9 @@ func TestTheRetryOfADeadLetterRunsAFailedParallelStepAgain(t *testing.T) {
 	declined := statefun.Terminal(errors.New("declined"))
 	app := actors{"a": func(ctx statefun.Context, _ string) error {
 		bump(ctx)
-		_, err := statefun.StartStep(ctx, "charge", nil, func(context.Context, string) (int, error) { return 0, declined }).Await(ctx)
+		charge := statefun.StartStep(ctx, "charge", nil, func(context.Context, string) (int, error) { return 0, declined })
+		_, _ = statefun.StartStep(ctx, "reserve", nil, func(context.Context, string) (int, error) { return 0, nil }).Await(ctx)
+		_, err := charge.Await(ctx)
 		logf(ctx, "charged")
 		return err
 	}}.start(t, statefuntest.AllowFailures())
