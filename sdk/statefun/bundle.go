@@ -3,6 +3,7 @@ package statefun
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 
@@ -81,6 +82,8 @@ func (h *handler) serveBundle(ctx context.Context, w http.ResponseWriter, first 
 	for {
 		select {
 		case <-b.idle:
+			// Invocations that were resumed run on their own goroutines, and may be about to finish.
+			runtime.Gosched()
 		case <-timer.C:
 		}
 		b.mu.Lock()
