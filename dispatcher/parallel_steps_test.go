@@ -96,7 +96,7 @@ func TestParallelStepsThatWaitForTheirTurnAreBounded(t *testing.T) {
 }
 
 func TestAParallelStepThatTimesOutUsesItsAttempts(t *testing.T) {
-	withApp(t, func(t *testing.T, a *app) {
+	withApp(t, func(_ *testing.T, a *app) {
 		a.carts.intercept(func(x *exchange) error {
 			if x.batch.GetAttempt() != 0 && x.batch.GetSteps()[0].GetFailedAttempts() < 3 {
 				return errCrashing
@@ -135,7 +135,7 @@ func TestAParallelStepStartsAgainThoughItsMailboxIsTouchedFirst(t *testing.T) {
 }
 
 func TestATimerEndsASelectOfMoreStepsThanAPartitionKeepsReady(t *testing.T) {
-	withApp(t, func(t *testing.T, a *app) {
+	withApp(t, func(_ *testing.T, a *app) {
 		a.budget = 4 << 20
 		a.carts.run(a.replica(cartType, script(func(ctx statefun.Context, _ string) (string, error) {
 			futures := []statefun.Awaitable{statefun.After(ctx, time.Second)}
@@ -171,7 +171,7 @@ func TestAsManyParallelStepsAsMayBeOpenKeepTheirOwnLimits(t *testing.T) {
 }
 
 func TestDeferredCallsWaitForTheParallelStepsOfAnInvocationInMemory(t *testing.T) {
-	withApp(t, func(t *testing.T, a *app) {
+	withApp(t, func(_ *testing.T, a *app) {
 		a.carts.run(a.replica(cartType, script(func(ctx statefun.Context, _ string) (string, error) {
 			var closed atomic.Bool
 			defer closed.Store(true)

@@ -91,7 +91,7 @@ func TestAnInvocationInMemorySeesAnEditAsAReplayWould(t *testing.T) {
 }
 
 func TestAContextThatTheFunctionDerivesOutlastsEachStop(t *testing.T) {
-	withApp(t, func(t *testing.T, a *app) {
+	withApp(t, func(_ *testing.T, a *app) {
 		a.carts.run(a.replica(cartType, script(func(ctx statefun.Context, _ string) (results string, _ error) {
 			limited, cancel := context.WithTimeout(ctx, time.Minute)
 			defer cancel()

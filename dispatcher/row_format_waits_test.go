@@ -32,15 +32,15 @@ func deployWaits(a *app, stepTakes time.Duration) {
 			futures = append(futures, statefun.StartStep(ctx, "s", nil, stepOf("stepped", stepTakes)))
 		}
 		err := statefun.Sleep(ctx, time.Minute)
-		results := fmt.Sprint(version, ",", statefun.Now(ctx).Sub(began) >= time.Minute)
+		results := []string{fmt.Sprint(version, ",", statefun.Now(ctx).Sub(began) >= time.Minute)}
 		for _, future := range append(futures, statefun.Signal(ctx, "go", rawText)) {
 			result, _ := future.Await(ctx)
-			results += "," + result
+			results = append(results, result)
 		}
 		if body == "dead" && stepTakes > 0 {
 			err = statefun.Terminal(errors.New("a bug"))
 		}
-		return results, err
+		return strings.Join(results, ","), err
 	})
 	a.carts.run(code.handler())
 	a.addAgent().on("plan", code.handler())

@@ -105,7 +105,7 @@ func (st Store) finished(r *state.Reads, entry *pb.Step, wait *rows.Wait) bool {
 
 // conclude gives its outcome to a timer or a signal that has ended a wait. So a signal is taken only by a wait that returns it.
 func (st Store) conclude(w state.Writer, j *rows.Journal, entry *pb.Step) {
-	switch entry.GetKind() { //nolint:exhaustive // No other kind can be awaited without being open.
+	switch entry.GetKind() {
 	case pb.Step_TIMER:
 		entry.Outcome = &pb.Step_Result{}
 	case pb.Step_SIGNAL:

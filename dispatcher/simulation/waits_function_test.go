@@ -128,13 +128,11 @@ func (w *world) invokeWaiter(ctx statefun.Context, text string) error {
 	}
 	x := &waiter{world: w, ctx: ctx, job: job(strings.Fields(text)[0])}
 	x.note("begins", "ok")
-	for _, a := range x.job.acts() {
-		if x.do(a) {
-			// Nothing else is cancelled, so that it can compensate.
-			_, err := statefun.Step(ctx, "undo", nil, x.work(string(x.job)))
-			x.note("compensates", wordFor(errors.Join(err, statefun.Sleep(ctx, time.Millisecond))))
-			return nil
-		}
+	if cancelled := slices.ContainsFunc(x.job.acts(), x.do); cancelled {
+		// Nothing else is cancelled, so that it can compensate.
+		_, err := statefun.Step(ctx, "undo", nil, x.work(string(x.job)))
+		x.note("compensates", wordFor(errors.Join(err, statefun.Sleep(ctx, time.Millisecond))))
+		return nil
 	}
 	x.note("ends", "ok")
 	statefun.Reply(ctx, sdkText, string(x.job))

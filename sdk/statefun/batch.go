@@ -94,7 +94,7 @@ func (b *batch) undo(stopped *invocation) {
 }
 
 // answerKept answers the request of an invocation that stays in memory. At a step, its effects stay with it.
-func (b *batch) answerKept(v *invocation, reason *stop) {
+func (b *batch) answerKept(reason *stop) {
 	b.mu.Lock()
 	if !b.kept {
 		b.kept, b.room, b.outbox = true, new(room), slices.Clone(b.outbox)

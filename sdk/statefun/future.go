@@ -72,7 +72,7 @@ func Select(ctx Context, futures ...Awaitable) (int, error) {
 	v, numbers := invocationOf(ctx), make([]int64, len(futures))
 	var invalid error
 	if len(futures) == 0 || len(futures) > protocol.MaxOpenWaits {
-		invalid = fmt.Errorf("Select was given %d futures, and its limit is 1 to %d", len(futures), protocol.MaxOpenWaits) //nolint:staticcheck // It names a function.
+		invalid = fmt.Errorf("Select was given %d futures, and its limit is 1 to %d", len(futures), protocol.MaxOpenWaits)
 	}
 	for i, awaitable := range futures {
 		switch f := awaitable.entry(); {

@@ -176,7 +176,7 @@ func (v *invocation) suspend() {
 		v.halt(reason)
 	}
 	reason.suspension.Resume, reason.suspension.KeepMillis, j.stored = j.token(), uint32(keepFor.Milliseconds()), len(j.entries)
-	b.answerKept(v, reason)
+	b.answerKept(reason)
 	next := v.awaitRequest()
 	if next == nil || !v.takeOver(next, reason.commits) {
 		if next != nil {

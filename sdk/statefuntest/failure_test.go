@@ -71,7 +71,7 @@ func TestMisuseFailsTheTestWithARemedy(t *testing.T) {
 		"cannot go back":            func(a app) { a.Advance(-1) },
 		"a typename is required":    func(a app) { a.Send(statefun.MessageBuilder{Value: "x"}) },
 		"reserved namespace":        func(a app) { a.Send(statefun.String.To(reserved, "x")) },
-		"use Start":              func(a app) { a.Call(say("silence")) },
+		"use Start":                 func(a app) { a.Call(say("silence")) },
 		"became dead letter":        func(a app) { a.Call(say("terminal")) },
 		"pass it to New in WithEgr": func(a app) { a.Records(peerType) },
 		"not a Kafka record":        func(a app) { a.Send(say("egress")); a.KafkaRecords(sink) },

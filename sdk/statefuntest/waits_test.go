@@ -1,3 +1,4 @@
+//nolint:unparam // An actor has the signature of a handler, whether or not it can fail.
 package statefuntest_test
 
 import (
