@@ -109,19 +109,15 @@ func (q sequence) measureCalls(ctx context.Context, t *trial, s callable, client
 }
 
 func (b *bench) steps(ctx context.Context) {
-	table := fmt.Sprintf("Calls that take %d durable steps each", stepsPerCall)
-	b.perform(ctx, b.backends, table, "one client", stepClients(1).measure)
-	b.perform(ctx, b.backends, table, quantity(clients, "clients"), stepClients(clients).measure)
+	b.perform(ctx, b.backends, fmt.Sprintf("Calls that take %d durable steps each", stepsPerCall), "one client", measureLoneSteps)
 }
 
-type stepClients int
-
-func (n stepClients) measure(ctx context.Context, s *stage) error {
+func measureLoneSteps(ctx context.Context, s *stage) error {
 	d, err := s.deploy(ctx, setup{backend: s.backend})
 	if err != nil {
 		return err
 	}
-	result, err := tenSteps.measureCalls(ctx, s.trial, d, int(n))
+	result, err := tenSteps.measureCalls(ctx, s.trial, d, 1)
 	s.note("Steps a second", result.Rate*stepsPerCall)
 	s.note("CPU µs a step", result.CPU/stepsPerCall)
 	s.note("A call's p50 ms", result.P50)

@@ -41,6 +41,25 @@ func TestParallelStepsOverlapAndEachIsRecordedAsItEnds(t *testing.T) {
 	})
 }
 
+func TestAParallelStepsOutcomeIsDurableBeforeItIsReturned(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		var returned atomic.Bool
+		a.carts.run(script(func(ctx statefun.Context, _ string) (string, error) {
+			result, err := statefun.StartStep(ctx, "s", nil, stepOf("ran", time.Second)).Await(ctx)
+			returned.Store(true)
+			return result, err
+		}).handler())
+		a.open()
+		a.send(cart("1"), "a")
+		a.logs[0].appends.hold()
+		pass(time.Minute)
+		want(t, "whether it was returned early", returned.Load(), false)
+		a.logs[0].appends.release()
+		a.flush()
+		a.wantApplied(cart("1"), "ran")
+	})
+}
+
 func TestAFailingParallelStepIsListedAndCanBeRetried(t *testing.T) {
 	withApp(t, func(t *testing.T, a *app) {
 		var fixed atomic.Bool

@@ -16,6 +16,13 @@ import (
 )
 
 func (s *server) deadLetters(w http.ResponseWriter, r *http.Request) error {
+	return listByFunction(w, r, s.Dispatcher.DeadLetters, showDeadLetter)
+}
+
+// listByFunction answers with a page of a list that ?function= filters.
+func listByFunction[Item, Shown any](w http.ResponseWriter, r *http.Request,
+	list func(ctx context.Context, function protocol.TypeName, after string, limit int) (dispatcher.Page[Item], error), show func(Item) Shown,
+) error {
 	query, err := readListQuery(r, "function")
 	if err != nil {
 		return err
@@ -24,11 +31,11 @@ func (s *server) deadLetters(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page, err := s.Dispatcher.DeadLetters(r.Context(), function, query.after, query.limit)
+	page, err := list(r.Context(), function, query.after, query.limit)
 	if err != nil {
 		return err
 	}
-	return writePage(w, page, showDeadLetter)
+	return writePage(w, page, show)
 }
 
 // readFunction refuses an empty filter, which an unset variable in a script would otherwise turn into all.

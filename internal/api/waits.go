@@ -31,19 +31,7 @@ func (s *server) query(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) waiting(w http.ResponseWriter, r *http.Request) error {
-	query, err := readListQuery(r, "function")
-	if err != nil {
-		return err
-	}
-	function, err := readFunction(query.Values)
-	if err != nil {
-		return err
-	}
-	page, err := s.Dispatcher.Waiting(r.Context(), function, query.after, query.limit)
-	if err != nil {
-		return err
-	}
-	return writePage(w, page, showInvocation)
+	return listByFunction(w, r, s.Dispatcher.Waiting, showInvocation)
 }
 
 func showInvocation(v dispatcher.Invocation) client.Invocation {

@@ -422,7 +422,7 @@ func TestACycleThatATimerSoonEndsIsLeftAlone(t *testing.T) {
 
 func TestACallThatItsCalleeHasPutAsideIsNoPartOfACycle(t *testing.T) {
 	t.Parallel()
-	app := actors{
+	cast := actors{
 		"a": func(ctx statefun.Context, text string) error {
 			if text == "call" {
 				return answerer(ctx, "")
@@ -438,11 +438,15 @@ func TestACallThatItsCalleeHasPutAsideIsNoPartOfACycle(t *testing.T) {
 			}
 			return nil
 		},
-	}.start(t)
-	app.Send(tell("a", "begin"))
-	app.Send(tell("b", "begin"))
-	app.Advance(time.Hour)
-	wantLog(t, app, "at last", "1")
+	}
+	// Which call of a cycle would fail follows from the messages.
+	for i := range 8 {
+		app := cast.start(t)
+		app.Send(tell("a", fmt.Sprint(i)))
+		app.Send(tell("b", "begin"))
+		app.Advance(time.Hour)
+		wantLog(t, app, "at last", "1")
+	}
 }
 
 func TestADeadLetterGoesOnFromItsLastWait(t *testing.T) {
