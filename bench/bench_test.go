@@ -56,7 +56,7 @@ func TestWithRealWorkers(t *testing.T) {
 
 	t.Run("each feature and cost passes its check", func(t *testing.T) {
 		for name, measure := range map[string]func(context.Context, *stage) error{
-			"steps": stepClients(1).measure, "fanout": fan{siblings: 5}.measure, "kafka": recordsInFlight(10).measure, "table": tableFormat("jsonl").measure,
+			"steps": measureLoneSteps, "fanout": fan{siblings: 5}.measure, "kafka": recordsInFlight(10).measure, "table": tableFormat("jsonl").measure,
 			"savepoint": savepoint{keys: 100, cached: 10}.measure, "retries": deadLetters(100).measure,
 			"journal": tenCalls.measureAlone, "mixed": mixture{workloadsNamed("chain")[0], true}.measure, "waiters": waitingInvocations(50).measure,
 		} {

@@ -49,7 +49,7 @@ What -run selects, by suite or by name:
              start       start to first reply, idle memory, and the binary's size
              recovery    kill -9 to first reply, with a million keys and a long changelog
              waiting     a million 400-byte messages and a million timers, at --memory-budget 64MiB
-  features   steps       1 and 64 clients make calls of 10 durable steps
+  features   steps       one client makes calls of 10 durable steps
              journal     one invocation with 100 and 1,000 steps, or awaited calls, whose results have 20 bytes and 20 kB
              mixed       bundles and chain, with and without an earlier step by the same function type
              fanout      an agent's run with 20 siblings of a second, and with 20 and 1,000 that take no time

@@ -422,28 +422,27 @@ func TestACycleThatATimerSoonEndsIsLeftAlone(t *testing.T) {
 
 func TestACallThatItsCalleeHasPutAsideIsNoPartOfACycle(t *testing.T) {
 	t.Parallel()
-	cast := actors{
-		"a": func(ctx statefun.Context, text string) error {
-			if text == "call" {
-				return answerer(ctx, "")
-			}
-			logf(ctx, "%s", outcome(ask(ctx, "b", "later").Await(ctx)))
-			return nil
-		},
-		"b": func(ctx statefun.Context, text string) error {
-			if text == "later" {
-				ctx.SendAfter(time.Minute, statefun.String.To(*ctx.Caller(), "at last"))
-			} else {
-				logf(ctx, "%s", outcome(ask(ctx, "a", "call").Await(ctx)))
-			}
-			return nil
-		},
-	}
-	// Which call of a cycle would fail follows from the messages.
-	for i := range 8 {
-		app := cast.start(t)
-		app.Send(tell("a", fmt.Sprint(i)))
-		app.Send(tell("b", "begin"))
+	// Which call of a cycle would fail follows from the callers' ids.
+	for patient, busy := range map[string]string{"a": "b", "b": "a"} {
+		app := actors{
+			patient: func(ctx statefun.Context, text string) error {
+				if text == "call" {
+					return answerer(ctx, "")
+				}
+				logf(ctx, "%s", outcome(ask(ctx, busy, "later").Await(ctx)))
+				return nil
+			},
+			busy: func(ctx statefun.Context, text string) error {
+				if text == "later" {
+					ctx.SendAfter(time.Minute, statefun.String.To(*ctx.Caller(), "at last"))
+				} else {
+					logf(ctx, "%s", outcome(ask(ctx, patient, "call").Await(ctx)))
+				}
+				return nil
+			},
+		}.start(t)
+		app.Send(tell(patient, "begin"))
+		app.Send(tell(busy, "begin"))
 		app.Advance(time.Hour)
 		wantLog(t, app, "at last", "1")
 	}
