@@ -106,6 +106,25 @@ func TestACancelledCallLeavesTheMiddleOfALongMailbox(t *testing.T) {
 	})
 }
 
+func TestACancelledCallLeavesNoSuspicionOnItsBatch(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.carts.run(script(func(ctx statefun.Context, _ string) (string, error) {
+			return callTo(ctx, stock("1"), "poison").Await(ctx)
+		}).handler())
+		a.stocks.run(slowly(time.Second, failingOn("poison", errCrashing, remember)))
+		a.open()
+		a.must(a.Pause(t.Context(), stock("1")))
+		a.send(stock("1"), "good")
+		a.send(cart("1"), "a")
+		a.must(a.Resume(t.Context(), stock("1")))
+		a.flush()
+		a.must(a.Cancel(t.Context(), cart("1")))
+		pass(time.Minute)
+		a.wantApplied(stock("1"), "good")
+		want(t, "failing addresses", a.status().Failing, 0)
+	})
+}
+
 func TestCancellingACallerLeavesItsCalleesCompensationAlone(t *testing.T) {
 	withApp(t, func(t *testing.T, a *app) {
 		a.stocks.run(script(func(ctx statefun.Context, _ string) (string, error) {

@@ -148,6 +148,10 @@ func (p *Partition) takeBack(r *reads, m *Mailbox, slot string, cause pb.Step_Ca
 			w.touchMailbox(m)
 			m.queue.remove(w, at)
 			m.countGone(1)
+			// A failure ends when its suspects have gone, so there cannot be more of them than messages.
+			if failure := head.GetFailure(); failure != nil {
+				failure.Suspects = min(failure.GetSuspects(), head.GetCount())
+			}
 		}
 	}
 	reason := fmt.Sprintf("the call to %.200q was cancelled", m.address.String())

@@ -55,7 +55,8 @@ func FuzzExtensions(f *testing.F) {
 			}
 			return
 		}
-		if len(call.GetBundled()) >= 4096 || !hasOnlySteps(batch) {
+		// No runtime offers steps without failure reports.
+		if offered := call.GetFeatures(); len(call.GetBundled()) >= 4096 || !hasOnlySteps(batch) || (offered.GetSteps() && !offered.GetFailureReports()) {
 			return
 		}
 		if len(batch.GetInvocations()) > 0 && len(seen) == 0 {
