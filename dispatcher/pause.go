@@ -109,7 +109,7 @@ func (d *Dispatcher) setFunctionPaused(ctx context.Context, function protocol.Ty
 // awaitCalls asks partitions until none has a call that can still commit. One that has moved has none, since its
 // last owner is fenced.
 func (d *Dispatcher) awaitCalls(ctx context.Context, partitions []int, address protocol.Address, wholeFunction bool) error {
-	deadline := time.Now().Add(ops.RepairPatience)
+	deadline := time.Now().Add(partition.RepairPatience)
 	for poll := ops.MinPoll; ; poll = min(2*poll, maxInFlightPoll) {
 		counts, err := askAll(partitions, func(number int) (int64, error) {
 			return query(ctx, d, &ops.CountInFlight{Partition: number, Address: address, WholeFunction: wholeFunction})

@@ -36,7 +36,7 @@ func (d *Dispatcher) PutValue(ctx context.Context, address protocol.Address, nam
 // askDeclaration sends a function, or each action of an agent, a request with no state and no message. That runs
 // none of its code, and it answers with all that it declares.
 func (d *Dispatcher) askDeclaration(ctx context.Context, address protocol.Address, name string) (declared partition.Declared) {
-	ctx, cancel := context.WithTimeout(ctx, ops.RepairPatience)
+	ctx, cancel := context.WithTimeout(ctx, partition.RepairPatience)
 	defer cancel()
 	table := d.routes.Load()
 	functions := partition.Called(table, address.Type)

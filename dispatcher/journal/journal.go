@@ -114,7 +114,7 @@ func (st Store) Record(w state.Writer, message rows.Message, task int64, j *rows
 		}
 	}
 	if j == nil {
-		j = &rows.Journal{Identity: s.Identity, Task: task}
+		j = &rows.Journal{Identity: s.Identity}
 	}
 	j.Task = task // Journals of formats 1 to 3 lack it.
 	st.Extend(w, j, s)

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/statefun-go/statefun/dispatcher/rows"
-	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/state"
 )
@@ -230,7 +229,7 @@ func (st Store) cancel(r *state.Reads, j *rows.Journal) {
 	}
 	for _, made := range calls {
 		if rows.AddressKey(made.GetCallee()).Address().Type.Reserved() {
-			st.Host.Send(Failure(protocol.Address{Type: rows.JournalType, ID: made.GetSlot()}, cancelledReason, pb.Step_CANCELLED))
+			st.Host.Send(Failure(rows.SlotAddress(made.GetSlot()), cancelledReason, pb.Step_CANCELLED))
 		} else {
 			st.Host.Send(ToCallee(made, &rows.Event{Kind: &rows.Event_Cancel{Cancel: made}}))
 		}

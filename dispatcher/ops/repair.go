@@ -9,11 +9,7 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
-const (
-	// RepairPatience is how long a repair waits for the call in flight.
-	RepairPatience = 5 * time.Second
-	purgeWait      = 2 * time.Minute
-)
+const purgeWait = 2 * time.Minute
 
 var _, _, _ = register((*Repair).Apply), register((*ClearLetters).Apply), register((*ReleaseHold).Apply)
 
@@ -29,7 +25,7 @@ type Repair struct {
 
 // Traits persists, since a client that hangs up is no reason to void a call.
 func (p *Repair) Traits(partitions int) Traits {
-	traits := Traits{Partition: rows.PartitionOf(p.Address, partitions), Patience: RepairPatience, Persists: true}
+	traits := Traits{Partition: rows.PartitionOf(p.Address, partitions), Patience: partition.RepairPatience, Persists: true}
 	if p.Kind == partition.Purge || p.Kind == partition.PurgeMessages {
 		traits.Limit = purgeWait
 	}

@@ -8,12 +8,8 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/rows"
-	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
 )
-
-// cancelPatienceMillis is how long a caller's cancellation waits for the callee's steps in flight, as an operator's does.
-const cancelPatienceMillis = 5000
 
 // cancel cancels a mailbox's first message. An invocation that has a journal is told, so that it can make up for what it has
 // done. Any other becomes a dead letter.
@@ -75,7 +71,17 @@ func (p *Partition) interrupt(m *Mailbox) {
 
 // isCall reports whether a message is the call with a slot.
 func isCall(message rows.Message, slot string) bool {
-	return bytes.Contains(message.Split().Caller, []byte(slot)) && message.Caller() == protocol.Address{Type: rows.JournalType, ID: slot}
+	return bytes.Contains(message.Split().Caller, []byte(slot)) && message.Caller() == rows.SlotAddress(slot)
+}
+
+// findCall is [queue.search] for the call with a slot.
+func (m *Mailbox) findCall(r *reads, slot string, searched *uint64) (place, bool) {
+	return m.queue.search(r, searched, []byte(slot), func(message rows.Message) bool { return isCall(message, slot) })
+}
+
+// cancelledReason is the error of a call to the mailbox that a cancellation has left without a reply.
+func (m *Mailbox) cancelledReason() string {
+	return fmt.Sprintf("the call to %.200q was cancelled", m.address.String())
 }
 
 // withdrawCall takes a call back from its callee, between two of the callee's turns. It returns true only if the operation waits.
@@ -96,7 +102,7 @@ func (p *Partition) withdrawCall(r *reads, events *Mailbox, event rows.Message, 
 	}
 	compensates := m.cause() == pb.Step_CANCELLED || m.queue.head.GetJournal().GetUncancellable()
 	if repair.interrupts = cause == pb.Step_CANCELLED && isCall(first, made.GetSlot()) && !compensates; repair.interrupts {
-		p.impatient = append(p.impatient, impatience{p.after(cancelPatienceMillis), m.key, repair})
+		p.impatient = append(p.impatient, impatience{p.after(RepairPatience.Milliseconds()), m.key, repair})
 		p.worker.wakeAt(p.impatient[0].at)
 	}
 	m.repairs = append(m.repairs, repair)
@@ -140,7 +146,7 @@ func (p *Partition) takeBack(r *reads, m *Mailbox, slot string, cause pb.Step_Ca
 		w.advance(m, []rows.Message{first})
 		w.clearFailure(m)
 	default:
-		at, found := m.queue.search(r, searched, []byte(slot), func(message rows.Message) bool { return isCall(message, slot) })
+		at, found := m.findCall(r, slot, searched)
 		if r.Waits() {
 			return
 		}
@@ -154,13 +160,13 @@ func (p *Partition) takeBack(r *reads, m *Mailbox, slot string, cause pb.Step_Ca
 			}
 		}
 	}
-	reason := fmt.Sprintf("the call to %.200q was cancelled", m.address.String())
+	reason := m.cancelledReason()
 	if cause == pb.Step_DEADLOCK {
 		reason = fmt.Sprintf("the call to %.200q was withdrawn, because that address is itself waiting for the caller, directly or through "+
 			"others: send a message in place of one of the calls, or have addresses call each other in one order only", m.address.String())
 	}
 	// A call that has been applied may still get its reply later, which only a cancellation gives up.
 	if removed || cause == pb.Step_CANCELLED {
-		w.send(call.SendOf(journal.Failure(protocol.Address{Type: rows.JournalType, ID: slot}, reason, cause)))
+		w.send(call.SendOf(journal.Failure(rows.SlotAddress(slot), reason, cause)))
 	}
 }

@@ -1,8 +1,6 @@
 package partition
 
 import (
-	"fmt"
-
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/routes"
@@ -105,7 +103,7 @@ func (w writer) advance(m *Mailbox, messages []rows.Message) {
 	if head.GetJournal() != nil || head.GetRun() != nil {
 		if m.cause() == pb.Step_CANCELLED {
 			// A reply that it has sent comes first.
-			w.failCall(messages[0], fmt.Sprintf("the call to %.200q was cancelled", m.address.String()), pb.Step_CANCELLED)
+			w.failCall(messages[0], m.cancelledReason(), pb.Step_CANCELLED)
 		}
 		w.unpark(m)
 		m.steps().Close(w.Writer, head.GetJournal())

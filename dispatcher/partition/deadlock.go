@@ -50,8 +50,7 @@ func (p *Partition) followProbe(r *reads, probe *rows.Event_Probe, searched *uin
 		return
 	}
 	if probe.GetConfirming() && !isCall(m.first(r), arrived.GetSlot()) && !r.Waits() {
-		_, queued := m.queue.search(r, searched, []byte(arrived.GetSlot()), func(message rows.Message) bool { return isCall(message, arrived.GetSlot()) })
-		if !queued {
+		if _, queued := m.findCall(r, arrived.GetSlot(), searched); !queued {
 			return
 		}
 		if arrived.GetSlot() > probe.GetVictim().GetSlot() {

@@ -11,8 +11,7 @@ import (
 )
 
 // Job is a call that waits to be made: a mailbox's next batch, a task of an agent's run, a parallel step or a query.
-// The driver owes it
-// a Prepare and then one of Commit, Fail and Postpone, or at any point a Withdraw.
+// The driver owes it a Prepare and then one of Commit, Fail and Postpone, or at any point a Withdraw.
 type Job interface {
 	// Address is whom to call, and Number the partition that the job belongs to.
 	Address() protocol.Address

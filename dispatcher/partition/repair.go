@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/agent"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 )
+
+// RepairPatience is how long a repair, or a caller's cancellation, waits for the call in flight.
+const RepairPatience = 5 * time.Second
 
 // RepairKind is what an operator does to an address.
 type RepairKind uint8

@@ -52,7 +52,7 @@ func (w writer) dropSignal(key string) (dropped rows.Message) {
 	if !isSignal || !w.Row(key).Found {
 		return nil
 	}
-	return (&Mailbox{partition: w.Partition, key: owner}).steps().TakeSignal(w.Writer, name)
+	return w.newMailbox(owner, nil).steps().TakeSignal(w.Writer, name)
 }
 
 // expireSignal makes a dead letter of a signal that nothing has taken.

@@ -53,6 +53,9 @@ func DecodeBacklog(value []byte) (messages, parked int64) {
 	return messages, parked
 }
 
+// SlotAddress returns the caller that the callee of a call with a slot sees.
+func SlotAddress(id string) protocol.Address { return protocol.Address{Type: JournalType, ID: id} }
+
 // JournalAddress returns an address of [JournalType] that shares a partition with another, and is told from the rest by
 // some parts.
 func JournalAddress(beside protocol.Address, parts ...[]byte) protocol.Address {
