@@ -67,10 +67,19 @@ func (d *Dispatcher) callSingly(ctx context.Context, c *shard.Call) (*call.Reply
 	return reply, err
 }
 
-// room is the [call.Room] of some calls that share an exchange: it asks the driver for the memory that a reply needs.
+// room is the [call.Room] of some calls that share an exchange: it asks the driver for the memory that a reply needs, and
+// passes progress on.
 type room struct {
 	d     *Dispatcher
 	calls []*shard.Call
+}
+
+func (r *room) Progress(reports []call.Progress) {
+	r.d.step(func() {
+		for _, report := range reports {
+			r.d.driver.Progress(r.calls[report.Batch], report.Value)
+		}
+	})
 }
 
 func (r *room) Reserve(batch, bytes int) error {

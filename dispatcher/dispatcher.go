@@ -34,6 +34,8 @@ type Config struct {
 	MaterializeInterval time.Duration
 	// IdempotencyRetention is how long a client's idempotency key is remembered.
 	IdempotencyRetention time.Duration
+	// HistoryBytes is that of [shard.Config].
+	HistoryBytes int64
 	// Sockets bounds the calls in flight. Zero means no bound.
 	Sockets int
 	// Member and Peers are nil for a worker that is alone and owns every partition.
@@ -72,6 +74,11 @@ type Dispatcher struct {
 	markFailed, markStopped context.CancelFunc
 	// Messages are no longer taken once draining is set, and replies no longer awaited once closing is.
 	draining, closing atomic.Bool
+	// following ends with the first of those, and so does every stream.
+	following     context.Context
+	stopFollowing context.CancelFunc
+	// searching bounds the pages of state that searches are reading at once.
+	searching *semaphore.Weighted
 	// Each request under way holds one unit of routing, so that Close can wait for them by taking all.
 	routing *semaphore.Weighted
 
@@ -107,16 +114,18 @@ func Open(ctx context.Context, config Config) (*Dispatcher, error) {
 	d := &Dispatcher{
 		config: config, incarnation: rand.Text(), started: make(chan struct{}), notices: newNoticeLog(config.Logger),
 		idle: make(chan func()), ticker: time.NewTimer(math.MaxInt64), routing: semaphore.NewWeighted(math.MaxInt64),
+		searching: semaphore.NewWeighted(pagesAtOnce),
 	}
 	d.alive, d.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	d.failed, d.markFailed = context.WithCancel(context.WithoutCancel(ctx))
 	d.stopped, d.markStopped = context.WithCancel(context.WithoutCancel(ctx))
+	d.following, d.stopFollowing = context.WithCancel(d.alive)
 	d.routes.Store(config.Routes)
 	d.forwarder = ops.NewForwarder(d.incarnation, d.Partitions())
 	now, settings := time.Now(), shard.Config{
 		Storage: config.Storage, Routes: config.Routes, Member: config.Member, Health: config.Health, Logger: config.Logger,
 		MemoryBudget: config.MemoryBudget, Sockets: config.Sockets, MaterializeInterval: config.MaterializeInterval, FlushDelay: flushDelay,
-		Tracing: config.Tracer != nil, IdempotencyRetention: config.IdempotencyRetention, Name: config.Address,
+		Tracing: config.Tracer != nil, IdempotencyRetention: config.IdempotencyRetention, Name: config.Address, HistoryBytes: config.HistoryBytes,
 	}
 	if config.Resume {
 		settings.ResumeBefore = now

@@ -13,6 +13,9 @@ import (
 // lastAnswersWait is how long a worker that has no partitions left waits for others to answer its clients.
 const lastAnswersWait = awaitSlice + time.Second
 
+// ErrDraining is [ErrUnavailable] for a worker that is stopping.
+var ErrDraining = fmt.Errorf("%w: the worker is stopping. Retry on another, or when it is back", ErrUnavailable)
+
 // Join makes the worker a member, and returns once it serves the partitions that it could claim at once.
 // The context bounds only that. [Dispatcher.Close] must follow whatever it returns, and reports the cause of a failure.
 func (d *Dispatcher) Join(ctx context.Context) error {
@@ -34,7 +37,7 @@ func (d *Dispatcher) Stopped() <-chan struct{} { return d.stopped.Done() }
 // Ready returns nil while the dispatcher takes messages.
 func (d *Dispatcher) Ready() error {
 	if d.draining.Load() {
-		return fmt.Errorf("%w: the worker is stopping. Retry on another, or when it is back", ErrUnavailable)
+		return ErrDraining
 	}
 	if err := d.config.Room(); err != nil {
 		return ops.Unavailable(err)
@@ -53,8 +56,11 @@ func (d *Dispatcher) readable() error {
 	return nil
 }
 
-// Drain refuses new messages from this worker's own clients.
-func (d *Dispatcher) Drain() { d.draining.Store(true) }
+// Drain refuses new messages from this worker's own clients, and ends their streams.
+func (d *Dispatcher) Drain() {
+	d.draining.Store(true)
+	d.stopFollowing()
+}
 
 // Close drains, hands every partition over with calls in flight given until ctx ends, answers the requests that still
 // wait, and stops. What is left unfinished is durable, and the partition's next owner takes it up.

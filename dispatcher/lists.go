@@ -19,17 +19,6 @@ type Failing struct {
 	RetryAt time.Time
 }
 
-// IDs lists, in order, the ids of a function type that have state.
-func (d *Dispatcher) IDs(ctx context.Context, function protocol.TypeName, after string, limit int) (Page[string], error) {
-	if err := checkAddress(protocol.Address{Type: function}); err != nil {
-		return Page[string]{}, err
-	}
-	return list(ctx, d, after, limit, listing[string]{
-		prefix: rows.States + rows.TypeKey(function),
-		item:   func(key string, _ []byte) (string, bool) { return rows.AddressIn(key).Address().ID, true },
-	})
-}
-
 // Failing lists the addresses that are being retried.
 func (d *Dispatcher) Failing(ctx context.Context, after string, limit int) (Page[Failing], error) {
 	return list(ctx, d, after, limit, listing[Failing]{
@@ -66,32 +55,4 @@ func (d *Dispatcher) PausedFunctions(ctx context.Context) (functions []protocol.
 		}
 	}
 	return slices.Compact(functions), nil
-}
-
-// Timer is a delayed message.
-type Timer struct {
-	Due     time.Time
-	Target  protocol.Address
-	Token   string
-	Message protocol.Value
-}
-
-// Timers lists, soonest first, the delayed messages that an address has set, or that were sent to it from outside.
-func (d *Dispatcher) Timers(ctx context.Context, owner protocol.Address, after string, limit int) (Page[Timer], error) {
-	if err := checkAddress(owner); err != nil {
-		return Page[Timer]{}, err
-	}
-	return list(ctx, d, after, limit, listing[Timer]{
-		prefix: rows.TimersOf(rows.KeyOf(owner)),
-		only:   []int{d.partitionOf(owner)},
-		row:    func(key string) (string, bool) { return key, true },
-		item: func(key string, value []byte) (Timer, bool) {
-			stored := rows.Decode(value, &rows.Timer{})
-			envelope := rows.Envelope(stored.GetEnvelope())
-			due, _ := rows.IndexEntry(rows.DueKeyOf(key))
-			_, message := envelope.Open()
-			_, argument := message.Read()
-			return Timer{Due: time.UnixMilli(due).UTC(), Target: envelope.Target(), Token: stored.GetToken(), Message: argument}, true
-		},
-	})
 }

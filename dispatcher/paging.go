@@ -43,18 +43,29 @@ func checkLimit(limit int) error {
 	return nil
 }
 
+func cursorOf(key string) string { return base64.RawURLEncoding.EncodeToString([]byte(key)) }
+
+// resume returns the part of a range from a cursor on, which may be empty.
+func resume(span state.Range, cursor string) (state.Range, error) {
+	if cursor == "" {
+		return span, nil
+	}
+	from, err := base64.RawURLEncoding.DecodeString(cursor)
+	if err != nil || !strings.HasPrefix(string(from), span.From) {
+		return span, errBadCursor
+	}
+	span.From = string(from)
+	return span, nil
+}
+
 func list[Item any](ctx context.Context, d *Dispatcher, after string, limit int, l listing[Item]) (page Page[Item], err error) {
 	defer d.recoverDamage(&err)
 	if err := checkLimit(limit); err != nil {
 		return page, err
 	}
-	span := rows.Prefixed(l.prefix, limit+1)
-	if after != "" {
-		from, err := base64.RawURLEncoding.DecodeString(after)
-		if err != nil || !strings.HasPrefix(string(from), l.prefix) {
-			return page, errBadCursor
-		}
-		span.From = string(from)
+	span, err := resume(rows.Prefixed(l.prefix, limit+1), after)
+	if err != nil {
+		return page, err
 	}
 	reader, bytes := rowReader{dispatcher: d, ahead: map[placedKey]state.Row{}}, 0
 	for keys, err := range d.scan(ctx, span, l.only...) {
@@ -78,7 +89,7 @@ func list[Item any](ctx context.Context, d *Dispatcher, after string, limit int,
 				continue
 			}
 			if len(page.Items) == limit || bytes >= maxPageBytes {
-				page.Next = base64.RawURLEncoding.EncodeToString([]byte(placed.key))
+				page.Next = cursorOf(placed.key)
 				return page, nil
 			}
 			page.Items, bytes = append(page.Items, item), bytes+len(row.Value)

@@ -10,9 +10,18 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
-// Purge removes an address's state, its messages, its signals and the timers that it has set.
+// Purge removes an address's state, messages, signals, stream and history, and the timers that it has set or that are set for it.
 func (d *Dispatcher) Purge(ctx context.Context, address protocol.Address) error {
-	return d.repair(ctx, address, nil, &ops.Repair{Kind: partition.Purge})
+	if err := checkRepairable(address); err != nil {
+		return err
+	}
+	// Those timers go first, so that none fires into the empty address. A partition that is out of reach must not keep the rest from going.
+	unreached := d.dropTimersFor(ctx, address)
+	err := d.repair(ctx, address, nil, &ops.Repair{Kind: partition.Purge})
+	if err == nil && unreached != nil {
+		return fmt.Errorf("%w in full: the address is empty, but timers that others have set for it may be left, so repeat it (%s)", ErrUncertain, unreached.Error())
+	}
+	return err
 }
 
 // PurgeMessages removes the messages that wait for an address, and nothing else.

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/ops"
 	"github.com/statefun-go/statefun/dispatcher/partition"
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -26,12 +25,8 @@ func (d *Dispatcher) Query(ctx context.Context, s Submission, timeout time.Durat
 	return query(ctx, d, &ops.Query{Submission: s, Timeout: timeout})
 }
 
-type (
-	// Invocation describes an invocation that holds a journal.
-	Invocation = partition.InvocationInfo
-	// Awaited is one thing that it waits for.
-	Awaited = journal.Awaited
-)
+// Invocation describes an invocation that holds a journal.
+type Invocation = partition.InvocationInfo
 
 // Waiting lists the invocations that hold a journal: those of one function type or agent, or all if it is zero.
 func (d *Dispatcher) Waiting(ctx context.Context, function protocol.TypeName, after string, limit int) (Page[Invocation], error) {

@@ -15,6 +15,9 @@ const (
 	MaxNameBytes = 4 << 10
 	// MaxMessageBytes bounds the value of one message.
 	MaxMessageBytes = 16 << 20
+	// MaxEventBytes bounds a published value, and MaxProgressBytes one that a step reports, with its typename.
+	MaxEventBytes    = 1 << 20
+	MaxProgressBytes = 32 << 10
 	// MaxBulkBytes bounds the body of one bulk send.
 	MaxBulkBytes = 64 << 20
 	// MaxJournalEntries and MaxJournalBytes bound the journal of one invocation.
@@ -26,6 +29,9 @@ const (
 
 // RuntimeNamespace holds the worker's own addresses. It and the namespaces under it are reserved.
 const RuntimeNamespace = "io.statefun.runtime"
+
+// StreamEgress is the egress whose records an address publishes on its stream. No module declares it.
+var StreamEgress = TypeName{Namespace: RuntimeNamespace, Name: "stream"}
 
 // The typenames under which every StateFun SDK sends records to the Kafka and Kinesis egresses.
 const (

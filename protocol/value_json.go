@@ -29,7 +29,7 @@ const (
 //
 // [json.Marshal] goes on to escape <, > and & inside "json". A [json.Encoder] can be told not to.
 func (v Value) MarshalJSON() ([]byte, error) {
-	return append(v.appendMembers([]byte{'{'}, inlineJSON(v)), '}'), nil
+	return append(v.appendMembers([]byte{'{'}, v.JSON()), '}'), nil
 }
 
 // UnmarshalJSON reads the forms of [Value.MarshalJSON], and a long as a number or a string. It refuses
@@ -70,8 +70,8 @@ func (v Value) needsQuotes(text string) bool {
 	return special || v.Type == StringType
 }
 
-// inlineJSON returns the value's bytes, compacted, if they are a JSON document, and otherwise nil.
-func inlineJSON(v Value) []byte {
+// JSON returns the value's bytes, compacted, if they are a JSON document, and otherwise nil. Those of a built-in type never are.
+func (v Value) JSON() json.RawMessage {
 	var compact bytes.Buffer
 	if isBuiltin(v.Type) || !utf8.Valid(v.Data) || json.Compact(&compact, v.Data) != nil {
 		return nil

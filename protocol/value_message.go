@@ -31,7 +31,7 @@ func (m Message) MarshalJSON() ([]byte, error) {
 	if !utf8.ValidString(m.IdempotencyKey) || !utf8.ValidString(m.Value.Type) {
 		return nil, errors.New("the idempotency key or the value's typename is not valid UTF-8: encode it, in hex for example")
 	}
-	inline := inlineJSON(m.Value)
+	inline := m.Value.JSON()
 	if !bytes.Equal(inline, m.Value.Data) {
 		inline = nil
 	}

@@ -81,6 +81,8 @@ type row struct {
 	absentWhenSealed bool
 	// sorted says that the row is in its table's ordered index.
 	sorted bool
+	// cold rows leave the cache once they are stored.
+	cold bool
 	// dropped tells a Ref that the row has left the cache.
 	dropped bool
 }
@@ -141,6 +143,13 @@ func (c *Cache) Put(key string, value []byte) { c.PutAt(&Ref{Key: key}, value) }
 // Insert sets a row that the caller knows not to exist. If it is deleted before the next
 // materialization, the store never hears of it.
 func (c *Cache) Insert(key string, value []byte) { c.InsertAt(&Ref{Key: key}, value) }
+
+// InsertCold is [Cache.Insert] for a row that is unlikely to be read, and so should take no other's place.
+func (c *Cache) InsertCold(key string, value []byte) {
+	ref := Ref{Key: key}
+	c.InsertAt(&ref, value)
+	ref.row.cold = true
+}
 
 // Delete removes a row, whether or not it exists.
 func (c *Cache) Delete(key string) { c.DeleteAt(&Ref{Key: key}) }
@@ -226,7 +235,7 @@ func (c *Cache) settle(r *row) {
 	}
 	c.changedIn(r.key[0]).remove(r)
 	c.countChanged(-r.size())
-	if r.exists || r.remember {
+	if (r.exists && !r.cold) || r.remember {
 		c.linkClean(r)
 	} else {
 		c.drop(r)

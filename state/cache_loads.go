@@ -21,18 +21,28 @@ type scan struct {
 	deliver func(Page)
 }
 
+type peek struct {
+	keys     []string
+	maxBytes int
+	deliver  func([]Row)
+}
+
 // loads is a cache's traffic with the store. One query is out at a time, which batches the misses.
 type loads struct {
 	round  uint32
 	wanted []string
 	seen   map[string]struct{}
 	scans  []scan
+	peeks  []peek
+	// peeked says that the last query was for a peek.
+	peeked bool
 	// listed says that the partition is in its [Usage]'s list of those with a query.
 	listed bool
 
 	out      bool
 	outKeys  []string
 	outScans []scan
+	outPeek  peek
 	// thawAfter holds back a thaw: the query may have read the store before the frozen rows reached it.
 	thawAfter bool
 }
@@ -78,11 +88,28 @@ func (c *Cache) Scan(span Range, deliver func(Page)) {
 	c.loads.scans = append(c.loads.scans, scan{span, deliver})
 }
 
+// Peek asks for some rows without caching them, so that reading many evicts none. [Cache.Loaded] delivers, as of one moment,
+// as many leading ones as fit in maxBytes, and at least one. Zero means no limit.
+func (c *Cache) Peek(keys []string, maxBytes int, deliver func([]Row)) {
+	if len(keys) == 0 {
+		deliver(nil)
+		return
+	}
+	c.noteLoad()
+	c.loads.peeks = append(c.loads.peeks, peek{keys, maxBytes, deliver})
+}
+
 // Query returns what to ask the store, if anything is needed and no query is out.
 func (c *Cache) Query() (Query, bool) {
 	l := &c.loads
-	if l.listed = false; l.out || len(l.wanted)+len(l.scans) == 0 {
+	if l.listed = false; l.out || len(l.wanted)+len(l.scans)+len(l.peeks) == 0 {
 		return Query{}, false
+	}
+	// Peeks take turns with loads, so that a miss waits for at most one.
+	if l.peeked = len(l.peeks) > 0 && (!l.peeked || len(l.wanted)+len(l.scans) == 0); l.peeked {
+		l.out, l.outPeek = true, l.peeks[0]
+		l.peeks = slices.Delete(l.peeks, 0, 1)
+		return Query{Keys: l.outPeek.keys, MaxBytes: l.outPeek.maxBytes}, true
 	}
 	l.out, l.outKeys, l.outScans = true, l.wanted, l.scans
 	l.wanted, l.scans = nil, nil
@@ -98,13 +125,16 @@ func (c *Cache) Query() (Query, bool) {
 // because a miss is remembered no longer than this.
 func (c *Cache) Loaded(result Result) {
 	l := &c.loads
-	l.round++
 	c.noteLoad() // Scans may have been asked for meanwhile.
-	for i, loaded := range result.Rows {
-		c.learn(l.outKeys[i], loaded)
+	keys, scans, peek := l.outKeys, l.outScans, l.outPeek
+	l.out, l.outKeys, l.outScans, l.outPeek.keys, l.outPeek.deliver = false, nil, nil, nil, nil
+	if l.round++; l.peeked {
+		peek.deliver(c.overlayRows(peek, result.Rows))
+	} else {
+		for i, loaded := range result.Rows {
+			c.learn(keys[i], loaded)
+		}
 	}
-	scans := l.outScans
-	l.out, l.outKeys, l.outScans = false, nil, nil
 	for i, s := range scans {
 		s.deliver(c.overlay(s.span, result.Pages[i]))
 	}
@@ -112,6 +142,20 @@ func (c *Cache) Loaded(result Result) {
 		l.thawAfter = false
 		c.Thaw()
 	}
+}
+
+// overlayRows corrects the store's answer to a peek with what the cache knows.
+func (c *Cache) overlayRows(p peek, stored []Row) []Row {
+	size := 0
+	for i := range stored {
+		if r := c.rows[p.keys[i]]; r != nil {
+			stored[i] = Row{Value: r.value, Found: r.exists}
+		}
+		if size += len(stored[i].Value); i > 0 && p.maxBytes > 0 && size > p.maxBytes {
+			return stored[:i]
+		}
+	}
+	return stored
 }
 
 // overlay corrects the store's page of keys with the changes that the store lacks.

@@ -75,13 +75,14 @@ func (r *Reads) Writer() (w Writer, ok bool) {
 // Writer changes rows. Its methods are those of [Cache].
 type Writer struct{ cache *Cache }
 
-func (w Writer) Put(key string, value []byte)    { w.cache.Put(key, value) }
-func (w Writer) Insert(key string, value []byte) { w.cache.Insert(key, value) }
-func (w Writer) Delete(key string)               { w.cache.Delete(key) }
-func (w Writer) PutAt(ref *Ref, value []byte)    { w.cache.PutAt(ref, value) }
-func (w Writer) InsertAt(ref *Ref, value []byte) { w.cache.InsertAt(ref, value) }
-func (w Writer) DeleteAt(ref *Ref)               { w.cache.DeleteAt(ref) }
-func (w Writer) Reserve(bytes int)               { w.cache.Reserve(bytes) }
+func (w Writer) Put(key string, value []byte)        { w.cache.Put(key, value) }
+func (w Writer) Insert(key string, value []byte)     { w.cache.Insert(key, value) }
+func (w Writer) InsertCold(key string, value []byte) { w.cache.InsertCold(key, value) }
+func (w Writer) Delete(key string)                   { w.cache.Delete(key) }
+func (w Writer) PutAt(ref *Ref, value []byte)        { w.cache.PutAt(ref, value) }
+func (w Writer) InsertAt(ref *Ref, value []byte)     { w.cache.InsertAt(ref, value) }
+func (w Writer) DeleteAt(ref *Ref)                   { w.cache.DeleteAt(ref) }
+func (w Writer) Reserve(bytes int)                   { w.cache.Reserve(bytes) }
 
 // Reread is for rows that the operation has already read or written. It panics on any other that is not cached.
 func (w Writer) Reread() *Reads { return &Reads{cache: w.cache, strict: true} }

@@ -75,6 +75,7 @@ Once one is set, requests need one. OTEL_EXPORTER_OTLP_ENDPOINT turns traces on.
 	flags.DurationVar(&config.MaterializeInterval, "materialize-interval", config.MaterializeInterval, "how often changes go into the store")
 	flags.DurationVar(&config.IdempotencyRetention, "idempotency-retention", config.IdempotencyRetention, "how long an idempotency key is remembered")
 	flags.Var((*byteSize)(&config.MemoryBudget), "memory-budget", "for cached state, mailboxes, timers and calls in flight")
+	flags.Var((*byteSize)(&config.HistorySize), "history-size", "of the store for history, and as much again for streams")
 	flags.DurationVar(&config.ShutdownTimeout, "shutdown-timeout", config.ShutdownTimeout, "how long calls may finish after SIGTERM")
 	flags.BoolVar(&config.Resume, "resume", false, "run an application that was stopped at a savepoint")
 	flags.StringVar(&logFormat, "log-format", telemetry.TextLog, "`FORMAT` of the log: text or json")

@@ -10,6 +10,8 @@ type Budget struct {
 	Changelog int64
 	// Requests and Replies bound those of the calls in flight.
 	Requests, Replies int64
+	// Progress bounds what steps have reported for their streams.
+	Progress int64
 	// ReadyAddresses bounds the addresses of one function type that wait in memory for their turn.
 	ReadyAddresses int
 	// Pinned bounds the records that a savepoint has yet to read. It is extra, and only while one is taken.
@@ -27,6 +29,7 @@ func SplitBudget(bytes int64) Budget {
 		Changelog:      min(2*sixteenth, 32<<20),
 		Requests:       3 * sixteenth,
 		Replies:        sixteenth,
+		Progress:       sixteenth / 2,
 		ReadyAddresses: int(sixteenth / bytesPerReadyAddress),
 		Pinned:         max(bytes/2, 64<<20),
 	}

@@ -23,14 +23,14 @@ func SplitClients(memoryBudget int64, descriptors Descriptors) Clients {
 
 // Callers counts the requests that wait for replies. It is safe for concurrent use.
 type Callers struct {
-	mu      sync.Mutex
-	free    int
-	waiting map[protocol.TypeName]int
+	mu          sync.Mutex
+	limit, free int
+	waiting     map[protocol.TypeName]int
 }
 
 // NewCallers returns an account with room for limit callers.
 func NewCallers(limit int) *Callers {
-	return &Callers{free: limit, waiting: map[protocol.TypeName]int{}}
+	return &Callers{limit: limit, free: limit, waiting: map[protocol.TypeName]int{}}
 }
 
 // Enter counts a caller, unless its function already has three times as many as there is room left. So one function
@@ -45,6 +45,24 @@ func (c *Callers) Enter(function protocol.TypeName) (waiting int, entered bool) 
 	c.free--
 	return waiting, true
 }
+
+// streams stands for all readers of streams.
+var streams = protocol.TypeName{Namespace: protocol.RuntimeNamespace, Name: "streams"}
+
+// EnterStream counts the reader of a stream, unless that would leave callers less than an eighth of the room. It returns how many were open.
+func (c *Callers) EnterStream() (open int, entered bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if open = c.waiting[streams]; c.free <= c.limit/8 {
+		return open, false
+	}
+	c.waiting[streams]++
+	c.free--
+	return open, true
+}
+
+// LeaveStream follows [Callers.EnterStream].
+func (c *Callers) LeaveStream() { c.Leave(streams) }
 
 // Leave ends the wait of a caller that has entered.
 func (c *Callers) Leave(function protocol.TypeName) {

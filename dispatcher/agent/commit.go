@@ -26,7 +26,7 @@ func (t *Task) commitResult(r *state.Reads) {
 		run.Mailbox.End(r, reason)
 		return
 	}
-	run.Mailbox.Apply(r, reply)
+	run.Mailbox.Apply(r, t.number+1, reply)
 	if w, ok := r.Writer(); ok {
 		if t.row.GetFinishedAt() < run.OpenedAt {
 			t.report(taskReused)
@@ -71,7 +71,9 @@ func (run *Run) overLimit(events []Event) (reason string) {
 func (t *Task) retire(w state.Writer, status rows.Task_Status, events []Event) {
 	run := t.run
 	t.prune(w)
-	t.row.Status, t.row.Journal, t.row.Access = status, nil, nil
+	if t.row.Status, t.row.Steps, t.row.Journal, t.row.Access = status, t.row.GetJournal().GetSteps(), nil, nil; status != rows.Task_PUT_OFF {
+		t.note()
+	}
 	t.Save(w)
 	run.window[0], run.window = nil, run.window[1:]
 	run.row.Committed++

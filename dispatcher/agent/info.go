@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"time"
 
+	"github.com/statefun-go/statefun/dispatcher/history"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
@@ -46,11 +47,20 @@ func RunID(run *rows.Run) string { return hex.EncodeToString(run.GetIdentity()) 
 
 func (t *Task) report(event string) { t.run.Mailbox.Report(event, t.describe(), event == taskFailed) }
 
+// note adds a task that has had its turn to the history.
+func (t *Task) note() {
+	info := t.describe()
+	t.run.Mailbox.Note(&rows.Happening{
+		Kind: rows.Happening_TASK, Task: t.number + 1, Name: info.Action.String(), Subject: info.EventType, Status: info.Status,
+		Error: history.Text(info.Error), Attempts: info.Attempts, Count: info.Steps, StartedAt: t.row.GetStartedAt(),
+	})
+}
+
 func (t *Task) describe() TaskInfo {
 	row := t.row
 	return TaskInfo{
 		Run: RunID(t.run.row), Number: t.number, Action: t.action(), EventType: row.GetEventType(), Status: t.status(),
-		Attempts: row.GetAttempts(), Steps: row.GetJournal().GetSteps(), Error: t.Cause().GetError(),
+		Attempts: row.GetAttempts(), Steps: max(row.GetSteps(), row.GetJournal().GetSteps()), Error: t.Cause().GetError(),
 		StartedAt: rows.Time(row.GetStartedAt()), FinishedAt: rows.Time(row.GetFinishedAt()),
 	}
 }

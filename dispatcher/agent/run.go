@@ -18,6 +18,7 @@ import (
 )
 
 // Mailbox is an agent's mailbox, as its run sees it. A method that takes reads changes nothing if it leaves them waiting.
+// A task is named by its [rows.Journal.Task].
 type Mailbox interface {
 	Now() time.Time
 	// Do runs an operation now, and again whenever it was left waiting.
@@ -35,17 +36,19 @@ type Mailbox interface {
 	// StartSteps has the calls of a task's parallel steps made, as far as they are due. It reports whether anything serves its action.
 	StartSteps(*Task) (served bool)
 	// CountAttempt counts a failed call against its task. It returns when to retry, or zero to give up.
-	CountAttempt(*rows.Failure, journal.Verdict, *routes.Endpoint) (retryAt int64)
+	CountAttempt(task int64, failure *rows.Failure, v journal.Verdict, endpoint *routes.Endpoint) (retryAt int64)
 	// CountSetback counts a failed call against its endpoint, and returns when to retry.
-	CountSetback(*rows.Failure, *call.Error, *routes.Endpoint) (retryAt int64)
+	CountSetback(task int64, failure *rows.Failure, cause *call.Error, endpoint *routes.Endpoint) (retryAt int64)
 	// Apply commits a task's effects, and calls [Run.NoteChange] for each value that they change.
-	Apply(*state.Reads, *call.Reply)
+	Apply(r *state.Reads, task int64, reply *call.Reply)
 	// Await says that the run can do no more for now. failing is its first task that fails, if any, and retryAt its
 	// next attempt. If it is idle, none of its calls is being made, and it gives up its slot. With no attempt to
 	// come, it then waits for one of its journals to change.
 	Await(w state.Writer, failing *Task, retryAt int64, idle bool)
 	// End finishes the run, as a dead letter if there is a reason, and calls [Run.Discard].
 	End(r *state.Reads, reason string)
+	// Note adds to the agent's history.
+	Note(*rows.Happening)
 	Report(event string, task TaskInfo, trouble bool)
 }
 

@@ -162,14 +162,14 @@ func (t *Task) Fail(reason string, endpoint *routes.Endpoint) {
 func (t *Task) Postpone(cause *call.Error, endpoint *routes.Endpoint) {
 	t.endCall(func(state.Writer) {
 		failure := t.noteFailure(cause.Reason)
-		failure.RetryAt = t.run.Mailbox.CountSetback(failure, cause, endpoint)
+		failure.RetryAt = t.run.Mailbox.CountSetback(t.number+1, failure, cause, endpoint)
 		t.row.Attempts++
 	})
 }
 
 func (t *Task) countFailure(v journal.Verdict, endpoint *routes.Endpoint) {
 	failure := t.noteFailure(v.Reason)
-	if failure.RetryAt = t.run.Mailbox.CountAttempt(failure, v, endpoint); failure.GetRetryAt() == 0 {
+	if failure.RetryAt = t.run.Mailbox.CountAttempt(t.number+1, failure, v, endpoint); failure.GetRetryAt() == 0 {
 		t.conclude(rows.Task_GIVEN_UP, false)
 	}
 	t.row.Attempts++

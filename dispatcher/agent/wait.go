@@ -53,7 +53,7 @@ func (t *Task) Settle(r *state.Reads) (blocked bool) {
 // time, as steps may run. A task that has read state or has other effects must have its turn first, on fresh state.
 func (t *Task) commitWait(reply *call.Reply) {
 	run, s, event := t.run, reply.Suspension, t.event
-	inTurn := len(reply.Mutations)+len(reply.Timers)+len(reply.Rejected) > 0 || len(reply.Sends) > len(s.Calls) ||
+	inTurn := len(reply.Mutations)+len(reply.Timers)+len(reply.Rejected)+len(reply.Published) > 0 || len(reply.Sends) > len(s.Calls) ||
 		slices.ContainsFunc(s.Entries, func(entry *pb.Step) bool { return len(entry.GetReads()) > 0 })
 	var events []Event
 	if !run.ended {
@@ -76,7 +76,8 @@ func (t *Task) commitWait(reply *call.Reply) {
 			return
 		}
 		run.Mailbox.Touch()
-		if run.Mailbox.Apply(r, reply); r.Waits() {
+		run.Steps.NeedAwaited(r, t.row.GetJournal(), s)
+		if run.Mailbox.Apply(r, t.number+1, reply); r.Waits() {
 			return
 		}
 		t.endCall(func(w state.Writer) {

@@ -46,7 +46,7 @@ type Answer struct {
 	Err   error
 }
 
-var bundleFeatures = rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Bundles: true, Steps: true, Waits: true}})
+var bundleFeatures = rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Bundles: true, Steps: true, Waits: true, Progress: true}})
 
 // DoOfferingBundles is [Request.Do], and also reports whether the function announces bundles.
 func (r *Request) DoOfferingBundles(ctx context.Context, caller Caller, egresses Egresses) (reply *Reply, announced bool, err error) {

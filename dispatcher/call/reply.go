@@ -27,6 +27,8 @@ type Reply struct {
 	Sends    []Send
 	Timers   []Timer
 	Rejected []Rejected
+	// Published is for the address's stream.
+	Published []protocol.Value
 
 	// Failure, if set, says why the message after the applied ones failed.
 	Failure *pb.FromFunction_InvocationFailure
@@ -201,7 +203,7 @@ func (r *replyReader) sender() *rows.Sender {
 	if r.sending.Origin != (rows.Origin{}) {
 		return &r.sending
 	}
-	r.sending = rows.Sender{Caller: r.request.caller(), Traceparent: r.request.Traceparent}
+	r.sending = rows.Sender{Caller: r.request.Owner(), Traceparent: r.request.Traceparent}
 	if s := r.Suspension; s.Commits() {
 		// An invocation commits at each of its waits, and each needs its own origin.
 		whole := r.request.origin(r.Applied + 1)
@@ -287,7 +289,7 @@ func (r *replyReader) target(wire *pb.Address) protocol.Address {
 	if target := rows.PlainAddress(wire); target != r.request.Target {
 		return target
 	}
-	return r.request.caller()
+	return r.request.Owner()
 }
 
 // address returns a message's envelope, or nil if the message is rejected.
@@ -309,6 +311,9 @@ func (r *replyReader) readEgress(record *pb.FromFunction_EgressMessage) error {
 	if err := checkLimits(egress, rows.PlainValue(record.GetArgument())); err != nil {
 		return err
 	}
+	if egress.Type == protocol.StreamEgress {
+		return r.publish(rows.PlainValue(record.GetArgument()))
+	}
 	send, rejection := r.egresses.RouteRecord(r.sender(), egress.Type, rows.PlainValue(record.GetArgument()))
 	if rejection != nil {
 		envelope := r.sender().Envelope(egress, record.GetArgument())
@@ -320,6 +325,19 @@ func (r *replyReader) readEgress(record *pb.FromFunction_EgressMessage) error {
 		r.count(send.Envelope.Target(), send.Envelope)
 	}
 	return nil
+}
+
+func (r *replyReader) publish(value protocol.Value) error {
+	if size := len(value.Data); size > protocol.MaxEventBytes {
+		return fmt.Errorf("the function published %d bytes, over the limit of 1 MiB for an event: publish it in parts, or a reference to it", size)
+	}
+	r.Published = append(r.Published, value)
+	return nil
+}
+
+// HasEffects reports whether applying the reply changes or sends anything.
+func (r *Reply) HasEffects() bool {
+	return len(r.Mutations)+len(r.Sends)+len(r.Timers)+len(r.Rejected)+len(r.Published) > 0
 }
 
 func forbidden(target protocol.Address) bool {

@@ -58,8 +58,8 @@ type Task struct {
 	Identity []byte
 }
 
-// caller is who the reply's messages come from.
-func (r *Request) caller() protocol.Address {
+// Owner returns the address whose state the request carries, and from which the reply's messages come: its target, or a task's agent.
+func (r *Request) Owner() protocol.Address {
 	if r.Task != nil {
 		return r.Task.Agent
 	}
@@ -91,7 +91,7 @@ func (r *Request) Do(ctx context.Context, caller Caller, egresses Egresses) (*Re
 	return r.readReply(body, egresses)
 }
 
-var encodedFeatures = rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true}})
+var encodedFeatures = rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true, Progress: true}})
 
 // The fields of a ToFunction that hold a batch.
 const batchField, bundledField = 100, 1001

@@ -2,6 +2,7 @@ package call
 
 import (
 	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
 )
 
 // Stored returns the reply's effects as the row of a task that waits for its turn.
@@ -20,6 +21,9 @@ func (r *Reply) Stored() []byte {
 	}
 	for _, rejected := range r.Rejected {
 		result.Rejected = append(result.Rejected, rejected.Letter())
+	}
+	for _, value := range r.Published {
+		result.Published = append(result.Published, &rows.StreamEvent{Type: value.Type, Data: value.Data})
 	}
 	return rows.Encode(result)
 }
@@ -43,6 +47,9 @@ func StoredReply(row []byte) *Reply {
 		reply.Rejected = append(reply.Rejected, Rejected{
 			Envelope: letter.GetEnvelope(), Egress: letter.GetEgress(), Reason: letter.GetReason(), Final: letter.GetFinal(), Signal: letter.GetSignal(),
 		})
+	}
+	for _, event := range result.GetPublished() {
+		reply.Published = append(reply.Published, protocol.Value{Type: event.GetType(), Data: event.GetData()})
 	}
 	return reply
 }

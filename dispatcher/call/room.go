@@ -1,6 +1,10 @@
 package call
 
-import "context"
+import (
+	"context"
+
+	"github.com/statefun-go/statefun/protocol"
+)
 
 // SmallReplyBytes is how much of a reply may be read without asking for [Room].
 const SmallReplyBytes = 32 << 10
@@ -10,6 +14,24 @@ type Room interface {
 	// Reserve waits until the reply to a batch may take up so many bytes in all. A lone call is batch 0. It fails only
 	// when the call is no longer wanted. The time that it takes is the worker's, and counts against no timeout.
 	Reserve(batch, bytes int) error
+}
+
+// Listener is a [Room] that also takes the progress of steps, as it arrives.
+type Listener interface {
+	Progress([]Progress)
+}
+
+// Progress is what a step of one batch has reported.
+type Progress struct {
+	Batch int
+	Value protocol.Value
+}
+
+// ReportProgress tells the context's [Listener], if it has one. The slice may be reused afterwards.
+func ReportProgress(ctx context.Context, reports []Progress) {
+	if listener, listens := ctx.Value(roomKey{}).(Listener); listens {
+		listener.Progress(reports)
+	}
 }
 
 type roomKey struct{}

@@ -173,7 +173,7 @@ func (r *replyReader) readCall(made *pb.FromFunction_Invocation_Call, callee pro
 	// A rerun can make another call at the same place, which must not get the reply to the first.
 	content := xxhash.Sum64(argument.GetValue()) ^ xxhash.Sum64String(argument.GetTypename())
 	place := fmt.Appendf(nil, "%d %d %x", made.GetIndex(), made.GetEntry(), content)
-	slot := rows.JournalAddress(r.request.caller(), r.sender().Origin[:], place, []byte(rows.KeyOf(callee)))
+	slot := rows.JournalAddress(r.request.Owner(), r.sender().Origin[:], place, []byte(rows.KeyOf(callee)))
 	if s := r.Suspension; s.Commits() && int(made.GetIndex()) == r.Applied {
 		s.Calls = append(s.Calls, OpenCall{Entry: made.GetEntry(), Slot: slot.ID, Callee: callee})
 	}
@@ -221,7 +221,7 @@ func (r *replyReader) readDivergence(wire *pb.FromFunction_Suspension) {
 	if r.request.Task != nil {
 		remedy += ", and declare the action with parallel: false if its steps depend on state that other tasks change"
 	}
-	r.Failure = &pb.FromFunction_InvocationFailure{Message: DivergenceReason(r.request.caller(), wire.GetDivergence(), remedy)}
+	r.Failure = &pb.FromFunction_InvocationFailure{Message: DivergenceReason(r.request.Owner(), wire.GetDivergence(), remedy)}
 }
 
 // DivergenceReason says why an address waits after a replay that differs, and what can be done.

@@ -6,13 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statefun-go/statefun/dispatcher/history"
 	"github.com/statefun-go/statefun/dispatcher/rows"
-	"github.com/statefun-go/statefun/protocol/pb"
 	"github.com/statefun-go/statefun/state"
 )
-
-// maxListed bounds the futures that an [Info] lists.
-const maxListed = 20
 
 // Info describes an invocation that holds a journal.
 type Info struct {
@@ -20,19 +17,10 @@ type Info struct {
 	// Since is when it came to its present step or wait.
 	Since time.Time
 	// Awaited has the step under way, or the first futures of its wait, and More counts the others.
-	Awaited []Awaited
+	Awaited []history.Future
 	More    int
 	// Cancelled says that it has been told so, or will be.
 	Cancelled bool
-}
-
-// Awaited is one thing that an invocation waits for.
-type Awaited struct {
-	// Kind is step, call, signal or timer.
-	Kind string
-	// Name is that of a step or a signal, or the path of a call's target. Due is set for a timer.
-	Name string
-	Due  time.Time
 }
 
 // Describe reads what an invocation waits for.
@@ -42,14 +30,9 @@ func (st Store) Describe(r *state.Reads, j *rows.Journal) Info {
 	if j.GetUnderWay() != 0 {
 		numbers = []int64{j.GetUnderWay() - 1}
 	}
-	info.More = max(len(numbers)-maxListed, 0)
+	info.More = max(len(numbers)-history.MaxFutures, 0)
 	for _, number := range numbers[:len(numbers)-info.More] {
-		entry := st.entry(r, j, number)
-		awaited := Awaited{Kind: strings.ToLower(strings.TrimPrefix(entry.GetKind().String(), "PARALLEL_")), Name: entry.GetName()}
-		if entry.GetKind() == pb.Step_TIMER {
-			awaited.Due = rows.Time(entry.GetFinishedAt() / 1000)
-		}
-		info.Awaited = append(info.Awaited, awaited)
+		info.Awaited = append(info.Awaited, history.Describe(history.FutureOf(st.entry(r, j, number))))
 	}
 	return info
 }

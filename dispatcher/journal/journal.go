@@ -26,6 +26,8 @@ type Host interface {
 	MoveExpiry(key string, from, to int64)
 	// EndAttempts gives up the calls of the parallel steps that a journal no longer has open.
 	EndAttempts(*rows.Journal)
+	// Note adds to the address's history.
+	Note(*rows.Happening)
 }
 
 // Store is the journals of one address's invocations, and its signals.
@@ -118,6 +120,7 @@ func (st Store) Record(w state.Writer, message rows.Message, task int64, j *rows
 	}
 	j.Task = task // Journals of formats 1 to 3 lack it.
 	st.Extend(w, j, s)
+	st.noteSuspension(w, j, s)
 	return j
 }
 

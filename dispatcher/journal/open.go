@@ -58,6 +58,9 @@ func (st Store) finish(w state.Writer, j *rows.Journal, number int64, row []byte
 	// Entries that finish at one reading of the clock still have an order.
 	j.FinishedAt = max(st.Host.Now().UnixMicro(), j.GetFinishedAt()+1)
 	st.replace(w, j, number, merged(row, &pb.Step{FinishedAt: j.GetFinishedAt()}))
+	if open := OpenAt(j, number); open.GetSlot() == "" {
+		st.noteFinished(j, rows.Decode(row, &pb.Step{}))
+	}
 	if at, found := findOpen(j, number); found {
 		st.dropSlot(w, j.GetOpen()[at])
 		j.Open = slices.Delete(j.Open, at, at+1)

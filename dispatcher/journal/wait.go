@@ -73,6 +73,7 @@ func (st Store) check(r *state.Reads, j *rows.Journal) {
 		if first.GetOutcome() == nil {
 			st.conclude(w, j, first)
 		}
+		st.noteOutcome(j, rows.Happening_RESUMED, first)
 		w.Put(st.key(j, wait.GetEntry()), merged(row, &pb.Step{Outcome: &pb.Step_Number{Number: wait.GetChosen()}}))
 		j.Wait = &rows.Wait{
 			Status: rows.Wait_ENDED, Entry: wait.GetEntry(), Chosen: wait.GetChosen(),

@@ -11,6 +11,7 @@ import (
 var _ = []None{
 	register((*Get).Apply), register((*GetLeading).Apply), register((*Scan).Apply),
 	register((*ReadState).Apply), register((*ReadMailbox).Apply), register((*ReadRun).Apply),
+	register((*ScanState).Apply), register((*FindHistory).Apply),
 }
 
 // Get reads one row.
@@ -92,4 +93,30 @@ func (n *ReadRun) Traits(partitions int) Traits { return readOf(n.Agent, partiti
 // Apply implements [Op].
 func (n *ReadRun) Apply(r Request[agent.RunInfo]) {
 	r.ReadRun(rows.KeyOf(n.Agent), n.From, n.Limit, r.Answer)
+}
+
+// ScanState reads a page of states.
+type ScanState struct {
+	Partition int
+	Scan      partition.StateScan
+}
+
+// Traits implements [Op].
+func (s *ScanState) Traits(int) Traits { return Traits{Partition: s.Partition, Repeatable: true} }
+
+// Apply implements [Op].
+func (s *ScanState) Apply(r Request[partition.StatePage]) { r.ScanState(s.Scan, r.Give) }
+
+// FindHistory looks for an address's history in a page of its partition's segments.
+type FindHistory struct {
+	Address protocol.Address
+	From    string
+}
+
+// Traits implements [Op].
+func (f *FindHistory) Traits(partitions int) Traits { return readOf(f.Address, partitions) }
+
+// Apply implements [Op].
+func (f *FindHistory) Apply(r Request[partition.HistoryPage]) {
+	r.FindHistory(rows.KeyOf(f.Address), f.From, r.Give)
 }

@@ -101,7 +101,7 @@ type refusal struct {
 // kinds are told apart by their texts.
 var kinds = []error{
 	ErrNotHere, partition.ErrUnavailable, partition.ErrNoEndpoint, partition.ErrNoReply, partition.ErrKeyReused, partition.ErrBacklogFull,
-	partition.ErrSavepointFailed, partition.ErrNotFound, partition.ErrInvalid, partition.ErrConflict, partition.ErrStale,
+	partition.ErrSavepointFailed, partition.ErrNotFound, partition.ErrInvalid, partition.ErrConflict, partition.ErrStale, partition.ErrGone,
 }
 
 func refusalOf(err error) *refusal {

@@ -96,7 +96,12 @@ func (p *Partition) checkOutboxes() {
 
 // Drop takes the partition out of the worker's account. It must get no event afterwards.
 func (p *Partition) Drop() {
-	p.dropped = true
+	if p.dropped = true; p.started {
+		p.shareAllowances(-1)
+	}
+	for owner := range p.feeds {
+		p.dropFeed(owner)
+	}
 	for _, s := range p.savepoints {
 		p.unpin(s)
 	}

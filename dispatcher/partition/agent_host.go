@@ -6,6 +6,7 @@ import (
 
 	"github.com/statefun-go/statefun/dispatcher/agent"
 	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/history"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/state"
 )
@@ -32,13 +33,16 @@ func (m runMailbox) Start(t *agent.Task) (retryAt int64) {
 
 func (m runMailbox) StartSteps(t *agent.Task) bool { return m.startSteps(t.Row().GetJournal(), t) }
 
-func (m runMailbox) Apply(r *reads, reply *call.Reply) {
+func (m runMailbox) Apply(r *reads, task int64, reply *call.Reply) {
 	s := m.partition.readEffects(r, m.Mailbox, reply)
 	if w, ok := m.partition.writer(r); ok {
 		for _, mutation := range reply.Mutations {
 			if s.changedBy(mutation) {
 				m.run.NoteChange(mutation.Name)
 			}
+		}
+		if known := m.queue.head.GetInHistory(); known != nil && reply.HasEffects() {
+			w.noteCommit(m.Mailbox, history.Commit{Known: known, Task: task, Unfinished: true, Reply: reply})
 		}
 		w.applyEffects(m.Mailbox, s, reply)
 	}

@@ -167,7 +167,7 @@ func (a *attempt) Fail(reason string, endpoint *routes.Endpoint) {
 func (a *attempt) backOff(reason string, endpoint *routes.Endpoint) func(*rows.Failure) {
 	return func(failure *rows.Failure) {
 		failure.Error = rows.StorableText(reason)
-		failure.RetryAt = a.mailbox.CountAttempt(failure, journal.Verdict{Excused: true}, endpoint)
+		failure.RetryAt = a.mailbox.CountAttempt(a.task, failure, journal.Verdict{Excused: true}, endpoint)
 	}
 }
 
@@ -175,7 +175,7 @@ func (a *attempt) Postpone(cause *call.Error, endpoint *routes.Endpoint) {
 	a.end(func(r *reads, v invocation, open *rows.Open) {
 		a.mailbox.steps().RecordAttempt(r, v.journal, open, nil, func(failure *rows.Failure) {
 			failure.Error = rows.StorableText(cause.Reason)
-			failure.RetryAt = a.mailbox.CountSetback(failure, cause, endpoint)
+			failure.RetryAt = a.mailbox.CountSetback(a.task, failure, cause, endpoint)
 		})
 	})
 }

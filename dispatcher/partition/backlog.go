@@ -25,6 +25,7 @@ type backlog struct {
 	invalid error
 	// served says that its addresses have turns, and agent that those are runs.
 	served, agent, paused bool
+	history               routes.History
 
 	// ages counts the messages by the Unix second since which their mailboxes have waited.
 	ages map[int64]int64
@@ -73,7 +74,7 @@ func (p *Partition) route(b *backlog) {
 	table := p.worker.Routes
 	declared := table.Agents[b.function]
 	b.served, b.agent, b.paused = table.Serves(b.function) || b.function == rows.JournalType, declared != nil, p.paused[b.function] || p.purging[b.function] != 0
-	if b.agent {
+	if b.history = table.History(b.function); b.agent {
 		b.paused = b.paused || slices.ContainsFunc(declared.Actions, func(action routes.Action) bool { return p.paused[action.Function] })
 	}
 }

@@ -29,6 +29,7 @@ func (p *Partition) commit(r *reads, m *Mailbox, reply *call.Reply, endpoint *ro
 		return
 	}
 	s, unfinished := p.readEffects(r, m, reply), m.batch[reply.Applied:]
+	m.steps().NeedAwaited(r, m.queue.head.GetJournal(), reply.Suspension)
 	if reply.Failure != nil {
 		p.needLetter(r, m, unfinished[0])
 	}
@@ -37,10 +38,15 @@ func (p *Partition) commit(r *reads, m *Mailbox, reply *call.Reply, endpoint *ro
 		return
 	}
 	replayed := m.replays()
+	noted := w.noteBatch(m, reply)
 	w.applyEffects(m, s, reply)
 	w.advance(m, m.batch[:reply.Applied])
 	m.stepped = reply.Suspension != nil || (reply.Applied > 0 && replayed)
 	if head, suspension := m.queue.head, reply.Suspension; suspension != nil {
+		if noted && suspension.Commits() && head.GetInHistory() == nil {
+			head.InHistory = unfinished[0].Identity([]byte(m.key))
+		}
+		w.noteFirst(m, unfinished[0])
 		head.Journal = m.steps().Record(w.Writer, unfinished[0], 0, head.GetJournal(), reply)
 		m.startSteps(head.GetJournal(), nil)
 		if reply.Failure == nil && len(suspension.Steps) > 0 && head.GetFailure().GetSuspects() <= 1 {
@@ -60,8 +66,11 @@ func (p *Partition) readEffects(r *reads, m *Mailbox, reply *call.Reply) *keyedS
 	}
 	for _, timer := range reply.Timers {
 		if timer.Token != "" {
-			r.Need(rows.TokenKey(m.address.ID, timer.Token))
+			needPending(r, rows.TokenKey(m.address.ID, timer.Token))
 		}
+	}
+	if len(reply.Published) > 0 {
+		readStream(r, m.key)
 	}
 	for _, rejected := range reply.Rejected {
 		if key, known := p.unroutedKey(m, rejected); known {
@@ -91,6 +100,9 @@ func (w writer) applyEffects(m *Mailbox, s *keyedState, reply *call.Reply) {
 	for _, rejected := range reply.Rejected {
 		w.reject(m, rejected)
 	}
+	if len(reply.Published) > 0 {
+		w.publish(m.key, reply.Published)
+	}
 }
 
 // advance removes leading messages and the first one's journal. If they were part of a batch that failed, the rest of that
@@ -108,7 +120,9 @@ func (w writer) advance(m *Mailbox, messages []rows.Message) {
 		w.unpark(m)
 		m.steps().Close(w.Writer, head.GetJournal())
 		head.Journal = nil
+		w.endDraft(m.key, 0)
 	}
+	head.InHistory = nil
 	w.consume(m, messages)
 	if failure := head.GetFailure(); failure.GetSuspects() > count {
 		failure.Suspects, failure.Attempts, failure.Excused = failure.GetSuspects()-count, 0, 0

@@ -23,6 +23,7 @@ func (w writer) addDeadLetter(home protocol.Address, rejected call.Rejected) str
 	}
 	w.worker.notify(Notice{Event: "a message became a dead letter", Subject: subject, Detail: letter.GetReason(), Trouble: true})
 	id, _, _ := rows.DeadLetterIn(key)
+	w.noteLetter(home, id, rejected)
 	return id
 }
 
@@ -70,13 +71,15 @@ func (w writer) clearLetter(key string, row []byte, retry bool) error {
 	if w.halted() {
 		return errHalted
 	}
+	letter := rows.Decode(row, &rows.DeadLetter{})
 	if retry {
-		send, err := w.resendOf(rows.Decode(row, &rows.DeadLetter{}))
+		send, err := w.resendOf(letter)
 		if err != nil {
 			return fmt.Errorf("%w: the dead letter stays, because %w", ErrConflict, err)
 		}
 		w.send(send)
 	}
+	w.noteCleared(key, letter, retry)
 	w.Delete(key)
 	w.count().DeadLetters--
 	return nil

@@ -15,8 +15,10 @@ type dueIndex struct {
 	// window holds, in order, every key of the table below span.From.
 	window []string
 	busy   bool
-	// now reads the clock that the keys' times are on.
+	// now reads the clock that the keys' times are on. It is nil if they are never due.
 	now func() int64
+	// crowded, if set, reports whether the first key must go before its time.
+	crowded func() bool
 
 	// need reads what fire needs for a key. The key is out of the index when fire is called.
 	need func(r *reads, key string)
@@ -44,9 +46,15 @@ func (d *dueIndex) add(w writer, key string) {
 }
 
 func (d *dueIndex) wakeFor(key string) {
-	due, _ := rows.IndexEntry(key)
-	d.partition.worker.wakeAt(saturatingAdd(d.partition.now(), max(due-d.now(), 0)))
+	if d.isCrowded() {
+		d.partition.worker.wakeAt(d.partition.now())
+	} else if d.now != nil {
+		due, _ := rows.IndexEntry(key)
+		d.partition.worker.wakeAt(saturatingAdd(d.partition.now(), max(due-d.now(), 0)))
+	}
 }
+
+func (d *dueIndex) isCrowded() bool { return d.crowded != nil && d.crowded() }
 
 func (d *dueIndex) remove(w writer, key string) {
 	w.Delete(key)
@@ -92,7 +100,14 @@ func (d *dueIndex) readPage() {
 }
 
 func (d *dueIndex) fireDue(r *reads) {
-	count, _ := slices.BinarySearch(d.window, rows.IndexKey(d.table, d.now()+1, ""))
+	overdue := 0
+	if d.now != nil {
+		overdue, _ = slices.BinarySearch(d.window, rows.IndexKey(d.table, d.now()+1, ""))
+	}
+	count := overdue
+	if d.isCrowded() {
+		count = len(d.window)
+	}
 	// Only the leading keys whose rows have loaded fire now, since a whole page of large rows may not fit in memory.
 	page, ahead := d.window[:min(count, d.span.Limit)], d.partition.cache.Read()
 	count = 0
@@ -110,7 +125,11 @@ func (d *dueIndex) fireDue(r *reads) {
 	}
 	due := slices.Clone(d.window[:count])
 	d.window = slices.Delete(d.window, 0, count)
-	for _, key := range due {
+	for i, key := range due {
+		if i >= overdue && !d.isCrowded() {
+			d.window = slices.Insert(d.window, 0, due[i:]...)
+			break
+		}
 		if d.fireRow == nil {
 			w.Delete(key)
 			d.fire(w, key)

@@ -16,6 +16,8 @@ var (
 	ErrUnavailable = errors.New("unavailable")
 	ErrNotFound    = errors.New("not found")
 	ErrConflict    = errors.New("not possible")
+	// ErrGone says that a stream has dropped events which its reader has not had.
+	ErrGone = errors.New("too old")
 	// ErrStale says that the [Precondition] of a repair does not hold.
 	ErrStale = errors.New("it has moved on")
 )

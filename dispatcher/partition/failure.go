@@ -54,26 +54,30 @@ func (m *Mailbox) Fail(reason string, endpoint *routes.Endpoint) {
 func (m *Mailbox) Postpone(cause *call.Error, endpoint *routes.Endpoint) {
 	w := m.partition.blind()
 	if !m.void {
-		w.backOffUntil(m, m.CountSetback(w.noteFailure(m, cause.Reason), cause, endpoint))
+		if len(m.batch) > 0 {
+			w.noteFirst(m, m.batch[0])
+		}
+		w.backOffUntil(m, m.CountSetback(0, w.noteFailure(m, cause.Reason), cause, endpoint))
 	}
 	w.endTurn(m)
 }
 
-// CountSetback counts a call against its endpoint, and returns when to retry.
-func (m *Mailbox) CountSetback(failure *rows.Failure, cause *call.Error, endpoint *routes.Endpoint) (retryAt int64) {
+// CountSetback counts a call against its endpoint, and returns when to retry. task is that of [rows.Journal].
+func (m *Mailbox) CountSetback(task int64, failure *rows.Failure, cause *call.Error, endpoint *routes.Endpoint) (retryAt int64) {
 	if failure.Setbacks++; cause.Strike {
 		failure.Strikes++
 	}
+	m.noteAttempt(task, failure)
 	wait := Backoff(endpoint.InitialBackoff, min(endpoint.MaxBackoff, MaxOutageBackoff), failure.GetSetbacks(), m.noise())
 	return m.partition.after(max(wait.Milliseconds(), cause.RetryAfter.Milliseconds(), 1))
 }
 
 // CountAttempt counts a call against its message. It returns when to retry, or zero to give up.
-func (m *Mailbox) CountAttempt(failure *rows.Failure, v journal.Verdict, endpoint *routes.Endpoint) (retryAt int64) {
+func (m *Mailbox) CountAttempt(task int64, failure *rows.Failure, v journal.Verdict, endpoint *routes.Endpoint) (retryAt int64) {
 	if failure.Attempts++; v.Excused {
 		failure.Excused++
 	}
-	switch {
+	switch m.noteAttempt(task, failure); {
 	case v.Terminal:
 		return 0
 	case !v.Excused && endpoint.MaxAttempts > 0 && failure.GetAttempts()-failure.GetExcused() >= int64(endpoint.MaxAttempts):
@@ -96,9 +100,10 @@ func (w writer) clearFailure(m *Mailbox) {
 
 // failFirst counts an attempt against the first message, after [Partition.needLetter].
 func (w writer) failFirst(m *Mailbox, first rows.Message, v journal.Verdict, endpoint *routes.Endpoint) {
+	w.noteFirst(m, first)
 	failure := w.noteFailure(m, v.Reason)
 	failure.Suspects = 1
-	if retryAt := m.CountAttempt(failure, v, endpoint); retryAt != 0 {
+	if retryAt := m.CountAttempt(0, failure, v, endpoint); retryAt != 0 {
 		w.backOffUntil(m, retryAt)
 	} else {
 		w.giveUp(m, first, failure.GetError())
@@ -126,6 +131,7 @@ func (w writer) giveUp(m *Mailbox, first rows.Message, reason string) {
 
 // deadLetterFirst replaces the first message, whose caller must be cached, by its dead letter.
 func (w writer) deadLetterFirst(m *Mailbox, first rows.Message, letter call.Rejected) {
+	w.noteFirst(m, first)
 	w.failCaller(first, w.addDeadLetter(m.address, letter), letter.Reason, m.cause())
 	w.advance(m, []rows.Message{first})
 }

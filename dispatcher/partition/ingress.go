@@ -121,12 +121,12 @@ func (w writer) admit(intake Intake, arrivals []arrival, whole arrival, waited t
 		w.accept(a, intake.Waiter)
 	}
 	w.noteTicket(intake.Ticket)
-	w.note(whole, nil)
+	w.keepKey(whole, nil)
 	return 0, nil
 }
 
-// note stores an arrival's idempotency key if it has one, and the slot of a call.
-func (w writer) note(a arrival, slot *rows.ReplySlot) {
+// keepKey stores an arrival's idempotency key if it has one, and the slot of a call.
+func (w writer) keepKey(a arrival, slot *rows.ReplySlot) {
 	if a.IdempotencyKey != "" {
 		_, suffix, _ := rows.CutKeyedReplyID(a.ReplyID)
 		w.putReceipt(a.receipt, &rows.Receipt{Digest: a.Digest, Slot: slot, ReplySuffix: suffix}, max(w.keyRetention(a.BriefKey), a.MinRetention))
@@ -202,9 +202,9 @@ func (w writer) accept(a arrival, waiter *Waiter) {
 		return
 	}
 	if waiter == nil {
-		w.note(a, nil)
+		w.keepKey(a, nil)
 	} else {
-		w.note(a, &rows.ReplySlot{Target: []byte(a.key), ExpiresAt: w.keepFor(w.replyRetention())})
+		w.keepKey(a, &rows.ReplySlot{Target: []byte(a.key), ExpiresAt: w.keepFor(w.replyRetention())})
 		w.attach(a.ReplyID, waiter)
 	}
 	if a.DelayMillis > 0 {

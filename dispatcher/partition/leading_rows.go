@@ -17,9 +17,7 @@ func readLeading(r *reads, keys []string, maxBytes int) []state.Row {
 }
 
 // GetLeading delivers the rows of as many leading keys as fit in maxBytes, and at least one, once they are durable.
+// It reads past the cache, and so evicts no row.
 func (p *Partition) GetLeading(keys []string, maxBytes int, deliver func([]state.Row)) {
-	p.run(func(r *reads) {
-		leading := readLeading(r, keys, maxBytes)
-		p.respond(r, func() { deliver(leading) })
-	})
+	p.cache.Peek(keys, max(maxBytes, 1), func(leading []state.Row) { p.AfterDurable(func() { deliver(leading) }) })
 }

@@ -15,6 +15,7 @@ type rowCache interface {
 	Reserve(bytes int)
 	NoteAbsent(key string) bool
 	Scan(state.Range, func(state.Page))
+	Peek(keys []string, maxBytes int, deliver func([]state.Row))
 	Loaded(state.Result)
 	Seal() (state.Record, bool)
 	Watch(bool)

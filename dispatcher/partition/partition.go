@@ -101,10 +101,22 @@ type Partition struct {
 	waiters  map[string][]*Waiter
 	loans    map[rows.AddressKey]loan
 
-	timers, retries, wakes, expiries, retained dueIndex
-	clock                                      steadyClock
-	receipts                                   receipts
-	forwarders                                 forwarders
+	timers, retries, wakes, expiries, retained, events dueIndex
+	clock                                              steadyClock
+	receipts                                           receipts
+	forwarders                                         forwarders
+
+	// unindexed is the key from which the timers of older formats are yet to be put in [rows.TimerTargets], or empty.
+	unindexed string
+
+	history historyLog
+	unnoted unnotedRepair
+	// feeds has the progress of steps, of which there has been so much.
+	feeds      map[rows.AddressKey]*feed
+	progressed uint64
+	// followers is keyed by the row that they wait for. woken are to look at theirs.
+	followers map[string][]*Follower
+	woken     []*Follower
 
 	// probed has the latest probes that have passed, and impatient the repairs that will insist.
 	probed    map[probeVisit]bool
@@ -137,6 +149,8 @@ func New(id int, config Config, worker *Worker, flushing *Flushing, cache *state
 		marks:     map[int]uint64{},
 		loans:     map[rows.AddressKey]loan{},
 		waiters:   map[string][]*Waiter{},
+		feeds:     map[rows.AddressKey]*feed{},
+		followers: map[string][]*Follower{},
 		probed:    map[probeVisit]bool{},
 	}
 	p.timers = newDueIndex(p, rows.DueIndex, needTimerDue, writer.fireTimer)
@@ -144,6 +158,8 @@ func New(id int, config Config, worker *Worker, flushing *Flushing, cache *state
 	p.wakes = newDueIndex(p, rows.WakeIndex, func(*reads, string) {}, writer.fireWake)
 	p.expiries = newDueIndex(p, rows.ExpiryIndex, p.needExpiring, writer.sweep)
 	p.startRetention()
+	p.startHistory()
+	p.startStreams()
 	p.loadMeta(rows.Prefixed(rows.Meta, config.PageSize))
 	return p
 }
@@ -190,6 +206,10 @@ func (p *Partition) restoreMeta(key string, value []byte) {
 		p.clock.restore(value)
 	case key == rows.CountersKey:
 		rows.Decode(value, p.counters)
+	case key == rows.IndexedTimers:
+		p.unindexed = string(value)
+	case strings.HasPrefix(key, rows.OpenHistory):
+		p.history.restore(key, value)
 	case strings.HasPrefix(key, rows.Backlogs):
 		p.restoreBacklog(rows.TypeIn(key), value)
 	case strings.HasPrefix(key, rows.Forwarders):
@@ -215,8 +235,16 @@ func (w writer) start() {
 	// The rows of an older format are valid as they are. The new version keeps older workers from those to come.
 	if w.version < rows.FormatVersion && w.stoppedAt == 0 {
 		w.Put(rows.VersionKey, rows.EncodeNumber(rows.FormatVersion))
+		if w.version < rows.TimerTargetsVersion && w.counters.GetTimers() > 0 {
+			w.unindexed = rows.Timers
+			w.Put(rows.IndexedTimers, []byte(w.unindexed))
+		}
+	}
+	if w.unindexed != "" {
+		w.indexOldTimers()
 	}
 	w.started = true
+	w.shareAllowances(1)
 	w.Rerouted()
 	w.resume(Starting)
 	w.worker.wakeAt(w.now())
@@ -236,6 +264,7 @@ func (p *Partition) CheckDeadlines() {
 	p.expirePurges()
 	p.checkOutboxes()
 	p.losePatience()
+	p.expireFeeds()
 }
 
 // Tick does a page of what is due, and asks for the next tick.
@@ -247,12 +276,16 @@ func (p *Partition) Tick() {
 	p.retries.tick()
 	p.wakes.tick()
 	p.expiries.tick()
+	p.events.tick()
+	p.tickHistory()
 	p.tickRetention()
 }
 
 // Seal returns the record of every change since the last one, unless it would be empty.
 func (p *Partition) Seal() (state.Record, bool) {
 	w := p.blind()
+	sealEach(&p.woken, func(f *Follower) { p.run(f.look) })
+	w.sealHistory()
 	sealEach(&p.touchedMailboxes, w.sealMailbox)
 	sealEach(&p.touchedBacklogs, w.sealBacklog)
 	sealEach(&p.touchedOutboxes, w.sealOutbox)
@@ -333,6 +366,7 @@ func (p *Partition) Close() {
 	p.dropSavepoints(func(*savepoint) bool { return true })
 	p.closed = true
 	p.releaseUnconfirmed()
+	p.releaseFollowers()
 	for _, id := range slices.Sorted(maps.Keys(p.waiters)) {
 		for _, w := range p.waiters[id] {
 			p.Expire(w)

@@ -84,34 +84,30 @@ func (g *purge) dropMessages(r *reads) {
 		}
 		g.afterPage(func() { p.runFor(g.mailbox, g.dropMessages) })
 	case g.repair.Kind == Purge:
-		g.dropRows(rows.TimersOf(m.key), needTimer, writer.dropTimer, func() {
-			g.dropRows(m.key.In(rows.Signals), needSignal, func(w writer, key string) { w.dropSignal(key) }, func() { p.runFor(m, g.dropState) })
-		})
+		dropState := func() { p.runFor(m, g.dropState) }
+		dropStream := func() {
+			g.dropRows(m.key.In(rows.Streams), needEvent, writer.dropEvent, func() { g.forget(dropState) })
+		}
+		dropSignals := func() {
+			g.dropRows(m.key.In(rows.Signals), needSignal, func(w writer, key string) { w.dropSignal(key) }, dropStream)
+		}
+		g.dropRows(rows.TimersOf(m.key), needTimer, writer.dropTimer, dropSignals)
 	case p.halted():
 		g.done(ErrPurgeCutShort)
 	default:
+		w.noteApplied(m, g.repair)
 		g.done(nil)
 	}
 }
 
-// dropRows removes the timers or the signals under a prefix, and then goes on.
+// dropRows removes what is under a prefix, and then goes on.
 func (g *purge) dropRows(prefix string, need func(*reads, string), drop func(writer, string), then func()) {
 	p := g.mailbox.partition
 	span := rows.Prefixed(prefix, deliveryPages*p.config.PageSize)
 	var dropPage func(*reads, *state.Page)
 	dropPage = func(r *reads, page *state.Page) {
-		// Each row is dropped as soon as it has loaded, since all of them may not fit in memory at once.
-		ahead := p.cache.Read()
-		for _, key := range page.Keys {
-			need(&ahead, key)
-		}
-		for ; len(page.Keys) > 0; page.Keys = page.Keys[1:] {
-			need(r, page.Keys[0])
-			w, ok := p.writer(r)
-			if !ok {
-				return
-			}
-			drop(w, page.Keys[0])
+		if page.Keys = p.dropLoaded(r, page.Keys, need, drop); r.Waits() {
+			return
 		}
 		if span.From = page.Next; page.Next == "" {
 			then()
@@ -122,6 +118,23 @@ func (g *purge) dropRows(prefix string, need func(*reads, string), drop func(wri
 	p.scan(g.mailbox, span, dropPage)
 }
 
+// dropLoaded drops each row as soon as it has loaded, since all of them may not fit in memory at once. It returns the keys that are left.
+func (p *Partition) dropLoaded(r *reads, keys []string, need func(*reads, string), drop func(writer, string)) []string {
+	ahead := p.cache.Read()
+	for _, key := range keys {
+		need(&ahead, key)
+	}
+	for ; len(keys) > 0; keys = keys[1:] {
+		need(r, keys[0])
+		w, ok := p.writer(r)
+		if !ok {
+			break
+		}
+		drop(w, keys[0])
+	}
+	return keys
+}
+
 func (g *purge) dropState(r *reads) {
 	p := g.mailbox.partition
 	if p.halted() {
@@ -130,9 +143,12 @@ func (g *purge) dropState(r *reads) {
 		return
 	}
 	s := p.readState(r, &g.mailbox.state)
+	readStream(r, g.mailbox.key)
 	if w, ok := p.writer(r); ok {
 		w.removeValues(s, func(rows.StoredValue) bool { return true })
 		w.writeState(s, nil)
+		w.dropEmptyStream(g.mailbox.key)
+		w.dropFeed(g.mailbox.key)
 		g.done(nil)
 	}
 }

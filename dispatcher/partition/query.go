@@ -118,7 +118,7 @@ func (q *Query) Commit(reply *call.Reply, _ *routes.Endpoint) {
 		q.finish(protocol.Value{}, &QueryError{rows.StorableText(reply.Failure.GetMessage())})
 	case len(reply.Mutations) > 0:
 		effect = fmt.Sprintf("changed the state %.100q", reply.Mutations[0].Name)
-	case len(reply.Timers)+len(reply.Rejected) > 0 || slices.ContainsFunc(reply.Sends, isEffect):
+	case len(reply.Timers)+len(reply.Rejected)+len(reply.Published) > 0 || slices.ContainsFunc(reply.Sends, isEffect):
 		effect = "sent something besides its reply"
 	case len(reply.Sends) == 0:
 		q.finish(protocol.Value{}, &QueryError{"the function sent nothing to its caller: have it reply to this type of message"})

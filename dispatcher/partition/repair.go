@@ -26,7 +26,7 @@ const (
 	// Skip makes a dead letter of the first message. Cancel first lets it make up for its steps and waits.
 	Skip
 	Cancel
-	// Purge removes the state, the messages, the signals and the timers that the address has set.
+	// Purge removes the state, the messages, the signals, the stream, the history and the timers that the address has set.
 	Purge
 	// Pause keeps new calls from starting, and Resume ends that and the backoff. Retry ends only the backoff.
 	Pause
@@ -80,6 +80,7 @@ func (p *Partition) Repair(key rows.AddressKey, repair *Repair) {
 		case err != nil:
 			p.finishRepair(repair, err)
 		case kind == Pause || kind == Resume || kind == Retry:
+			w.noteApplied(m, repair)
 			p.finishRepair(repair, w.pauseOrResume(m, kind))
 		default:
 			// Whoever edits a paused address takes its state to be at rest. Unless a precondition guards the edit,
@@ -138,22 +139,35 @@ func (p *Partition) runRepairs(m *Mailbox) {
 			m.void = m.batch != nil
 			p.purge(m, repair, done)
 			return
-		case repair.Kind == Rerun:
-			err = p.rerun(r, m)
-		case repair.Kind == Skip:
-			p.skip(r, m, "skipped by an operator")
-		case repair.Kind == Cancel:
-			err = p.cancel(r, m, "an operator")
-		case repair.Kind == withdraw:
-			repair.apply(r)
 		default:
-			w, _ := p.writer(r)
-			w.edit(m, repair)
+			err = p.applyRepair(r, m, repair)
 		}
 		if !r.Waits() {
 			done(err)
 		}
 	})
+}
+
+// applyRepair makes any repair but a purge, once checkRepair has passed it.
+func (p *Partition) applyRepair(r *reads, m *Mailbox, repair *Repair) (refusal error) {
+	w, _ := p.writer(r)
+	switch p.unnoted = (unnotedRepair{m, repair}); repair.Kind {
+	case Rerun:
+		refusal = p.rerun(r, m)
+	case Skip:
+		p.skip(r, m, "skipped by an operator")
+	case Cancel:
+		refusal = p.cancel(r, m, "an operator")
+	case withdraw:
+		repair.apply(r)
+	default:
+		w.edit(m, repair)
+	}
+	if refusal == nil && !r.Waits() {
+		w.noteRepair()
+	}
+	p.unnoted = unnotedRepair{}
+	return refusal
 }
 
 // checkRepair says why a repair cannot be made now. It changes no row.

@@ -82,6 +82,7 @@ func (p *Partition) beginRun(r *reads, m *Mailbox, declared *routes.Agent) {
 		return
 	}
 	p.touchMailbox(m)
+	w.noteFirst(m, first)
 	head.Run = &rows.Run{Identity: sent.Identity([]byte(m.key)), Caller: sent.Split().Caller, StartedAt: p.now()}
 	if !remains.GetRun() {
 		m.storedRun().Raise(w.Writer, input)
@@ -127,6 +128,8 @@ func (p *Partition) endRun(r *reads, m *Mailbox, reason string) {
 	if w.removeValues(s, endsWithRun) {
 		w.writeState(s, nil)
 	}
+	m.noteRun(reason)
+	p.worker.RunsEnded = append(p.worker.RunsEnded, m.address.Type)
 	if reason == "" {
 		w.advance(m, []rows.Message{first})
 	} else {

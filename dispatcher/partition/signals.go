@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/dispatcher/history"
 	"github.com/statefun-go/statefun/dispatcher/journal"
 	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -28,6 +29,9 @@ func (p *Partition) receiveSignal(r *reads, signal *rows.Event_Signal, live live
 	if !ok {
 		return
 	}
+	w.note(key, m.backlog.history.Keep, &rows.Happening{
+		Kind: rows.Happening_SIGNAL, Name: name, Received: []*rows.Happening_Excerpt{history.MessageExcerpt(key, message)},
+	})
 	awaited := false
 	for _, v := range invocations {
 		if journal.Signalled(v.journal, name) {

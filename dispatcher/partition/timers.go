@@ -5,7 +5,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/rows"
 )
 
-// applyTimer sets, replaces or cancels a delayed message. Its token must be cached.
+// applyTimer sets, replaces or cancels a delayed message. It follows [needPending] for its token.
 //
 // A token replaces only the owner's own timer. A cancellation takes that one too, but if there is none it takes
 // the earliest that another function type has set for the same id, since StateFun lets it.
@@ -20,7 +20,7 @@ func (w writer) applyTimer(owner rows.AddressKey, timer call.Timer) {
 		}
 		if earlier != "" {
 			w.timers.remove(w, earlier)
-			w.deleteTimer(earlier, tokenKey)
+			w.deleteTimer(earlier)
 		}
 	}
 	if timer.Envelope == nil {
@@ -30,6 +30,7 @@ func (w writer) applyTimer(owner rows.AddressKey, timer call.Timer) {
 	timerKey, _ := rows.TimerKey(dueKey)
 	w.Insert(timerKey, rows.Encode(&rows.Timer{Envelope: timer.Envelope, Token: timer.Token}))
 	w.timers.add(w, dueKey)
+	w.indexTimer(dueKey, timer.Envelope, w.Insert)
 	w.count().Timers++
 	if tokenKey != "" {
 		w.Put(tokenKey, w.pendingUnder(tokenKey).With(dueKey).Encode())
@@ -40,27 +41,41 @@ func (w writer) pendingUnder(tokenKey string) rows.TokenTimers {
 	return rows.DecodeTokenTimers(w.Row(tokenKey).Value)
 }
 
-// deleteTimer removes a timer that is already out of the due index. Its token must be cached.
-func (w writer) deleteTimer(dueKey, tokenKey string) {
+// needPending reads a token, and the timers that are pending under it.
+func needPending(r *reads, tokenKey string) {
+	for _, dueKey := range rows.DecodeTokenTimers(r.Row(tokenKey).Value) {
+		needTimerDue(r, dueKey)
+	}
+}
+
+// deleteTimer removes a timer that is already out of the due index, after [needTimer]. It returns its message.
+func (w writer) deleteTimer(dueKey string) rows.Envelope {
 	timerKey, _ := rows.TimerKey(dueKey)
+	timer := rows.Required(w.Reread(), timerKey)
+	envelope, _ := rows.ReadTimer(timer)
 	w.Delete(timerKey)
+	if targetKey := rows.TimerTargetKey(dueKey, envelope); targetKey != "" {
+		w.Delete(targetKey)
+	}
 	w.count().Timers--
+	tokenKey := tokenKeyOf(dueKey, timer)
 	if tokenKey == "" {
-		return
+		return envelope
 	}
 	if others := w.pendingUnder(tokenKey).Without(dueKey); len(others) > 0 {
 		w.Put(tokenKey, others.Encode())
 	} else {
 		w.Delete(tokenKey)
 	}
+	return envelope
 }
 
 // dropTimer removes the timer with a key, if there is one, after [needTimer].
 func (w writer) dropTimer(timerKey string) {
-	if row := w.Row(timerKey); row.Found {
+	if w.Row(timerKey).Found {
 		dueKey := rows.DueKeyOf(timerKey)
 		w.timers.remove(w, dueKey)
-		w.deleteTimer(dueKey, tokenKeyOf(dueKey, row.Value))
+		w.deleteTimer(dueKey)
 	}
 }
 
@@ -78,16 +93,11 @@ func needTimerDue(r *reads, dueKey string) {
 	needTimer(r, timerKey)
 }
 
-func (w writer) fireTimer(dueKey string) {
-	timerKey, _ := rows.TimerKey(dueKey)
-	timer := rows.Required(w.Reread(), timerKey)
-	w.deleteTimer(dueKey, tokenKeyOf(dueKey, timer))
-	w.send(call.SendOf(rows.Decode(timer, &rows.Timer{}).GetEnvelope()))
-}
+func (w writer) fireTimer(dueKey string) { w.send(call.SendOf(w.deleteTimer(dueKey))) }
 
 // tokenKeyOf is empty for a timer that has no token.
 func tokenKeyOf(dueKey string, timer []byte) string {
-	token := rows.TokenOfTimer(timer)
+	_, token := rows.ReadTimer(timer)
 	if token == "" {
 		return ""
 	}

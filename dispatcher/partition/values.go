@@ -151,23 +151,28 @@ func (w writer) writeState(s *keyedState, declared call.Declarations) {
 	} else {
 		w.PutAt(s.ref, s.Encode())
 	}
+	w.wakeFollowers(s.ref.Key)
 	// The values may point into a large reply.
 	clear(s.Values)
 }
 
 // ReadState delivers an address's live values, once they are durable. It refreshes none.
 func (p *Partition) ReadState(owner rows.AddressKey, deliver func(map[string]protocol.Value)) {
-	function, ref := owner.Address().Type, &state.Ref{Key: owner.In(rows.States)}
 	p.run(func(r *reads) {
-		s := p.readState(r, ref)
-		values := make(map[string]protocol.Value, len(s.Values))
-		for i := range s.Values {
-			if value := &s.Values[i]; !p.expired(value, p.worker.Functions.Declared(function)) {
-				values[value.Name] = protocol.Value{Type: value.Type, Data: s.data(r, value)}
-			}
-		}
+		values := p.readValues(r, owner)
 		p.respond(r, func() { deliver(values) })
 	})
+}
+
+func (p *Partition) readValues(r *reads, owner rows.AddressKey) map[string]protocol.Value {
+	s, declared := p.readState(r, &state.Ref{Key: owner.In(rows.States)}), p.worker.Functions.Declared(owner.Address().Type)
+	values := make(map[string]protocol.Value, len(s.Values))
+	for i := range s.Values {
+		if value := &s.Values[i]; !p.expired(value, declared) {
+			values[value.Name] = protocol.Value{Type: value.Type, Data: s.data(r, value)}
+		}
+	}
+	return values
 }
 
 // sweepRetryMillis is the least for which expired values stay while a message may replay on them.
@@ -179,6 +184,8 @@ func (p *Partition) needExpiring(r *reads, entry string) {
 		p.needMailbox(r, rows.AddressIn(key))
 	} else if key[:1] == rows.Signals {
 		needSignal(r, key)
+	} else if key[:1] == rows.Summaries {
+		needMixed(r, key)
 	}
 }
 
@@ -187,17 +194,24 @@ func (p *Partition) mayHaveMessages(owner rows.AddressKey) bool {
 	return p.Backlog(owner.Address().Type) > 0
 }
 
-// sweep removes the values that have expired.
+// sweep removes what has expired.
 func (w writer) sweep(entry string) {
 	at, key := rows.IndexEntry(entry)
-	if key[:1] == rows.Signals {
+	switch key[:1] {
+	case rows.States:
+		w.sweepState(key)
+	case rows.Signals:
 		w.expireSignal(key)
-		return
-	}
-	if key[:1] != rows.States {
+	case rows.Streams:
+		w.dropEmptyStream(rows.AddressIn(key))
+	case rows.Summaries:
+		w.sweepSegment(key)
+	default:
 		w.sweepByWallClock(key, at)
-		return
 	}
+}
+
+func (w writer) sweepState(key string) {
 	var m *Mailbox
 	owner := rows.AddressIn(key)
 	if w.mayHaveMessages(owner) && w.readHead(w.Reread(), owner).GetCount() > 0 {

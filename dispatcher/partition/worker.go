@@ -21,6 +21,9 @@ type Worker struct {
 	Functions Functions
 	// Neighbours has, by number, the partitions that take requests.
 	Neighbours []*Partition
+	// History and Streams each have a share of the store, and the progress of steps one of the memory.
+	History, Streams                Allowance
+	MaxProgressBytes, progressBytes int64
 
 	Output
 }
@@ -41,6 +44,8 @@ type Output struct {
 	// Runs are the mailboxes of agents, each owed a [Mailbox.Admit] or a [Mailbox.Withdraw]. RunsLeft are those that were
 	// admitted, and give their slots back.
 	Runs, RunsLeft []*Mailbox
+	// RunsEnded has the agent of each run that has.
+	RunsEnded []protocol.TypeName
 	// Events each want a [Mailbox.Deliver].
 	Events []*Mailbox
 	// Outboxes each want a [Partition.Offer].

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/statefun-go/statefun/dispatcher/history"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
@@ -32,6 +33,9 @@ func Repartition(ctx context.Context, from state.Store, fromPartitions int, to s
 		if err := t.copyTables(ctx, s); err != nil {
 			return err
 		}
+		for partition := range t.totals {
+			t.putSegment(partition)
+		}
 	}
 	// Only now is every mailbox and reply slot in place, for what was still on its way to them.
 	for _, s := range sources {
@@ -48,8 +52,10 @@ type target struct {
 	totals []totals // by partition
 	// sequence is the highest of any old partition.
 	sequence uint64
-	// lists numbers the lists of receipts.
+	// lists numbers the lists of receipts, and the segments of history.
 	lists uint64
+	// stamp is the highest in any history.
+	stamp uint64
 	// everywhere holds the rows that every partition gets, if any old one had them.
 	everywhere map[string][]byte
 	// sourceClock is the steady clock of the partition being copied, or zero. clock is the earliest of those that
@@ -61,6 +67,10 @@ type totals struct {
 	timers, deadLetters, failing, paused int64
 	backlogs                             map[protocol.TypeName]int64
 	receipts                             receiptList
+	historyBytes, streamBytes            int64
+	// history is the segment that is being filled, and stamp that of its last record.
+	history history.Log
+	stamp   uint64
 }
 
 // receiptList is one that is still being filled.
@@ -101,6 +111,8 @@ var copiers = map[string]copier{
 	rows.DeadLetters:  (*target).copyDeadLetter,
 	rows.ActionState:  (*target).copyOwned,
 	rows.Notes:        (*target).copyOwned,
+	rows.Streams:      (*target).copyStream,
+	rows.Segments:     (*target).copyHistory,
 }
 
 func tableOf(key string) string { return key[:1] }
@@ -132,6 +144,9 @@ func (t *target) copyTables(ctx context.Context, s source) error {
 }
 
 func (t *target) copyMeta(_ context.Context, _ source, key string, value []byte) error {
+	if strings.HasPrefix(key, rows.OpenHistory) {
+		t.addHistory(value)
+	}
 	switch key {
 	case rows.VersionKey: // It sorts first, so the copy of another partition begins here.
 		t.sourceClock = 0
@@ -239,7 +254,15 @@ func (t *target) copyTimer(ctx context.Context, s source, dueKey string, _ []byt
 	partition := t.owner(owner.Address())
 	t.put(partition, dueKey, nil)
 	t.totals[partition].timers++
-	return t.copyRow(ctx, s, partition, key)
+	timer, err := s.need(ctx, key)
+	if err != nil {
+		return err
+	}
+	t.put(partition, key, timer)
+	if envelope, _ := rows.ReadTimer(timer); rows.TimerTargetKey(dueKey, envelope) != "" {
+		t.put(partition, rows.TimerTargetKey(dueKey, envelope), nil)
+	}
+	return nil
 }
 
 func (t *target) copyToken(_ context.Context, _ source, key string, value []byte) error {
@@ -314,6 +337,7 @@ func (t *target) finish(ctx context.Context) error {
 		t.put(partition, rows.VersionKey, rows.EncodeNumber(rows.FormatVersion))
 		t.put(partition, rows.CountersKey, rows.Encode(&rows.Counters{
 			Sequence: max(t.sequence, t.lists), Timers: sum.timers, DeadLetters: sum.deadLetters, Failing: sum.failing, Paused: sum.paused,
+			HistoryBytes: sum.historyBytes, StreamBytes: sum.streamBytes, HistoryStamp: t.stamp,
 		}))
 		for key, value := range t.everywhere {
 			t.put(partition, key, value)

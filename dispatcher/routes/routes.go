@@ -39,6 +39,15 @@ type Endpoint struct {
 	InitialBackoff, MaxBackoff time.Duration
 	// Private keeps out what clients send, unless they have the admin token.
 	Private bool
+	History History
+}
+
+// History says what is remembered of a function's addresses.
+type History struct {
+	// Keep is for how long. Zero turns it off.
+	Keep time.Duration
+	// All adds the messages that have taken no step, and have neither waited nor failed.
+	All bool
 }
 
 // NewEndpoint returns an endpoint with the default limits.
@@ -50,6 +59,7 @@ func NewEndpoint(caller call.Caller) *Endpoint {
 		MaxBacklog:     DefaultMaxBacklog,
 		InitialBackoff: 10 * time.Millisecond,
 		MaxBackoff:     30 * time.Second,
+		History:        History{Keep: 24 * time.Hour},
 	}
 }
 
@@ -124,6 +134,27 @@ func (t *Table) Endpoint(function protocol.TypeName) *Endpoint {
 		return exact
 	}
 	return t.Endpoints[protocol.TypeName{Namespace: function.Namespace, Name: AnyName}]
+}
+
+// History returns that of a function type. An agent's is kept no longer than that of any of its actions.
+func (t *Table) History(function protocol.TypeName) (history History) {
+	agent := t.Agents[function]
+	if agent == nil {
+		if endpoint := t.Endpoint(function); endpoint != nil {
+			history = endpoint.History
+		}
+		return history
+	}
+	var keeps []time.Duration
+	for _, action := range agent.Actions {
+		if endpoint := t.Endpoint(action.Function); endpoint != nil {
+			keeps = append(keeps, endpoint.History.Keep)
+		}
+	}
+	if len(keeps) > 0 {
+		history.Keep = slices.Min(keeps)
+	}
+	return history
 }
 
 // UnservedReason says why nothing can be sent to a function type that has no endpoint.

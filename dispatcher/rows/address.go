@@ -72,6 +72,12 @@ func (k AddressKey) Address() protocol.Address {
 	return protocol.Address{Type: function, ID: id}
 }
 
+func cutAddress(key string) (address AddressKey, rest string) {
+	_, rest = cutType(key)
+	_, rest = cutText(rest)
+	return AddressKey(key[:len(key)-len(rest)]), rest
+}
+
 func cutType(key string) (function protocol.TypeName, rest string) {
 	function.Namespace, rest = cutText(key)
 	function.Name, rest = cutText(rest)

@@ -25,6 +25,13 @@ func (e DamageError) Error() string {
 
 func damaged(cause error) { panic(DamageError{cause}) }
 
+// Check panics if stored bytes have failed to decode.
+func Check(err error) {
+	if err != nil {
+		damaged(err)
+	}
+}
+
 // Missing panics for a row that another row refers to, and that does not exist.
 func Missing(key string) { damaged(fmt.Errorf("row %q is missing", key)) }
 

@@ -28,6 +28,15 @@ func BacklogOf(mailbox protocol.Address) protocol.TypeName {
 	return protocol.TypeName{Namespace: protocol.RuntimeNamespace, Name: unroutedPrefix + EgressName(mailbox)}
 }
 
+// EgressIn reverses [BacklogOf] and [UnroutedType]. It returns the egress's id if there is one, and false for a function type.
+func EgressIn(backlog protocol.TypeName) (name string, isEgress bool) {
+	name, isEgress = strings.CutPrefix(backlog.Name, unroutedPrefix)
+	if _, id, isLane := strings.Cut(name, "-egress"); isLane && !strings.Contains(name[:len(name)-len(id)], "/") && id != "" {
+		name = id[1:]
+	}
+	return name, isEgress && backlog.Reserved()
+}
+
 // EgressName says, for people, what the records in a mailbox wait for. Queues that differ only in their place
 // have the same name.
 func EgressName(mailbox protocol.Address) string {

@@ -79,7 +79,7 @@ func (v *StoredValue) size() int {
 
 // EncodeQueue is [Encode] for a queue's head.
 func EncodeQueue(q *Queue) []byte {
-	if q.GetFailure() != nil || q.GetPaused() || q.GetParked() || q.GetJournal() != nil || q.GetRun() != nil || len(q.unknownFields) > 0 {
+	if q.GetFailure() != nil || q.GetPaused() || q.GetParked() || q.GetJournal() != nil || q.GetRun() != nil || q.GetInHistory() != nil || len(q.unknownFields) > 0 {
 		return Encode(q)
 	}
 	numbers := []uint64{

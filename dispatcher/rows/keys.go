@@ -10,6 +10,8 @@
 //	# e  type                    a module has had that egress
 //	# f  type                    a module has had that function type, or with the name "*" its whole namespace
 //	# h  id                      a Hold
+//	# i                          how far table T has been filled in for the timers of formats 1 to 4
+//	# l  stamp                   History: records that are in no segment yet
 //	# o  partition               Queue: the outbox to that partition
 //	# p  type                    the function type is paused
 //	# s  partition               how much of that partition's outbox has arrived here, uvarint
@@ -23,6 +25,7 @@
 //	s  address                   State
 //	v  address name              the bytes of a large value
 //	t  address time sequence     Timer, under the address that set it
+//	T  address time sequence address   index of timers by their target, where another address has set them
 //	k  id token                  the keys in the due index of its timers, joined: one for each function type, in order
 //	c  hash digest               Receipt of an idempotency key, with the ReplySlot of a call
 //	i  address key               Receipt, as formats 1 and 2 stored it
@@ -36,6 +39,10 @@
 //	l  id                        CallSlot
 //	h  address name              Inbox
 //	h  address name number       Signal
+//	S  address                   Stream
+//	S  address number            StreamEvent
+//	H  stamp sequence            a segment of the history, under its last stamp
+//	I  stamp sequence            HistorySummary of that segment
 //	j  address task              index of journals
 //	n  address name              a connector's note, under its queue
 //	p  address                   index of paused addresses
@@ -44,7 +51,8 @@
 //	d  time sequence address     index of timers by due time
 //	r  time address              index of addresses in backoff
 //	W  time address task         index of journals by when a timer, a parallel step's retry or a probe is due
-//	e  time key                  index of states and signals that expire. In format 1 it also has what is now in the next table
+//	e  time key                  index of states, signals, summaries and empty streams that expire. In format 1 it also has what is now in the next table
+//	E  time key size             index of stream events by when they expire
 //	y  time key                  index of the tables i, u and a, by their expiry on the steady clock
 //	z  time sequence             ReceiptList: index of the table c, by when to look at it on the steady clock
 package rows
@@ -53,6 +61,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/statefun-go/statefun/protocol"
@@ -60,7 +69,10 @@ import (
 )
 
 // FormatVersion is the version of everything in this package. Every row of an earlier format is a row of this one.
-const FormatVersion = 4
+const FormatVersion = 5
+
+// TimerTargetsVersion is the first format that has the table TimerTargets.
+const TimerTargetsVersion = 5
 
 // Tables, and the groups of rows that a partition loads when it starts.
 const (
@@ -71,6 +83,8 @@ const (
 	ServedEgresses = Meta + "e"
 	ServedTypes    = Meta + "f"
 	Holds          = Meta + "h"
+	IndexedTimers  = Meta + "i"
+	OpenHistory    = Meta + "l"
 	Outboxes       = Meta + "o"
 	PausedTypes    = Meta + "p"
 	SourceMarks    = Meta + "s"
@@ -84,7 +98,12 @@ const (
 	mailboxChunks  = "q"
 	States         = "s"
 	largeValues    = "v"
-	timers         = "t"
+	Timers         = "t"
+	TimerTargets   = "T"
+	Streams        = "S"
+	Segments       = "H"
+	Summaries      = "I"
+	StreamIndex    = "E"
 	CancelTokens   = "k"
 	Receipts       = "c"
 	OldReceipts    = "i"
@@ -108,9 +127,9 @@ const (
 )
 
 // Tables holds the first byte of every key that a savepoint needs.
-const Tables = Meta + outboxChunks + Mailboxes + mailboxChunks + States + largeValues + timers + CancelTokens +
+const Tables = Meta + outboxChunks + Mailboxes + mailboxChunks + States + largeValues + Timers + CancelTokens +
 	OldReceipts + ReplySlots + DeadLetters + ActionState + Notes + Paused + Failing + DueSides + DueIndex + RetryIndex + ExpiryIndex + RetentionIndex +
-	Receipts + ReceiptIndex + Parked + CallSlots + Signals + Journals + WakeIndex
+	Receipts + ReceiptIndex + Parked + CallSlots + Signals + Journals + WakeIndex + TimerTargets + Streams + StreamIndex + Segments + Summaries
 
 const numberBytes = 8
 
@@ -136,6 +155,20 @@ func Prefixed(prefix string, limit int) state.Range {
 
 // In returns the address's key in Mailboxes, Parked, States, Paused, Failing or DueSides.
 func (k AddressKey) In(table string) string { return table + string(k) }
+
+// StartingWith returns the range of the keys in States whose ids start with some text.
+func StartingWith(function protocol.TypeName, idPrefix string, limit int) state.Range {
+	from := States + TypeKey(function) + escape(idPrefix)
+	return state.Range{From: from, To: Prefixed(trimFull(from), 0).To, Limit: limit}
+}
+
+// trimFull drops the bytes 0xff at the end of a key. [strings.TrimRight] would take other invalid UTF-8 for them.
+func trimFull(key string) string {
+	for strings.HasSuffix(key, "\xff") {
+		key = key[:len(key)-1]
+	}
+	return key
+}
 
 // AddressIn reverses [AddressKey.In]. For a key that goes on after its address, only [AddressKey.Address] is valid on the result.
 func AddressIn(key string) AddressKey { return AddressKey(key[1:]) }
@@ -221,16 +254,31 @@ func DueKey(due int64, sequence uint64, owner AddressKey) string {
 func TimerKey(dueKey string) (string, AddressKey) {
 	due, rest := cutNumber(dueKey[1:])
 	sequence, owner := cutNumber(rest)
-	return timers + owner + number(due) + number(sequence), AddressKey(owner)
+	return Timers + owner + number(due) + number(sequence), AddressKey(owner)
 }
 
 // TimersOf returns what the keys of the timers that an address has set start with.
-func TimersOf(owner AddressKey) string { return timers + string(owner) }
+func TimersOf(owner AddressKey) string { return Timers + string(owner) }
 
 // DueKeyOf reverses [TimerKey].
 func DueKeyOf(timerKey string) string {
 	end := len(timerKey) - 2*numberBytes
-	return DueIndex + timerKey[end:] + timerKey[len(timers):end]
+	return DueIndex + timerKey[end:] + timerKey[len(Timers):end]
+}
+
+// TimerTargetKey returns a timer's key in TimerTargets, given that in DueIndex. It is empty if the timer is for the address that set it.
+func TimerTargetKey(dueKey string, timer Envelope) string {
+	target, _ := timer.Open()
+	if _, owner := TimerKey(dueKey); string(owner) == string(target) {
+		return ""
+	}
+	return TimerTargets + string(target) + dueKey[len(DueIndex):]
+}
+
+// DueKeyFor reverses [TimerTargetKey].
+func DueKeyFor(targetKey string) string {
+	_, rest := cutAddress(targetKey[len(TimerTargets):])
+	return DueIndex + rest
 }
 
 const (

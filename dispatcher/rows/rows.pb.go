@@ -184,6 +184,132 @@ func (Task_Status) EnumDescriptor() ([]byte, []int) {
 	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{12, 0}
 }
 
+type Happening_Kind int32
+
+const (
+	// The effects of a reply, and those of its messages that the history did not have yet.
+	Happening_COMMITTED   Happening_Kind = 0
+	Happening_RECEIVED    Happening_Kind = 1
+	Happening_SIGNAL      Happening_Kind = 2
+	Happening_STEP        Happening_Kind = 3
+	Happening_WAIT        Happening_Kind = 4
+	Happening_RESUMED     Happening_Kind = 5
+	Happening_FAILED      Happening_Kind = 6
+	Happening_DEAD_LETTER Happening_Kind = 7
+	Happening_TASK        Happening_Kind = 8
+	Happening_RUN         Happening_Kind = 9
+	Happening_REPAIR      Happening_Kind = 10
+)
+
+// Enum value maps for Happening_Kind.
+var (
+	Happening_Kind_name = map[int32]string{
+		0:  "COMMITTED",
+		1:  "RECEIVED",
+		2:  "SIGNAL",
+		3:  "STEP",
+		4:  "WAIT",
+		5:  "RESUMED",
+		6:  "FAILED",
+		7:  "DEAD_LETTER",
+		8:  "TASK",
+		9:  "RUN",
+		10: "REPAIR",
+	}
+	Happening_Kind_value = map[string]int32{
+		"COMMITTED":   0,
+		"RECEIVED":    1,
+		"SIGNAL":      2,
+		"STEP":        3,
+		"WAIT":        4,
+		"RESUMED":     5,
+		"FAILED":      6,
+		"DEAD_LETTER": 7,
+		"TASK":        8,
+		"RUN":         9,
+		"REPAIR":      10,
+	}
+)
+
+func (x Happening_Kind) Enum() *Happening_Kind {
+	p := new(Happening_Kind)
+	*p = x
+	return p
+}
+
+func (x Happening_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Happening_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[3].Descriptor()
+}
+
+func (Happening_Kind) Type() protoreflect.EnumType {
+	return &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[3]
+}
+
+func (x Happening_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Happening_Kind.Descriptor instead.
+func (Happening_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{25, 0}
+}
+
+type Happening_Excerpt_Kind int32
+
+const (
+	Happening_Excerpt_PLAIN     Happening_Excerpt_Kind = 0
+	Happening_Excerpt_DELETED   Happening_Excerpt_Kind = 1
+	Happening_Excerpt_PUBLISHED Happening_Excerpt_Kind = 2
+	Happening_Excerpt_DELAYED   Happening_Excerpt_Kind = 3
+)
+
+// Enum value maps for Happening_Excerpt_Kind.
+var (
+	Happening_Excerpt_Kind_name = map[int32]string{
+		0: "PLAIN",
+		1: "DELETED",
+		2: "PUBLISHED",
+		3: "DELAYED",
+	}
+	Happening_Excerpt_Kind_value = map[string]int32{
+		"PLAIN":     0,
+		"DELETED":   1,
+		"PUBLISHED": 2,
+		"DELAYED":   3,
+	}
+)
+
+func (x Happening_Excerpt_Kind) Enum() *Happening_Excerpt_Kind {
+	p := new(Happening_Excerpt_Kind)
+	*p = x
+	return p
+}
+
+func (x Happening_Excerpt_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Happening_Excerpt_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[4].Descriptor()
+}
+
+func (Happening_Excerpt_Kind) Type() protoreflect.EnumType {
+	return &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes[4]
+}
+
+func (x Happening_Excerpt_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Happening_Excerpt_Kind.Descriptor instead.
+func (Happening_Excerpt_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{25, 0, 0}
+}
+
 // The keyed state of one address.
 type State struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -357,7 +483,9 @@ type Queue struct {
 	// The run that an agent's first message has started.
 	Run *Run `protobuf:"bytes,12,opt,name=run,proto3" json:"run,omitempty"`
 	// The first message can do nothing until a wait of its own, or of its run's tasks, has ended.
-	Parked        bool `protobuf:"varint,13,opt,name=parked,proto3" json:"parked,omitempty"`
+	Parked bool `protobuf:"varint,13,opt,name=parked,proto3" json:"parked,omitempty"`
+	// The identity of the first message, once the address's history has it.
+	InHistory     []byte `protobuf:"bytes,14,opt,name=in_history,json=inHistory,proto3" json:"in_history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,6 +609,13 @@ func (x *Queue) GetParked() bool {
 		return x.Parked
 	}
 	return false
+}
+
+func (x *Queue) GetInHistory() []byte {
+	if x != nil {
+		return x.InHistory
+	}
+	return nil
 }
 
 // Sums up the journal of one invocation, each of whose entries is a row.
@@ -1417,7 +1552,9 @@ type Task struct {
 	// The version of the state on which it began its first step.
 	JournalVersion int64 `protobuf:"varint,15,opt,name=journal_version,json=journalVersion,proto3" json:"journal_version,omitempty"`
 	// No step among this many leading ones may begin again because the state has changed.
-	SettledSteps  int64 `protobuf:"varint,16,opt,name=settled_steps,json=settledSteps,proto3" json:"settled_steps,omitempty"`
+	SettledSteps int64 `protobuf:"varint,16,opt,name=settled_steps,json=settledSteps,proto3" json:"settled_steps,omitempty"`
+	// The length that its journal had when it committed or failed.
+	Steps         int64 `protobuf:"varint,17,opt,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1564,6 +1701,13 @@ func (x *Task) GetSettledSteps() int64 {
 	return 0
 }
 
+func (x *Task) GetSteps() int64 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
 // What a call to an action could do with its agent's state.
 type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1626,6 +1770,7 @@ type Result struct {
 	Envelopes     [][]byte               `protobuf:"bytes,2,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
 	Timers        []*Result_Delayed      `protobuf:"bytes,3,rep,name=timers,proto3" json:"timers,omitempty"`
 	Rejected      []*DeadLetter          `protobuf:"bytes,4,rep,name=rejected,proto3" json:"rejected,omitempty"`
+	Published     []*StreamEvent         `protobuf:"bytes,5,rep,name=published,proto3" json:"published,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1684,6 +1829,13 @@ func (x *Result) GetTimers() []*Result_Delayed {
 func (x *Result) GetRejected() []*DeadLetter {
 	if x != nil {
 		return x.Rejected
+	}
+	return nil
+}
+
+func (x *Result) GetPublished() []*StreamEvent {
+	if x != nil {
+		return x.Published
 	}
 	return nil
 }
@@ -2129,11 +2281,16 @@ func (x *DeadLetter) GetSignal() string {
 type Counters struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The last number given to a timer or a dead letter.
-	Sequence      uint64 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Timers        int64  `protobuf:"varint,2,opt,name=timers,proto3" json:"timers,omitempty"`
-	DeadLetters   int64  `protobuf:"varint,3,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
-	Failing       int64  `protobuf:"varint,4,opt,name=failing,proto3" json:"failing,omitempty"`
-	Paused        int64  `protobuf:"varint,5,opt,name=paused,proto3" json:"paused,omitempty"`
+	Sequence    uint64 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Timers      int64  `protobuf:"varint,2,opt,name=timers,proto3" json:"timers,omitempty"`
+	DeadLetters int64  `protobuf:"varint,3,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	Failing     int64  `protobuf:"varint,4,opt,name=failing,proto3" json:"failing,omitempty"`
+	Paused      int64  `protobuf:"varint,5,opt,name=paused,proto3" json:"paused,omitempty"`
+	// About how much of the store its history and its streams take.
+	HistoryBytes int64 `protobuf:"varint,6,opt,name=history_bytes,json=historyBytes,proto3" json:"history_bytes,omitempty"`
+	StreamBytes  int64 `protobuf:"varint,7,opt,name=stream_bytes,json=streamBytes,proto3" json:"stream_bytes,omitempty"`
+	// No record in a segment of its history has a later stamp.
+	HistoryStamp  uint64 `protobuf:"varint,8,opt,name=history_stamp,json=historyStamp,proto3" json:"history_stamp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2203,6 +2360,458 @@ func (x *Counters) GetPaused() int64 {
 	return 0
 }
 
+func (x *Counters) GetHistoryBytes() int64 {
+	if x != nil {
+		return x.HistoryBytes
+	}
+	return 0
+}
+
+func (x *Counters) GetStreamBytes() int64 {
+	if x != nil {
+		return x.StreamBytes
+	}
+	return 0
+}
+
+func (x *Counters) GetHistoryStamp() uint64 {
+	if x != nil {
+		return x.HistoryStamp
+	}
+	return 0
+}
+
+// What an address has published and is still kept: the events from first up to next.
+type Stream struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	First uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Next  uint64                 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	// The number of its first event ever. It is the time in Unix microseconds, so that a later stream has other numbers.
+	Began uint64 `protobuf:"varint,3,opt,name=began,proto3" json:"began,omitempty"`
+	// That of its latest event. With none left, it is the time of this row's entry in the expiry index.
+	ExpiresAt     int64 `protobuf:"varint,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stream) Reset() {
+	*x = Stream{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stream) ProtoMessage() {}
+
+func (x *Stream) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stream.ProtoReflect.Descriptor instead.
+func (*Stream) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Stream) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Stream) GetNext() uint64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
+func (x *Stream) GetBegan() uint64 {
+	if x != nil {
+		return x.Began
+	}
+	return 0
+}
+
+func (x *Stream) GetExpiresAt() int64 {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return 0
+}
+
+// A published value.
+type StreamEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	ExpiresAt     int64                  `protobuf:"varint,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamEvent) Reset() {
+	*x = StreamEvent{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamEvent) ProtoMessage() {}
+
+func (x *StreamEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamEvent.ProtoReflect.Descriptor instead.
+func (*StreamEvent) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *StreamEvent) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *StreamEvent) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *StreamEvent) GetExpiresAt() int64 {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return 0
+}
+
+// Says what is in a segment of the history.
+type HistorySummary struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// About how much of the store the segment's rows take.
+	Bytes int64 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The time of its entry in the expiry index, by which the records that are kept most briefly have all expired.
+	SweepAt int64 `protobuf:"varint,2,opt,name=sweep_at,json=sweepAt,proto3" json:"sweep_at,omitempty"`
+	// Some records outlast that time.
+	Mixed bool `protobuf:"varint,3,opt,name=mixed,proto3" json:"mixed,omitempty"`
+	// A hash of 4 bytes for each address, in order.
+	Addresses     []byte `protobuf:"bytes,4,opt,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistorySummary) Reset() {
+	*x = HistorySummary{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistorySummary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistorySummary) ProtoMessage() {}
+
+func (x *HistorySummary) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistorySummary.ProtoReflect.Descriptor instead.
+func (*HistorySummary) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *HistorySummary) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *HistorySummary) GetSweepAt() int64 {
+	if x != nil {
+		return x.SweepAt
+	}
+	return 0
+}
+
+func (x *HistorySummary) GetMixed() bool {
+	if x != nil {
+		return x.Mixed
+	}
+	return false
+}
+
+func (x *HistorySummary) GetAddresses() []byte {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+// Records of a partition's history, in order. A segment is one of these, compressed with Snappy.
+type History struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Records       []*History_Record      `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *History) GetRecords() []*History_Record {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+// One thing that has happened to an address.
+type Happening struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Happening_Kind         `protobuf:"varint,1,opt,name=kind,proto3,enum=statefungo.rows.v1.Happening_Kind" json:"kind,omitempty"`
+	// The identity of the message that it belongs to.
+	Message []byte `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// Counted from 1, and zero outside an agent's task.
+	Task int64 `protobuf:"varint,3,opt,name=task,proto3" json:"task,omitempty"`
+	// The last message has only come to a wait, or belongs to a run that goes on.
+	Unfinished bool                 `protobuf:"varint,4,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	Received   []*Happening_Excerpt `protobuf:"bytes,5,rep,name=received,proto3" json:"received,omitempty"`
+	Changes    []*Happening_Excerpt `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
+	Sends      []*Happening_Excerpt `protobuf:"bytes,7,rep,name=sends,proto3" json:"sends,omitempty"`
+	// Changes, sends or futures that are left out.
+	More    int64               `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
+	Futures []*Happening_Future `protobuf:"bytes,9,rep,name=futures,proto3" json:"futures,omitempty"`
+	Value   *Happening_Excerpt  `protobuf:"bytes,10,opt,name=value,proto3" json:"value,omitempty"`
+	// Of a signal, a task's action, a repair or a dead letter's id.
+	Name string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
+	// How a task or a run has ended.
+	Status   string `protobuf:"bytes,12,opt,name=status,proto3" json:"status,omitempty"`
+	Error    string `protobuf:"bytes,13,opt,name=error,proto3" json:"error,omitempty"`
+	Attempts int64  `protobuf:"varint,14,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// The steps and waits of a task, or the tasks of a run.
+	Count     int64 `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
+	StartedAt int64 `protobuf:"varint,16,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// The type of a task's event, or what a repair has changed.
+	Subject       string `protobuf:"bytes,17,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Happening) Reset() {
+	*x = Happening{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Happening) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Happening) ProtoMessage() {}
+
+func (x *Happening) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Happening.ProtoReflect.Descriptor instead.
+func (*Happening) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Happening) GetKind() Happening_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Happening_COMMITTED
+}
+
+func (x *Happening) GetMessage() []byte {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *Happening) GetTask() int64 {
+	if x != nil {
+		return x.Task
+	}
+	return 0
+}
+
+func (x *Happening) GetUnfinished() bool {
+	if x != nil {
+		return x.Unfinished
+	}
+	return false
+}
+
+func (x *Happening) GetReceived() []*Happening_Excerpt {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
+func (x *Happening) GetChanges() []*Happening_Excerpt {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *Happening) GetSends() []*Happening_Excerpt {
+	if x != nil {
+		return x.Sends
+	}
+	return nil
+}
+
+func (x *Happening) GetMore() int64 {
+	if x != nil {
+		return x.More
+	}
+	return 0
+}
+
+func (x *Happening) GetFutures() []*Happening_Future {
+	if x != nil {
+		return x.Futures
+	}
+	return nil
+}
+
+func (x *Happening) GetValue() *Happening_Excerpt {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *Happening) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Happening) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *Happening) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Happening) GetAttempts() int64 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *Happening) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Happening) GetStartedAt() int64 {
+	if x != nil {
+		return x.StartedAt
+	}
+	return 0
+}
+
+func (x *Happening) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
 // A signal for an address.
 type Event_Signal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2214,7 +2823,7 @@ type Event_Signal struct {
 
 func (x *Event_Signal) Reset() {
 	*x = Event_Signal{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[21]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2226,7 +2835,7 @@ func (x *Event_Signal) String() string {
 func (*Event_Signal) ProtoMessage() {}
 
 func (x *Event_Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[21]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2268,7 +2877,7 @@ type Event_Failure struct {
 
 func (x *Event_Failure) Reset() {
 	*x = Event_Failure{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[22]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2280,7 +2889,7 @@ func (x *Event_Failure) String() string {
 func (*Event_Failure) ProtoMessage() {}
 
 func (x *Event_Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[22]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2930,7 @@ type Event_Call struct {
 
 func (x *Event_Call) Reset() {
 	*x = Event_Call{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[23]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2333,7 +2942,7 @@ func (x *Event_Call) String() string {
 func (*Event_Call) ProtoMessage() {}
 
 func (x *Event_Call) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[23]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2991,7 @@ type Event_Probe struct {
 
 func (x *Event_Probe) Reset() {
 	*x = Event_Probe{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[24]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2394,7 +3003,7 @@ func (x *Event_Probe) String() string {
 func (*Event_Probe) ProtoMessage() {}
 
 func (x *Event_Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[24]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2465,7 +3074,7 @@ type Event_Wake struct {
 
 func (x *Event_Wake) Reset() {
 	*x = Event_Wake{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[25]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2477,7 +3086,7 @@ func (x *Event_Wake) String() string {
 func (*Event_Wake) ProtoMessage() {}
 
 func (x *Event_Wake) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[25]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2526,7 +3135,7 @@ type Progress_Unfinished struct {
 
 func (x *Progress_Unfinished) Reset() {
 	*x = Progress_Unfinished{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[26]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +3147,7 @@ func (x *Progress_Unfinished) String() string {
 func (*Progress_Unfinished) ProtoMessage() {}
 
 func (x *Progress_Unfinished) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[26]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2578,7 +3187,7 @@ type Result_Mutation struct {
 
 func (x *Result_Mutation) Reset() {
 	*x = Result_Mutation{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[28]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2590,7 +3199,7 @@ func (x *Result_Mutation) String() string {
 func (*Result_Mutation) ProtoMessage() {}
 
 func (x *Result_Mutation) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[28]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2630,7 +3239,7 @@ type Result_Delayed struct {
 
 func (x *Result_Delayed) Reset() {
 	*x = Result_Delayed{}
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[29]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2642,7 +3251,7 @@ func (x *Result_Delayed) String() string {
 func (*Result_Delayed) ProtoMessage() {}
 
 func (x *Result_Delayed) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[29]
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2672,6 +3281,241 @@ func (x *Result_Delayed) GetDelay() int64 {
 	return 0
 }
 
+type History_Record struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rises with each record of the partition. It is the time in Unix microseconds, or later.
+	Stamp uint64 `protobuf:"varint,1,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	Time  int64  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	// For how many milliseconds it is kept.
+	Keep          int64      `protobuf:"varint,3,opt,name=keep,proto3" json:"keep,omitempty"`
+	Address       []byte     `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	Happening     *Happening `protobuf:"bytes,5,opt,name=happening,proto3" json:"happening,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History_Record) Reset() {
+	*x = History_Record{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History_Record) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History_Record) ProtoMessage() {}
+
+func (x *History_Record) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History_Record.ProtoReflect.Descriptor instead.
+func (*History_Record) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{24, 0}
+}
+
+func (x *History_Record) GetStamp() uint64 {
+	if x != nil {
+		return x.Stamp
+	}
+	return 0
+}
+
+func (x *History_Record) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *History_Record) GetKeep() int64 {
+	if x != nil {
+		return x.Keep
+	}
+	return 0
+}
+
+func (x *History_Record) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *History_Record) GetHappening() *Happening {
+	if x != nil {
+		return x.Happening
+	}
+	return nil
+}
+
+// A value, a Message or an Envelope. If it was large, its value is cut.
+type Happening_Excerpt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// Of a value alone.
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Type  string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	Kind  Happening_Excerpt_Kind `protobuf:"varint,4,opt,name=kind,proto3,enum=statefungo.rows.v1.Happening_Excerpt_Kind" json:"kind,omitempty"`
+	Delay int64                  `protobuf:"varint,5,opt,name=delay,proto3" json:"delay,omitempty"`
+	// If it was cut: the size of the value, and the identity of a message.
+	Size          int64  `protobuf:"varint,6,opt,name=size,proto3" json:"size,omitempty"`
+	Identity      []byte `protobuf:"bytes,7,opt,name=identity,proto3" json:"identity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Happening_Excerpt) Reset() {
+	*x = Happening_Excerpt{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Happening_Excerpt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Happening_Excerpt) ProtoMessage() {}
+
+func (x *Happening_Excerpt) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Happening_Excerpt.ProtoReflect.Descriptor instead.
+func (*Happening_Excerpt) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{25, 0}
+}
+
+func (x *Happening_Excerpt) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Happening_Excerpt) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Happening_Excerpt) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Happening_Excerpt) GetKind() Happening_Excerpt_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Happening_Excerpt_PLAIN
+}
+
+func (x *Happening_Excerpt) GetDelay() int64 {
+	if x != nil {
+		return x.Delay
+	}
+	return 0
+}
+
+func (x *Happening_Excerpt) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Happening_Excerpt) GetIdentity() []byte {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
+// A step, or a future.
+type Happening_Future struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A Step.Kind.
+	Kind          int32  `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Due           int64  `protobuf:"varint,3,opt,name=due,proto3" json:"due,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Happening_Future) Reset() {
+	*x = Happening_Future{}
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Happening_Future) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Happening_Future) ProtoMessage() {}
+
+func (x *Happening_Future) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Happening_Future.ProtoReflect.Descriptor instead.
+func (*Happening_Future) Descriptor() ([]byte, []int) {
+	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP(), []int{25, 1}
+}
+
+func (x *Happening_Future) GetKind() int32 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *Happening_Future) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Happening_Future) GetDue() int64 {
+	if x != nil {
+		return x.Due
+	}
+	return 0
+}
+
 var File_github_com_statefun_go_statefun_dispatcher_rows_rows_proto protoreflect.FileDescriptor
 
 const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = "" +
@@ -2688,7 +3532,7 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"large_size\x18\x04 \x01(\x03R\tlargeSize\x12!\n" +
 	"\frefreshed_at\x18\x05 \x01(\x03R\vrefreshedAt\x12\x10\n" +
 	"\x03ttl\x18\x06 \x01(\x03R\x03ttl\x12&\n" +
-	"\x0frefresh_on_call\x18\a \x01(\bR\rrefreshOnCall\"\x9c\x03\n" +
+	"\x0frefresh_on_call\x18\a \x01(\bR\rrefreshOnCall\"\xbb\x03\n" +
 	"\x05Queue\x12\x1f\n" +
 	"\vfirst_chunk\x18\x01 \x01(\x04R\n" +
 	"firstChunk\x12\x1d\n" +
@@ -2705,7 +3549,9 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	" \x01(\bR\x06paused\x125\n" +
 	"\ajournal\x18\v \x01(\v2\x1b.statefungo.rows.v1.JournalR\ajournal\x12)\n" +
 	"\x03run\x18\f \x01(\v2\x17.statefungo.rows.v1.RunR\x03run\x12\x16\n" +
-	"\x06parked\x18\r \x01(\bR\x06parked\"\xf5\x04\n" +
+	"\x06parked\x18\r \x01(\bR\x06parked\x12\x1d\n" +
+	"\n" +
+	"in_history\x18\x0e \x01(\fR\tinHistory\"\xf5\x04\n" +
 	"\aJournal\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x14\n" +
 	"\x05steps\x18\x02 \x01(\x03R\x05steps\x12\x14\n" +
@@ -2824,7 +3670,7 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	" \x01(\x03R\tendsAfter\x1a<\n" +
 	"\x0eChangedInEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xc0\x05\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xd6\x05\n" +
 	"\x04Task\x12)\n" +
 	"\x10action_namespace\x18\x01 \x01(\tR\x0factionNamespace\x12\x1f\n" +
 	"\vaction_name\x18\x02 \x01(\tR\n" +
@@ -2847,7 +3693,8 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"eventBytes\x122\n" +
 	"\x06access\x18\x0e \x01(\v2\x1a.statefungo.rows.v1.AccessR\x06access\x12'\n" +
 	"\x0fjournal_version\x18\x0f \x01(\x03R\x0ejournalVersion\x12#\n" +
-	"\rsettled_steps\x18\x10 \x01(\x03R\fsettledSteps\"Y\n" +
+	"\rsettled_steps\x18\x10 \x01(\x03R\fsettledSteps\x12\x14\n" +
+	"\x05steps\x18\x11 \x01(\x03R\x05steps\"Y\n" +
 	"\x06Status\x12\v\n" +
 	"\aPENDING\x10\x00\x12\f\n" +
 	"\bFINISHED\x10\x01\x12\f\n" +
@@ -2858,12 +3705,13 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\aPUT_OFF\x10\x05\"6\n" +
 	"\x06Access\x12\x14\n" +
 	"\x05reads\x18\x01 \x03(\tR\x05reads\x12\x16\n" +
-	"\x06writes\x18\x02 \x01(\bR\x06writes\"\x88\x03\n" +
+	"\x06writes\x18\x02 \x01(\bR\x06writes\"\xc7\x03\n" +
 	"\x06Result\x12A\n" +
 	"\tmutations\x18\x01 \x03(\v2#.statefungo.rows.v1.Result.MutationR\tmutations\x12\x1c\n" +
 	"\tenvelopes\x18\x02 \x03(\fR\tenvelopes\x12:\n" +
 	"\x06timers\x18\x03 \x03(\v2\".statefungo.rows.v1.Result.DelayedR\x06timers\x12:\n" +
-	"\brejected\x18\x04 \x03(\v2\x1e.statefungo.rows.v1.DeadLetterR\brejected\x1aS\n" +
+	"\brejected\x18\x04 \x03(\v2\x1e.statefungo.rows.v1.DeadLetterR\brejected\x12=\n" +
+	"\tpublished\x18\x05 \x03(\v2\x1f.statefungo.rows.v1.StreamEventR\tpublished\x1aS\n" +
 	"\bMutation\x12/\n" +
 	"\x05value\x18\x01 \x01(\v2\x19.statefungo.rows.v1.ValueR\x05value\x12\x16\n" +
 	"\x06delete\x18\x02 \x01(\bR\x06delete\x1aP\n" +
@@ -2904,13 +3752,95 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06source\x18\x04 \x01(\tR\x06source\x12\x14\n" +
 	"\x05final\x18\x05 \x01(\bR\x05final\x12\x16\n" +
-	"\x06signal\x18\x06 \x01(\tR\x06signal\"\x93\x01\n" +
+	"\x06signal\x18\x06 \x01(\tR\x06signal\"\x80\x02\n" +
 	"\bCounters\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x16\n" +
 	"\x06timers\x18\x02 \x01(\x03R\x06timers\x12!\n" +
 	"\fdead_letters\x18\x03 \x01(\x03R\vdeadLetters\x12\x18\n" +
 	"\afailing\x18\x04 \x01(\x03R\afailing\x12\x16\n" +
-	"\x06paused\x18\x05 \x01(\x03R\x06pausedB1Z/github.com/statefun-go/statefun/dispatcher/rowsb\x06proto3"
+	"\x06paused\x18\x05 \x01(\x03R\x06paused\x12#\n" +
+	"\rhistory_bytes\x18\x06 \x01(\x03R\fhistoryBytes\x12!\n" +
+	"\fstream_bytes\x18\a \x01(\x03R\vstreamBytes\x12#\n" +
+	"\rhistory_stamp\x18\b \x01(\x04R\fhistoryStamp\"g\n" +
+	"\x06Stream\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x14\n" +
+	"\x05began\x18\x03 \x01(\x04R\x05began\x12\x1d\n" +
+	"\n" +
+	"expires_at\x18\x04 \x01(\x03R\texpiresAt\"T\n" +
+	"\vStreamEvent\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\x1d\n" +
+	"\n" +
+	"expires_at\x18\x03 \x01(\x03R\texpiresAt\"u\n" +
+	"\x0eHistorySummary\x12\x14\n" +
+	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12\x19\n" +
+	"\bsweep_at\x18\x02 \x01(\x03R\asweepAt\x12\x14\n" +
+	"\x05mixed\x18\x03 \x01(\bR\x05mixed\x12\x1c\n" +
+	"\taddresses\x18\x04 \x01(\fR\taddresses\"\xe7\x01\n" +
+	"\aHistory\x12<\n" +
+	"\arecords\x18\x01 \x03(\v2\".statefungo.rows.v1.History.RecordR\arecords\x1a\x9d\x01\n" +
+	"\x06Record\x12\x14\n" +
+	"\x05stamp\x18\x01 \x01(\x04R\x05stamp\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x12\n" +
+	"\x04keep\x18\x03 \x01(\x03R\x04keep\x12\x18\n" +
+	"\aaddress\x18\x04 \x01(\fR\aaddress\x12;\n" +
+	"\thappening\x18\x05 \x01(\v2\x1d.statefungo.rows.v1.HappeningR\thappening\"\xed\b\n" +
+	"\tHappening\x126\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\".statefungo.rows.v1.Happening.KindR\x04kind\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\fR\amessage\x12\x12\n" +
+	"\x04task\x18\x03 \x01(\x03R\x04task\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18\x04 \x01(\bR\n" +
+	"unfinished\x12A\n" +
+	"\breceived\x18\x05 \x03(\v2%.statefungo.rows.v1.Happening.ExcerptR\breceived\x12?\n" +
+	"\achanges\x18\x06 \x03(\v2%.statefungo.rows.v1.Happening.ExcerptR\achanges\x12;\n" +
+	"\x05sends\x18\a \x03(\v2%.statefungo.rows.v1.Happening.ExcerptR\x05sends\x12\x12\n" +
+	"\x04more\x18\b \x01(\x03R\x04more\x12>\n" +
+	"\afutures\x18\t \x03(\v2$.statefungo.rows.v1.Happening.FutureR\afutures\x12;\n" +
+	"\x05value\x18\n" +
+	" \x01(\v2%.statefungo.rows.v1.Happening.ExcerptR\x05value\x12\x12\n" +
+	"\x04name\x18\v \x01(\tR\x04name\x12\x16\n" +
+	"\x06status\x18\f \x01(\tR\x06status\x12\x14\n" +
+	"\x05error\x18\r \x01(\tR\x05error\x12\x1a\n" +
+	"\battempts\x18\x0e \x01(\x03R\battempts\x12\x14\n" +
+	"\x05count\x18\x0f \x01(\x03R\x05count\x12\x1d\n" +
+	"\n" +
+	"started_at\x18\x10 \x01(\x03R\tstartedAt\x12\x18\n" +
+	"\asubject\x18\x11 \x01(\tR\asubject\x1a\x87\x02\n" +
+	"\aExcerpt\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04type\x18\x03 \x01(\tR\x04type\x12>\n" +
+	"\x04kind\x18\x04 \x01(\x0e2*.statefungo.rows.v1.Happening.Excerpt.KindR\x04kind\x12\x14\n" +
+	"\x05delay\x18\x05 \x01(\x03R\x05delay\x12\x12\n" +
+	"\x04size\x18\x06 \x01(\x03R\x04size\x12\x1a\n" +
+	"\bidentity\x18\a \x01(\fR\bidentity\":\n" +
+	"\x04Kind\x12\t\n" +
+	"\x05PLAIN\x10\x00\x12\v\n" +
+	"\aDELETED\x10\x01\x12\r\n" +
+	"\tPUBLISHED\x10\x02\x12\v\n" +
+	"\aDELAYED\x10\x03\x1aB\n" +
+	"\x06Future\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\x05R\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
+	"\x03due\x18\x03 \x01(\x03R\x03due\"\x8c\x01\n" +
+	"\x04Kind\x12\r\n" +
+	"\tCOMMITTED\x10\x00\x12\f\n" +
+	"\bRECEIVED\x10\x01\x12\n" +
+	"\n" +
+	"\x06SIGNAL\x10\x02\x12\b\n" +
+	"\x04STEP\x10\x03\x12\b\n" +
+	"\x04WAIT\x10\x04\x12\v\n" +
+	"\aRESUMED\x10\x05\x12\n" +
+	"\n" +
+	"\x06FAILED\x10\x06\x12\x0f\n" +
+	"\vDEAD_LETTER\x10\a\x12\b\n" +
+	"\x04TASK\x10\b\x12\a\n" +
+	"\x03RUN\x10\t\x12\n" +
+	"\n" +
+	"\x06REPAIR\x10\n" +
+	"B1Z/github.com/statefun-go/statefun/dispatcher/rowsb\x06proto3"
 
 var (
 	file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescOnce sync.Once
@@ -2924,80 +3854,100 @@ func file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescGZIP
 	return file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDescData
 }
 
-var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_goTypes = []any{
 	(Journal_Cancellation)(0),   // 0: statefungo.rows.v1.Journal.Cancellation
 	(Wait_Status)(0),            // 1: statefungo.rows.v1.Wait.Status
 	(Task_Status)(0),            // 2: statefungo.rows.v1.Task.Status
-	(*State)(nil),               // 3: statefungo.rows.v1.State
-	(*Value)(nil),               // 4: statefungo.rows.v1.Value
-	(*Queue)(nil),               // 5: statefungo.rows.v1.Queue
-	(*Journal)(nil),             // 6: statefungo.rows.v1.Journal
-	(*Wait)(nil),                // 7: statefungo.rows.v1.Wait
-	(*Open)(nil),                // 8: statefungo.rows.v1.Open
-	(*CallSlot)(nil),            // 9: statefungo.rows.v1.CallSlot
-	(*Inbox)(nil),               // 10: statefungo.rows.v1.Inbox
-	(*Signal)(nil),              // 11: statefungo.rows.v1.Signal
-	(*Event)(nil),               // 12: statefungo.rows.v1.Event
-	(*Progress)(nil),            // 13: statefungo.rows.v1.Progress
-	(*Run)(nil),                 // 14: statefungo.rows.v1.Run
-	(*Task)(nil),                // 15: statefungo.rows.v1.Task
-	(*Access)(nil),              // 16: statefungo.rows.v1.Access
-	(*Result)(nil),              // 17: statefungo.rows.v1.Result
-	(*Failure)(nil),             // 18: statefungo.rows.v1.Failure
-	(*Timer)(nil),               // 19: statefungo.rows.v1.Timer
-	(*Receipt)(nil),             // 20: statefungo.rows.v1.Receipt
-	(*ReplySlot)(nil),           // 21: statefungo.rows.v1.ReplySlot
-	(*DeadLetter)(nil),          // 22: statefungo.rows.v1.DeadLetter
-	(*Counters)(nil),            // 23: statefungo.rows.v1.Counters
-	(*Event_Signal)(nil),        // 24: statefungo.rows.v1.Event.Signal
-	(*Event_Failure)(nil),       // 25: statefungo.rows.v1.Event.Failure
-	(*Event_Call)(nil),          // 26: statefungo.rows.v1.Event.Call
-	(*Event_Probe)(nil),         // 27: statefungo.rows.v1.Event.Probe
-	(*Event_Wake)(nil),          // 28: statefungo.rows.v1.Event.Wake
-	(*Progress_Unfinished)(nil), // 29: statefungo.rows.v1.Progress.Unfinished
-	nil,                         // 30: statefungo.rows.v1.Run.ChangedInEntry
-	(*Result_Mutation)(nil),     // 31: statefungo.rows.v1.Result.Mutation
-	(*Result_Delayed)(nil),      // 32: statefungo.rows.v1.Result.Delayed
+	(Happening_Kind)(0),         // 3: statefungo.rows.v1.Happening.Kind
+	(Happening_Excerpt_Kind)(0), // 4: statefungo.rows.v1.Happening.Excerpt.Kind
+	(*State)(nil),               // 5: statefungo.rows.v1.State
+	(*Value)(nil),               // 6: statefungo.rows.v1.Value
+	(*Queue)(nil),               // 7: statefungo.rows.v1.Queue
+	(*Journal)(nil),             // 8: statefungo.rows.v1.Journal
+	(*Wait)(nil),                // 9: statefungo.rows.v1.Wait
+	(*Open)(nil),                // 10: statefungo.rows.v1.Open
+	(*CallSlot)(nil),            // 11: statefungo.rows.v1.CallSlot
+	(*Inbox)(nil),               // 12: statefungo.rows.v1.Inbox
+	(*Signal)(nil),              // 13: statefungo.rows.v1.Signal
+	(*Event)(nil),               // 14: statefungo.rows.v1.Event
+	(*Progress)(nil),            // 15: statefungo.rows.v1.Progress
+	(*Run)(nil),                 // 16: statefungo.rows.v1.Run
+	(*Task)(nil),                // 17: statefungo.rows.v1.Task
+	(*Access)(nil),              // 18: statefungo.rows.v1.Access
+	(*Result)(nil),              // 19: statefungo.rows.v1.Result
+	(*Failure)(nil),             // 20: statefungo.rows.v1.Failure
+	(*Timer)(nil),               // 21: statefungo.rows.v1.Timer
+	(*Receipt)(nil),             // 22: statefungo.rows.v1.Receipt
+	(*ReplySlot)(nil),           // 23: statefungo.rows.v1.ReplySlot
+	(*DeadLetter)(nil),          // 24: statefungo.rows.v1.DeadLetter
+	(*Counters)(nil),            // 25: statefungo.rows.v1.Counters
+	(*Stream)(nil),              // 26: statefungo.rows.v1.Stream
+	(*StreamEvent)(nil),         // 27: statefungo.rows.v1.StreamEvent
+	(*HistorySummary)(nil),      // 28: statefungo.rows.v1.HistorySummary
+	(*History)(nil),             // 29: statefungo.rows.v1.History
+	(*Happening)(nil),           // 30: statefungo.rows.v1.Happening
+	(*Event_Signal)(nil),        // 31: statefungo.rows.v1.Event.Signal
+	(*Event_Failure)(nil),       // 32: statefungo.rows.v1.Event.Failure
+	(*Event_Call)(nil),          // 33: statefungo.rows.v1.Event.Call
+	(*Event_Probe)(nil),         // 34: statefungo.rows.v1.Event.Probe
+	(*Event_Wake)(nil),          // 35: statefungo.rows.v1.Event.Wake
+	(*Progress_Unfinished)(nil), // 36: statefungo.rows.v1.Progress.Unfinished
+	nil,                         // 37: statefungo.rows.v1.Run.ChangedInEntry
+	(*Result_Mutation)(nil),     // 38: statefungo.rows.v1.Result.Mutation
+	(*Result_Delayed)(nil),      // 39: statefungo.rows.v1.Result.Delayed
+	(*History_Record)(nil),      // 40: statefungo.rows.v1.History.Record
+	(*Happening_Excerpt)(nil),   // 41: statefungo.rows.v1.Happening.Excerpt
+	(*Happening_Future)(nil),    // 42: statefungo.rows.v1.Happening.Future
 }
 var file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_depIdxs = []int32{
-	4,  // 0: statefungo.rows.v1.State.values:type_name -> statefungo.rows.v1.Value
-	18, // 1: statefungo.rows.v1.Queue.failure:type_name -> statefungo.rows.v1.Failure
-	6,  // 2: statefungo.rows.v1.Queue.journal:type_name -> statefungo.rows.v1.Journal
-	14, // 3: statefungo.rows.v1.Queue.run:type_name -> statefungo.rows.v1.Run
-	7,  // 4: statefungo.rows.v1.Journal.wait:type_name -> statefungo.rows.v1.Wait
-	8,  // 5: statefungo.rows.v1.Journal.open:type_name -> statefungo.rows.v1.Open
+	6,  // 0: statefungo.rows.v1.State.values:type_name -> statefungo.rows.v1.Value
+	20, // 1: statefungo.rows.v1.Queue.failure:type_name -> statefungo.rows.v1.Failure
+	8,  // 2: statefungo.rows.v1.Queue.journal:type_name -> statefungo.rows.v1.Journal
+	16, // 3: statefungo.rows.v1.Queue.run:type_name -> statefungo.rows.v1.Run
+	9,  // 4: statefungo.rows.v1.Journal.wait:type_name -> statefungo.rows.v1.Wait
+	10, // 5: statefungo.rows.v1.Journal.open:type_name -> statefungo.rows.v1.Open
 	0,  // 6: statefungo.rows.v1.Journal.cancellation:type_name -> statefungo.rows.v1.Journal.Cancellation
 	1,  // 7: statefungo.rows.v1.Wait.status:type_name -> statefungo.rows.v1.Wait.Status
-	18, // 8: statefungo.rows.v1.Open.failure:type_name -> statefungo.rows.v1.Failure
-	24, // 9: statefungo.rows.v1.Event.signal:type_name -> statefungo.rows.v1.Event.Signal
-	25, // 10: statefungo.rows.v1.Event.failure:type_name -> statefungo.rows.v1.Event.Failure
-	26, // 11: statefungo.rows.v1.Event.cancel:type_name -> statefungo.rows.v1.Event.Call
-	27, // 12: statefungo.rows.v1.Event.probe:type_name -> statefungo.rows.v1.Event.Probe
-	26, // 13: statefungo.rows.v1.Event.deadlock:type_name -> statefungo.rows.v1.Event.Call
-	28, // 14: statefungo.rows.v1.Event.wake:type_name -> statefungo.rows.v1.Event.Wake
-	29, // 15: statefungo.rows.v1.Progress.tasks:type_name -> statefungo.rows.v1.Progress.Unfinished
-	4,  // 16: statefungo.rows.v1.Progress.run_state:type_name -> statefungo.rows.v1.Value
-	30, // 17: statefungo.rows.v1.Run.changed_in:type_name -> statefungo.rows.v1.Run.ChangedInEntry
+	20, // 8: statefungo.rows.v1.Open.failure:type_name -> statefungo.rows.v1.Failure
+	31, // 9: statefungo.rows.v1.Event.signal:type_name -> statefungo.rows.v1.Event.Signal
+	32, // 10: statefungo.rows.v1.Event.failure:type_name -> statefungo.rows.v1.Event.Failure
+	33, // 11: statefungo.rows.v1.Event.cancel:type_name -> statefungo.rows.v1.Event.Call
+	34, // 12: statefungo.rows.v1.Event.probe:type_name -> statefungo.rows.v1.Event.Probe
+	33, // 13: statefungo.rows.v1.Event.deadlock:type_name -> statefungo.rows.v1.Event.Call
+	35, // 14: statefungo.rows.v1.Event.wake:type_name -> statefungo.rows.v1.Event.Wake
+	36, // 15: statefungo.rows.v1.Progress.tasks:type_name -> statefungo.rows.v1.Progress.Unfinished
+	6,  // 16: statefungo.rows.v1.Progress.run_state:type_name -> statefungo.rows.v1.Value
+	37, // 17: statefungo.rows.v1.Run.changed_in:type_name -> statefungo.rows.v1.Run.ChangedInEntry
 	2,  // 18: statefungo.rows.v1.Task.status:type_name -> statefungo.rows.v1.Task.Status
-	18, // 19: statefungo.rows.v1.Task.failure:type_name -> statefungo.rows.v1.Failure
-	6,  // 20: statefungo.rows.v1.Task.journal:type_name -> statefungo.rows.v1.Journal
-	16, // 21: statefungo.rows.v1.Task.access:type_name -> statefungo.rows.v1.Access
-	31, // 22: statefungo.rows.v1.Result.mutations:type_name -> statefungo.rows.v1.Result.Mutation
-	32, // 23: statefungo.rows.v1.Result.timers:type_name -> statefungo.rows.v1.Result.Delayed
-	22, // 24: statefungo.rows.v1.Result.rejected:type_name -> statefungo.rows.v1.DeadLetter
-	21, // 25: statefungo.rows.v1.Receipt.slot:type_name -> statefungo.rows.v1.ReplySlot
-	26, // 26: statefungo.rows.v1.Event.Probe.call:type_name -> statefungo.rows.v1.Event.Call
-	26, // 27: statefungo.rows.v1.Event.Probe.victim:type_name -> statefungo.rows.v1.Event.Call
-	15, // 28: statefungo.rows.v1.Progress.Unfinished.task:type_name -> statefungo.rows.v1.Task
-	4,  // 29: statefungo.rows.v1.Result.Mutation.value:type_name -> statefungo.rows.v1.Value
-	19, // 30: statefungo.rows.v1.Result.Delayed.timer:type_name -> statefungo.rows.v1.Timer
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	20, // 19: statefungo.rows.v1.Task.failure:type_name -> statefungo.rows.v1.Failure
+	8,  // 20: statefungo.rows.v1.Task.journal:type_name -> statefungo.rows.v1.Journal
+	18, // 21: statefungo.rows.v1.Task.access:type_name -> statefungo.rows.v1.Access
+	38, // 22: statefungo.rows.v1.Result.mutations:type_name -> statefungo.rows.v1.Result.Mutation
+	39, // 23: statefungo.rows.v1.Result.timers:type_name -> statefungo.rows.v1.Result.Delayed
+	24, // 24: statefungo.rows.v1.Result.rejected:type_name -> statefungo.rows.v1.DeadLetter
+	27, // 25: statefungo.rows.v1.Result.published:type_name -> statefungo.rows.v1.StreamEvent
+	23, // 26: statefungo.rows.v1.Receipt.slot:type_name -> statefungo.rows.v1.ReplySlot
+	40, // 27: statefungo.rows.v1.History.records:type_name -> statefungo.rows.v1.History.Record
+	3,  // 28: statefungo.rows.v1.Happening.kind:type_name -> statefungo.rows.v1.Happening.Kind
+	41, // 29: statefungo.rows.v1.Happening.received:type_name -> statefungo.rows.v1.Happening.Excerpt
+	41, // 30: statefungo.rows.v1.Happening.changes:type_name -> statefungo.rows.v1.Happening.Excerpt
+	41, // 31: statefungo.rows.v1.Happening.sends:type_name -> statefungo.rows.v1.Happening.Excerpt
+	42, // 32: statefungo.rows.v1.Happening.futures:type_name -> statefungo.rows.v1.Happening.Future
+	41, // 33: statefungo.rows.v1.Happening.value:type_name -> statefungo.rows.v1.Happening.Excerpt
+	33, // 34: statefungo.rows.v1.Event.Probe.call:type_name -> statefungo.rows.v1.Event.Call
+	33, // 35: statefungo.rows.v1.Event.Probe.victim:type_name -> statefungo.rows.v1.Event.Call
+	17, // 36: statefungo.rows.v1.Progress.Unfinished.task:type_name -> statefungo.rows.v1.Task
+	6,  // 37: statefungo.rows.v1.Result.Mutation.value:type_name -> statefungo.rows.v1.Value
+	21, // 38: statefungo.rows.v1.Result.Delayed.timer:type_name -> statefungo.rows.v1.Timer
+	30, // 39: statefungo.rows.v1.History.Record.happening:type_name -> statefungo.rows.v1.Happening
+	4,  // 40: statefungo.rows.v1.Happening.Excerpt.kind:type_name -> statefungo.rows.v1.Happening.Excerpt.Kind
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() }
@@ -3022,8 +3972,8 @@ func file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc), len(file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   30,
+			NumEnums:      5,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

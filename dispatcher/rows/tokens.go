@@ -47,13 +47,13 @@ func (t TokenTimers) Without(dueKey string) TokenTimers {
 	return slices.DeleteFunc(t, func(other string) bool { return other == dueKey })
 }
 
-// TokenOfTimer returns the token of an encoded Timer, without copying its message.
-func TokenOfTimer(timer []byte) string {
+// ReadTimer decodes a Timer, without copying its message.
+func ReadTimer(timer []byte) (envelope Envelope, token string) {
 	const envelopeField, tokenField = 1, 2
 	plain := wire.Reader(timer)
-	plain.Bytes(envelopeField)
-	if token := plain.Bytes(tokenField); plain.Done() {
-		return string(token)
+	if envelope, token = plain.Bytes(envelopeField), string(plain.Bytes(tokenField)); plain.Done() {
+		return envelope, token
 	}
-	return Decode(timer, &Timer{}).GetToken()
+	row := Decode(timer, &Timer{})
+	return row.GetEnvelope(), row.GetToken()
 }

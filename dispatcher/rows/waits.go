@@ -29,9 +29,7 @@ func SignalKey(inboxKey string, signal uint64) string { return inboxKey + number
 
 // InboxIn takes any key in Signals. isSignal is false for that of the Inbox itself.
 func InboxIn(key string) (owner AddressKey, name string, isSignal bool) {
-	_, rest := cutType(key[len(Signals):])
-	_, rest = cutText(rest)
-	owner = AddressKey(key[len(Signals) : len(key)-len(rest)])
+	owner, rest := cutAddress(key[len(Signals):])
 	name, rest = cutText(rest)
 	return owner, name, rest != ""
 }

@@ -53,6 +53,8 @@ type Call struct {
 	alone, guilty bool
 	// rediscovery says that it lists no state although some is declared.
 	rediscovery bool
+	// reporter is set once its step has reported progress.
+	reporter *partition.Reporter
 	// place is its index among its partition's calls, until it is released.
 	place int
 	// concluding says that its job is being given its result.
@@ -225,6 +227,7 @@ func (c *Call) skipProbeWait() {
 func (d *Driver) release(c *Call) {
 	f, p, calls := c.function, c.limits, c.Owner.calls
 	last := len(calls) - 1
+	c.endProgress()
 	calls[c.place], calls[last].place = calls[last], c.place
 	calls[last], c.Owner.calls, c.released, c.reply = nil, calls[:last], true, nil
 	if c.cancel != nil {

@@ -23,7 +23,9 @@ import (
 
 const (
 	defaultPageSize = 128
-	never           = math.MaxInt64
+	// DefaultHistoryBytes is that of [Config].
+	DefaultHistoryBytes = 256 << 20
+	never               = math.MaxInt64
 )
 
 // Config is a driver's settings.
@@ -33,6 +35,8 @@ type Config struct {
 	Storage      state.Storage
 	Routes       *routes.Table
 	MemoryBudget int64
+	// HistoryBytes is how much of the store the whole application's history may take, and as much again its streams. Zero means the default.
+	HistoryBytes int64
 	// Sockets bounds the calls in flight to all endpoints together. Zero means no bound.
 	Sockets             int
 	MaterializeInterval time.Duration
@@ -74,6 +78,8 @@ type Driver struct {
 
 	scheduler
 	counts map[protocol.TypeName]*FunctionStats
+	// reporters counts the calls that have reported progress.
+	reporters uint64
 
 	ready Ready
 }
@@ -138,11 +144,26 @@ func New(ctx context.Context, config Config, now time.Time) *Driver {
 		Routes: config.Routes, Account: admit.NewAccount(config.Routes, d.budget), Functions: functions{d},
 		Neighbours: make([]*partition.Partition, len(d.owned)), Output: partition.Output{TickAt: never},
 	}
+	d.worker.MaxProgressBytes = d.budget.Progress
+	d.allow(0)
 	d.scheduler = newScheduler(d.budget, config.Sockets)
 	if config.Member != nil {
 		d.membership = newMembership(d)
 	}
 	return d
+}
+
+// allow sets the shares of history and streams. Each may take a tenth of a store that has a limit.
+func (d *Driver) allow(capacity int64) {
+	bytes := cmp.Or(d.config.HistoryBytes, DefaultHistoryBytes)
+	if capacity > 0 {
+		bytes = min(bytes, capacity/10)
+	}
+	share := bytes / int64(len(d.owned))
+	if share < d.worker.History.Share {
+		d.worker.TickAt = min(d.worker.TickAt, d.now.UnixMilli())
+	}
+	d.worker.History.Share, d.worker.Streams.Share = share, share
 }
 
 // Step runs an event, which may call any method of the driver or of an open [Ownership]. It then does all that needs

@@ -123,10 +123,12 @@ func (d *Driver) apply(c *Call) {
 	case len(reply.Sends) > 0 && f.queue.Clogged():
 		d.unapplied = append(d.unapplied, c)
 	default:
-		sender := f.queue
+		sender, stats := f.queue, f.stats
 		if task := c.Request.Task; task != nil {
-			sender = d.agent(task.Agent.Type).queue
+			sender, stats = d.agent(task.Agent.Type).queue, d.statsOf(task.Agent.Type)
 		}
+		stats.countSent(reply.Targets)
+		c.endProgress()
 		if sender.Sent(reply.Targets, reply.Applied, d.now); reply.Applied > 0 {
 			f.sentBytes = 0
 			for _, target := range reply.Targets {

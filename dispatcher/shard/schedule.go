@@ -110,7 +110,7 @@ func (d *Driver) schedule() {
 // collect delivers the partitions' events, puts their new jobs and runs in line, and reports whether there were any.
 func (d *Driver) collect() bool {
 	out := &d.worker.Output
-	if len(out.Jobs)+len(out.Runs)+len(out.RunsLeft)+len(out.Events) == 0 {
+	if len(out.Jobs)+len(out.Runs)+len(out.RunsLeft)+len(out.RunsEnded)+len(out.Events) == 0 {
 		return false
 	}
 	for len(out.Events) > 0 {
@@ -133,7 +133,10 @@ func (d *Driver) collect() bool {
 		a.running--
 		d.Ownership(m.Number()).runs[a]--
 	}
-	out.Jobs, out.Runs, out.RunsLeft = emptied(out.Jobs), emptied(out.Runs), emptied(out.RunsLeft)
+	for _, agent := range out.RunsEnded {
+		d.statsOf(agent).Messages++
+	}
+	out.Jobs, out.Runs, out.RunsLeft, out.RunsEnded = emptied(out.Jobs), emptied(out.Runs), emptied(out.RunsLeft), emptied(out.RunsEnded)
 	return true
 }
 

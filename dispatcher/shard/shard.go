@@ -226,6 +226,7 @@ func (d *Driver) observe() {
 		}
 	}
 	d.worker.Account.SetCapacity(capacity)
+	d.allow(capacity)
 	// The logs are in Redis too, so a small one needs them short.
 	const logShare = 32
 	if d.budget.Changelog = admit.SplitBudget(d.config.MemoryBudget).Changelog; capacity > 0 {

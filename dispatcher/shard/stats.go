@@ -38,6 +38,8 @@ type Stats struct {
 	MaterializationAge time.Duration
 	// CachedBytes is the rows in memory, and ChangedBytes those of them that the store lacks.
 	CachedBytes, ChangedBytes int64
+	// HistoryBytes and StreamBytes are about what those take of the store.
+	HistoryBytes, StreamBytes int64
 	// RequestBytes and ReplyBytes are those of the large calls in flight.
 	RequestBytes, ReplyBytes int64
 }
@@ -47,9 +49,11 @@ type FunctionStats struct {
 	// Function is "namespace/name", or "other".
 	Function string
 
-	// These count from the worker's start. Messages are those that a call has finished with.
+	// These count from the worker's start. Messages are those that a call, or an agent's run, has finished with.
 	Messages, Calls, FailedCalls           int64
 	SentLocal, SentRemote, Delayed, Egress int64
+	// SentTo splits what it has sent by where it went. An agent has that of its actions.
+	SentTo []Sent
 	// Latency counts calls by the first of [LatencyBounds] that they are within. The last bucket has the rest.
 	Latency    [len(LatencyBounds) + 1]int64
 	LatencySum time.Duration
@@ -59,6 +63,27 @@ type FunctionStats struct {
 	OldestWait time.Duration
 	// Unavailable says that the endpoint is taken to be down.
 	Unavailable bool
+}
+
+// Sent counts the messages to one function type, or the records for one egress.
+type Sent struct {
+	// Queue is by [rows.BacklogOf]. It is zero for all beyond the first few.
+	Queue    protocol.TypeName
+	Messages int64
+}
+
+func (s *FunctionStats) countSent(targets []call.Target) {
+	const maxTargets = 50
+	for _, target := range targets {
+		at := slices.IndexFunc(s.SentTo, func(sent Sent) bool { return sent.Queue == target.Queue || sent.Queue == protocol.TypeName{} })
+		if at < 0 {
+			if at, s.SentTo = len(s.SentTo), append(s.SentTo, Sent{}); at < maxTargets {
+				// The name may share the bytes of a whole reply.
+				s.SentTo[at].Queue = protocol.TypeName{Namespace: strings.Clone(target.Queue.Namespace), Name: strings.Clone(target.Queue.Name)}
+			}
+		}
+		s.SentTo[at].Messages += target.Messages
+	}
 }
 
 func (d *Driver) statsOf(name protocol.TypeName) *FunctionStats {
@@ -104,6 +129,7 @@ func (d *Driver) countCall(c *Call, reply *call.Reply, err error) {
 // Stats returns the figures as of now.
 func (d *Driver) Stats() Stats {
 	stats := Stats{Worker: d.config.Name, RequestBytes: d.requests.Used, ReplyBytes: d.replies.Used}
+	stats.HistoryBytes, stats.StreamBytes = d.worker.History.Used(), d.worker.Streams.Used()
 	for _, s := range d.shards {
 		stats.CachedBytes, stats.ChangedBytes = stats.CachedBytes+s.usage.Clean+s.usage.Changed, stats.ChangedBytes+s.usage.Changed
 		if stats.ChangelogBytes += s.changelogBytes; s.changelogBytes > 0 {
@@ -132,7 +158,9 @@ func (d *Driver) Stats() Stats {
 		})
 	}
 	for s := range maps.Values(d.counts) {
-		stats.Functions = append(stats.Functions, *s)
+		own := *s
+		own.SentTo = slices.Clone(s.SentTo)
+		stats.Functions = append(stats.Functions, own)
 	}
 	slices.SortFunc(stats.Functions, func(a, b FunctionStats) int { return strings.Compare(a.Function, b.Function) })
 	return stats

@@ -32,7 +32,7 @@ func (c *Client) Streams(ctx context.Context, function protocol.TypeName, probe 
 // CallBundle implements [call.Bundler].
 func (c *Client) CallBundle(ctx context.Context, function protocol.TypeName, request []byte, batches int, arrived func([]call.Answer)) error {
 	frames := func(x *exchange, target *target, body io.Reader) error {
-		err := readFrames(body, batches, c.config.MaxReplyBytes, x.reserve, func(f frame) call.Answer { return c.answer(target, f) }, arrived)
+		err := readFrames(x.ctx, body, batches, c.config.MaxReplyBytes, x.reserve, func(f frame) call.Answer { return c.answer(target, f) }, arrived)
 		if err == nil {
 			return nil
 		}
@@ -111,16 +111,40 @@ func openStream(wire io.Reader, response *http.Response) (io.Reader, error) {
 	return body, nil
 }
 
+// readStreamedReply reads the answer to one batch, which is a stream because its step has reported progress.
+func (c *Client) readStreamedReply(x *exchange, response *http.Response) ([]byte, *call.Error) {
+	var last frame
+	body, err := openStream(x, response)
+	if err == nil {
+		keep := func(f frame) call.Answer {
+			last = f
+			return call.Answer{}
+		}
+		err = readFrames(x.ctx, body, 1, c.config.MaxReplyBytes, x.reserve, keep, func([]call.Answer) {})
+	}
+	switch {
+	case err != nil && x.bodyError != nil:
+		return nil, c.networkFailure(x, x.bodyError)
+	case err != nil:
+		return nil, failed("the stream of progress is malformed, or ends without a reply: fix the function's SDK, or the proxy in front of it")
+	}
+	return last.body, c.problemOf(last)
+}
+
 // answer judges a frame as [Client.Call] does a response.
 func (c *Client) answer(target *target, f frame) call.Answer {
-	var problem *call.Error
+	if problem := c.problemOf(f); problem != nil {
+		return call.Answer{Index: f.index, Err: target.named(problem)}
+	}
+	return call.Answer{Index: f.index, Reply: f.body}
+}
+
+func (c *Client) problemOf(f frame) *call.Error {
 	switch {
 	case f.status/100 != 2:
-		problem = c.errorStatus(f.status, f.body)
+		return c.errorStatus(f.status, f.body)
 	case f.tooLarge:
-		problem = c.replyTooLarge()
-	default:
-		return call.Answer{Index: f.index, Reply: f.body}
+		return c.replyTooLarge()
 	}
-	return call.Answer{Index: f.index, Err: target.named(problem)}
+	return nil
 }

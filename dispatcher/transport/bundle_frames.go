@@ -2,13 +2,19 @@ package transport
 
 import (
 	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"math"
+	"net/http"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/statefun-go/statefun/dispatcher/call"
+	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/protocol/pb"
 )
 
 var (
@@ -29,6 +35,9 @@ type frameSource struct {
 	stream  io.Reader
 	answers []call.Answer
 	arrived func([]call.Answer)
+	// progress goes before the answers, as it has come.
+	progress []call.Progress
+	ctx      context.Context
 }
 
 func (s *frameSource) Read(p []byte) (int, error) {
@@ -37,6 +46,11 @@ func (s *frameSource) Read(p []byte) (int, error) {
 }
 
 func (s *frameSource) passOn() {
+	if len(s.progress) > 0 {
+		call.ReportProgress(s.ctx, s.progress)
+		clear(s.progress)
+		s.progress = s.progress[:0]
+	}
 	if len(s.answers) > 0 {
 		s.arrived(s.answers)
 		clear(s.answers)
@@ -44,11 +58,29 @@ func (s *frameSource) passOn() {
 	}
 }
 
-// readFrames reads one frame for each batch, and passes on together those that arrive together.
-func readFrames(stream io.Reader, batches, limit int, reserve func(batch, bytes int) error,
+// readProgress reads the body of a frame with progress.
+func (s *frameSource) readProgress(from io.Reader, batch, length int) error {
+	const maxOverhead = 16
+	if length > protocol.MaxProgressBytes+maxOverhead {
+		return errBadStream
+	}
+	body, value := make([]byte, length), &pb.TypedValue{}
+	if _, err := io.ReadFull(from, body); err != nil {
+		return err
+	}
+	if proto.Unmarshal(body, value) != nil {
+		return errBadStream
+	}
+	s.progress = append(s.progress, call.Progress{Batch: batch, Value: protocol.Value{Type: value.GetTypename(), Data: value.GetValue()}})
+	return nil
+}
+
+// readFrames reads the last frame of each batch, and passes on together those that arrive together. Progress goes to the context's
+// [call.Listener].
+func readFrames(ctx context.Context, stream io.Reader, batches, limit int, reserve func(batch, bytes int) error,
 	judge func(frame) call.Answer, arrived func([]call.Answer),
 ) error {
-	source := &frameSource{stream: stream, answers: make([]call.Answer, 0, batches), arrived: arrived}
+	source := &frameSource{stream: stream, answers: make([]call.Answer, 0, batches), arrived: arrived, ctx: ctx}
 	buffered, _ := streamBuffers.Get().(*bufio.Reader)
 	buffered.Reset(source)
 	defer func() {
@@ -57,7 +89,7 @@ func readFrames(stream io.Reader, batches, limit int, reserve func(batch, bytes 
 		streamBuffers.Put(buffered)
 	}()
 	answered := make([]bool, batches)
-	for range batches {
+	for left := batches; left > 0; {
 		f, length, err := readFrameHead(buffered, batches)
 		if err != nil {
 			return err
@@ -65,7 +97,13 @@ func readFrames(stream io.Reader, batches, limit int, reserve func(batch, bytes 
 		if answered[f.index] {
 			return errBadStream
 		}
-		answered[f.index] = true
+		if f.status == http.StatusProcessing {
+			if err := source.readProgress(buffered, f.index, length); err != nil {
+				return err
+			}
+			continue
+		}
+		answered[f.index], left = true, left-1
 		kept := length
 		if f.status/100 != 2 {
 			kept = min(kept, maxPageBytes)
@@ -100,7 +138,7 @@ func readFrameHead(from *bufio.Reader, batches int) (_ frame, _ int, err error) 
 		}
 	}
 	number, status, length := head[0], head[1], head[2]
-	if number < 1 || number > uint64(batches) || status < 200 || status > 599 || length > math.MaxInt32 {
+	if number < 1 || number > uint64(batches) || (status < 200 && status != http.StatusProcessing) || status > 599 || length > math.MaxInt32 {
 		return frame{}, 0, errBadStream
 	}
 	return frame{index: int(number - 1), status: int(status)}, int(length), nil

@@ -97,6 +97,9 @@ func (c *Client) post(x *exchange, target *target, body []byte) ([]byte, *call.E
 		return nil, problem
 	}
 	defer func() { _ = response.Body.Close() }()
+	if response.Header.Get("Content-Type") == bundleType {
+		return c.readStreamedReply(x, response)
+	}
 	return c.readReply(x, response)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/dispatcher/admit"
@@ -66,6 +67,8 @@ type server struct {
 	keys                   keyring
 	messages, bulk, values *intake.Bodies
 	lines                  intake.Lines
+	// eventRoom bounds the large events that are on their way to the readers of streams.
+	eventRoom *semaphore.Weighted
 }
 
 // route answers a request, or returns why it does not.
@@ -76,6 +79,7 @@ func New(config Config) http.Handler {
 	s := &server{
 		Config: config, router: chi.NewRouter(), keys: config.Tokens.keyring(),
 		messages: intake.Messages(), bulk: intake.Bulk(), values: intake.Values(), lines: intake.NewLines(),
+		eventRoom: semaphore.NewWeighted(eventRoomBytes),
 	}
 	s.router.Use(routeOnEscapedPath)
 	s.router.NotFound(s.handler(anyToken, notFound))
@@ -92,11 +96,13 @@ func New(config Config) http.Handler {
 	add(senders, "POST /v1/signal/*", s.signal)
 	add(senders, "POST /v1/query/*", s.query)
 	add(senders, "GET /v1/replies/{id}", s.reply)
+	add(anyToken, "GET /v1/stream/*", s.stream)
 	add(public, "POST /v1/webhooks/{namespace}/{name}", s.webhook) // It checks a signature, or else the token.
 
 	add(readers, "GET /v1/state/*", s.state)
 	add(readers, "GET /v1/mailbox/*", s.mailbox)
 	add(readers, "GET /v1/timers/*", s.timers)
+	add(readers, "GET /v1/history/*", s.history)
 	add(readers, "GET /v1/runs/*", s.run)
 	add(readers, "GET /v1/waiting", s.waiting)
 	add(readers, "GET /v1/failing", s.failing)

@@ -7,12 +7,13 @@ import (
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/internal/api/problem"
+	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/sdk/client"
 )
 
 func (s *server) state(w http.ResponseWriter, r *http.Request) error {
 	if namesFunction(wildcard(r)) {
-		return s.ids(w, r)
+		return s.search(w, r)
 	}
 	if namesValue(wildcard(r)) {
 		return s.value(w, r)
@@ -21,18 +22,28 @@ func (s *server) state(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if _, err := readQuery(r); err != nil {
+	query, err := readQuery(r, "watch")
+	if err != nil {
 		return err
+	}
+	if watch, err := readFlag(query, "watch"); err != nil {
+		return err
+	} else if watch {
+		return s.watch(w, r, address)
 	}
 	values, err := s.Dispatcher.State(r.Context(), address)
 	if err != nil {
 		return err
 	}
+	return writeJSON(w, http.StatusOK, tagged(values))
+}
+
+func tagged(values map[string]protocol.Value) client.TaggedState {
 	tagged := client.TaggedState{Values: values, ETags: map[string]string{}}
 	for name, value := range values {
 		tagged.ETags[name] = etagOf(value)
 	}
-	return writeJSON(w, http.StatusOK, tagged)
+	return tagged
 }
 
 func (s *server) value(w http.ResponseWriter, r *http.Request) error {
@@ -51,22 +62,6 @@ func (s *server) value(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("ETag", etagOf(value))
 	return writeJSON(w, http.StatusOK, value)
-}
-
-func (s *server) ids(w http.ResponseWriter, r *http.Request) error {
-	function, err := parseFunction(wildcard(r))
-	if err != nil {
-		return err
-	}
-	query, err := readListQuery(r)
-	if err != nil {
-		return err
-	}
-	page, err := s.Dispatcher.IDs(r.Context(), function, query.after, query.limit)
-	if err != nil {
-		return err
-	}
-	return writePage(w, page, func(id string) string { return id })
 }
 
 func (s *server) mailbox(w http.ResponseWriter, r *http.Request) error {
@@ -114,16 +109,20 @@ func (s *server) timers(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	query, err := readListQuery(r)
+	query, err := readListQuery(r, "own")
 	if err != nil {
 		return err
 	}
-	page, err := s.Dispatcher.Timers(r.Context(), owner, query.after, query.limit)
+	own, err := readFlag(query.Values, "own")
+	if err != nil {
+		return err
+	}
+	page, err := s.Dispatcher.Timers(r.Context(), owner, own, query.after, query.limit)
 	if err != nil {
 		return err
 	}
 	return writePage(w, page, func(t dispatcher.Timer) client.Timer {
-		return client.Timer{Due: writable(t.Due), Target: t.Target.Path(), Token: t.Token, Message: t.Message}
+		return client.Timer{Due: writable(t.Due), SetBy: t.SetBy.Path(), Target: t.Target.Path(), Token: t.Token, Message: t.Message}
 	})
 }
 

@@ -57,6 +57,14 @@ func readDuration(r *http.Request, name string, fallback time.Duration) (time.Du
 	return duration, nil
 }
 
+// readFlag reads a parameter that is false unless it is given.
+func readFlag(query url.Values, name string) (bool, error) {
+	if text := query.Get(name); query.Has(name) && text != "true" && text != "false" {
+		return false, problem.New(http.StatusBadRequest, "%s is %.100q: write %[1]s=true or %[1]s=false", name, text)
+	}
+	return query.Get(name) == "true", nil
+}
+
 func readTimeout(r *http.Request) (time.Duration, error) {
 	timeout, err := readDuration(r, "timeout", defaultTimeout)
 	if timeout > maxTimeout {

@@ -23,9 +23,9 @@ func NewSenders(limit int) *Senders {
 	return &Senders{limit: limit, room: semaphore.NewWeighted(int64(limit))}
 }
 
-var senderPaths = []string{"/v1/send", "/v1/call/", "/v1/signal/", "/v1/query/", "/v1/replies/", "/v1/webhooks/"}
+var senderPaths = []string{"/v1/send", "/v1/call/", "/v1/signal/", "/v1/query/", "/v1/replies/", "/v1/webhooks/", "/v1/stream/"}
 
-// LimitAPI counts the sends, calls, signals, queries, webhooks and requests for replies on their way to next.
+// LimitAPI counts the sends, calls, signals, queries, webhooks, streams and requests for replies on their way to next.
 func (s *Senders) LimitAPI(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !slices.ContainsFunc(senderPaths, func(start string) bool { return strings.HasPrefix(r.URL.Path, start) }) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher"
+	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/dispatcher/shard"
 	"github.com/statefun-go/statefun/internal/connector"
 	"github.com/statefun-go/statefun/protocol"
@@ -58,6 +59,7 @@ func showWorkerStats(worker dispatcher.WorkerStats) client.WorkerStats {
 	shown := client.WorkerStats{
 		Worker: showWorker(worker.Worker), Backlog: s.Backlog, EgressBacklog: s.EgressBacklog, Timers: s.Timers, Failing: s.Failing,
 		DeadLetters: s.DeadLetters, ChangelogBytes: s.ChangelogBytes, CachedBytes: s.CachedBytes, Waiting: s.Parked,
+		HistoryBytes: s.HistoryBytes, StreamBytes: s.StreamBytes,
 		MaterializationAgeSeconds: s.MaterializationAge.Seconds(), Functions: showAll(s.Functions, showFunctionStats),
 	}
 	if worker.Err != nil {
@@ -69,10 +71,20 @@ func showWorkerStats(worker dispatcher.WorkerStats) client.WorkerStats {
 func showFunctionStats(f shard.FunctionStats) client.FunctionStats {
 	return client.FunctionStats{
 		Function: f.Function, Messages: f.Messages, Calls: f.Calls, FailedCalls: f.FailedCalls,
-		SentLocal: f.SentLocal, SentRemote: f.SentRemote, Delayed: f.Delayed, Egress: f.Egress,
+		SentLocal: f.SentLocal, SentRemote: f.SentRemote, Delayed: f.Delayed, Egress: f.Egress, SentTo: showAll(f.SentTo, showSent),
 		Latency: f.Latency[:], LatencySumSeconds: f.LatencySum.Seconds(),
 		InFlight: f.InFlight, Runs: f.Runs, Backlog: f.Backlog, OldestWaitSeconds: f.OldestWait.Seconds(), Unavailable: f.Unavailable,
 	}
+}
+
+func showSent(sent shard.Sent) client.Sent {
+	if egress, isEgress := rows.EgressIn(sent.Queue); isEgress {
+		return client.Sent{Target: egress, Egress: true, Messages: sent.Messages}
+	}
+	if sent.Queue == (protocol.TypeName{}) {
+		return client.Sent{Target: "other", Messages: sent.Messages}
+	}
+	return client.Sent{Target: sent.Queue.String(), Messages: sent.Messages}
 }
 
 func showReport(r connector.Report) client.ConnectorStats {

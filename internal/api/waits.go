@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/statefun-go/statefun/dispatcher"
+	"github.com/statefun-go/statefun/dispatcher/history"
 	"github.com/statefun-go/statefun/internal/api/problem"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/sdk/client"
@@ -34,12 +35,14 @@ func (s *server) waiting(w http.ResponseWriter, r *http.Request) error {
 	return listByFunction(w, r, s.Dispatcher.Waiting, showInvocation)
 }
 
+func showWait(f history.Future) client.Wait {
+	return client.Wait{Kind: f.Kind, Name: f.Name, Due: writable(f.Due).UTC()}
+}
+
 func showInvocation(v dispatcher.Invocation) client.Invocation {
 	shown := client.Invocation{
 		Address: v.Address.Path(), Message: v.Message, Since: v.Since.UTC(), WaitingFor: v.String(), Entries: v.Entries, Cancelled: v.Cancelled,
-		MoreWaits: v.More, Waits: showAll(v.Awaited, func(a dispatcher.Awaited) client.Wait {
-			return client.Wait{Kind: a.Kind, Name: a.Name, Due: writable(a.Due).UTC()}
-		}),
+		MoreWaits: v.More, Waits: showAll(v.Awaited, showWait),
 	}
 	if v.Action != (protocol.TypeName{}) {
 		shown.Action, shown.Task = v.Action.String(), &v.Task

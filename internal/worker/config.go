@@ -12,11 +12,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statefun-go/statefun/dispatcher/shard"
 	"github.com/statefun-go/statefun/internal/storage"
 )
 
 const (
 	minMemoryBudget = 1 << 20
+	minHistorySize  = 1 << 20
 	minLease        = 500 * time.Millisecond
 )
 
@@ -52,6 +54,8 @@ type Config struct {
 	IdempotencyRetention time.Duration
 	// MemoryBudget bounds, in bytes, cached state, mailboxes, timers and calls in flight.
 	MemoryBudget int64
+	// HistorySize is how many bytes of the store the history may take, and as many again the streams.
+	HistorySize int64
 	// ShutdownTimeout is how long calls in flight may take to finish once the worker is told to stop.
 	ShutdownTimeout time.Duration
 	// Command, unless empty, is the program that serves the functions. It runs as long as the worker does.
@@ -84,6 +88,7 @@ func DefaultConfig() Config {
 		MaterializeInterval:  10 * time.Second,
 		IdempotencyRetention: 24 * time.Hour,
 		MemoryBudget:         256 << 20,
+		HistorySize:          shard.DefaultHistoryBytes,
 		ShutdownTimeout:      25 * time.Second,
 		WatchInterval:        500 * time.Millisecond,
 		Environment:          os.Environ(),
@@ -104,6 +109,8 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("--idempotency-retention is %v: choose 1s or more, and longer than clients go on retrying, such as 24h", c.IdempotencyRetention)
 	case c.MemoryBudget < minMemoryBudget:
 		return fmt.Errorf("--memory-budget is %d bytes: choose 1MiB or more, such as 256MiB", c.MemoryBudget)
+	case c.HistorySize < minHistorySize:
+		return fmt.Errorf("--history-size is %d bytes: choose 1MiB or more, such as 1GiB. To keep no history, give the endpoints history: {keep: 0}", c.HistorySize)
 	case c.Lease < minLease:
 		return fmt.Errorf("--lease is %v: choose %v or more, such as 5s", c.Lease, minLease)
 	case !isHostPort(c.Listen):

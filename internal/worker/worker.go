@@ -127,7 +127,7 @@ func (w *worker) openDispatcher(ctx context.Context) (err error) {
 	config := dispatcher.Config{
 		Storage: w.backend.Storage, Routes: w.table(), MemoryBudget: w.MemoryBudget, MaterializeInterval: w.MaterializeInterval,
 		Address: w.ports.api.address, Resume: w.Resume, Health: w.backend.Health, Room: w.backend.Room, Logger: w.Logger,
-		IdempotencyRetention: w.IdempotencyRetention, Sockets: admit.SplitDescriptors(openfiles.Limit()).Calls,
+		IdempotencyRetention: w.IdempotencyRetention, HistoryBytes: w.HistorySize, Sockets: admit.SplitDescriptors(openfiles.Limit()).Calls,
 	}
 	if w.tracing != nil {
 		config.Tracer = w.tracing

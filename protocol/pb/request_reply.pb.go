@@ -1125,7 +1125,10 @@ type ToFunction_Features struct {
 	// The reply may carry FromFunction.suspension.
 	Steps bool `protobuf:"varint,3,opt,name=steps,proto3" json:"steps,omitempty"`
 	// The journal may have entries of every kind, and the reply calls and signals.
-	Waits         bool `protobuf:"varint,4,opt,name=waits,proto3" json:"waits,omitempty"`
+	Waits bool `protobuf:"varint,4,opt,name=waits,proto3" json:"waits,omitempty"`
+	// A step may report progress. The answer is then a stream, as that to a bundle is, even for one batch. Before a batch's own
+	// frame it has any number with the status 102, whose bytes are a TypedValue of at most 32 KiB.
+	Progress      bool `protobuf:"varint,5,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1184,6 +1187,13 @@ func (x *ToFunction_Features) GetSteps() bool {
 func (x *ToFunction_Features) GetWaits() bool {
 	if x != nil {
 		return x.Waits
+	}
+	return false
+}
+
+func (x *ToFunction_Features) GetProgress() bool {
+	if x != nil {
+		return x.Progress
 	}
 	return false
 }
@@ -1971,7 +1981,7 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\x05OTHER\x10\x00\x12\r\n" +
 	"\tCANCELLED\x10\x01\x12\f\n" +
 	"\bDEADLOCK\x10\x02B\t\n" +
-	"\aoutcome\"\xef\b\n" +
+	"\aoutcome\"\x8c\t\n" +
 	"\n" +
 	"ToFunction\x12[\n" +
 	"\n" +
@@ -2000,12 +2010,13 @@ const file_github_com_statefun_go_statefun_protocol_pb_request_reply_proto_rawDe
 	"\x05steps\x18\xe8\a \x03(\v2\x1c.statefungo.protocol.v1.StepR\x05steps\x12\x19\n" +
 	"\adurable\x18\xe9\a \x01(\bR\adurable\x12\x17\n" +
 	"\x06resume\x18\xea\a \x01(\fR\x06resume\x12\x19\n" +
-	"\aattempt\x18\xeb\a \x01(\x03R\aattempt\x1ay\n" +
+	"\aattempt\x18\xeb\a \x01(\x03R\aattempt\x1a\x95\x01\n" +
 	"\bFeatures\x12'\n" +
 	"\x0ffailure_reports\x18\x01 \x01(\bR\x0efailureReports\x12\x18\n" +
 	"\abundles\x18\x02 \x01(\bR\abundles\x12\x14\n" +
 	"\x05steps\x18\x03 \x01(\bR\x05steps\x12\x14\n" +
-	"\x05waits\x18\x04 \x01(\bR\x05waitsB\t\n" +
+	"\x05waits\x18\x04 \x01(\bR\x05waits\x12\x1a\n" +
+	"\bprogress\x18\x05 \x01(\bR\bprogressB\t\n" +
 	"\arequest\"\x93\x16\n" +
 	"\fFromFunction\x12f\n" +
 	"\x11invocation_result\x18d \x01(\v27.statefungo.protocol.v1.FromFunction.InvocationResponseH\x00R\x10invocationResult\x12\x86\x01\n" +

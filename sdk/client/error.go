@@ -16,7 +16,7 @@ const maxProblemBytes = 16 << 20
 type Error struct {
 	// Status is the HTTP status. After 429 and 503 the request may be made again, unless it is Uncertain. 502
 	// means that the message became a dead letter or a query failed, 504 that a call was accepted and has no reply
-	// yet, and 412 that what a repair named has moved on.
+	// yet, 412 that what a repair named has moved on, and 410 that a stream has dropped events.
 	Status int `json:"status"`
 	// Detail gives the cause and the remedy.
 	Detail string `json:"detail"`
@@ -31,8 +31,10 @@ type Error struct {
 	HoldID string `json:"holdId,omitempty"`
 	// Uncertain says that the request may have taken effect all the same. See [UncertainError].
 	Uncertain bool `json:"uncertain,omitempty"`
-	// Line is the line, counted from 1, for which a whole bulk send was refused, or zero.
-	Line int `json:"line,omitempty"`
+	// Line is the line, counted from 1, for which a whole bulk send was refused, or zero. With Column it is the place of
+	// a mistake in a filter.
+	Line   int `json:"line,omitempty"`
+	Column int `json:"column,omitempty"`
 	// UncertainLines are the lines of a bulk send that may have been accepted in spite of a 503.
 	UncertainLines []int `json:"uncertainLines,omitempty"`
 }

@@ -63,7 +63,8 @@ type WaitingMessage struct {
 // Timer is a delayed message.
 type Timer struct {
 	Due time.Time `json:"due"`
-	// Target is as [protocol.ParseAddress] reads it.
+	// SetBy and Target are as [protocol.ParseAddress] reads them. They are the same for a message from outside.
+	SetBy  string `json:"setBy"`
 	Target string `json:"target"`
 	// Token is its cancellation token, if it has one.
 	Token   string         `json:"token,omitempty"`
@@ -119,7 +120,7 @@ func (c *Client) Paused(ctx context.Context) iter.Seq2[Paused, error] {
 	return list[Paused](ctx, c, "/v1/paused", protocol.TypeName{})
 }
 
-// Timers lists, soonest first, the delayed messages that an address has set, or that were sent to it from outside.
+// Timers lists, soonest first, the delayed messages that an address has set, or that are set for it.
 func (c *Client) Timers(ctx context.Context, owner protocol.Address) iter.Seq2[Timer, error] {
 	return list[Timer](ctx, c, "/v1/timers/"+owner.Path(), protocol.TypeName{})
 }

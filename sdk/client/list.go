@@ -3,7 +3,9 @@ package client
 import (
 	"context"
 	"iter"
+	"maps"
 	"net/http"
+	"net/url"
 
 	"github.com/statefun-go/statefun/protocol"
 )
@@ -14,8 +16,13 @@ type page[T any] struct {
 }
 
 func list[T any](ctx context.Context, c *Client, path string, filter protocol.TypeName) iter.Seq2[T, error] {
+	return pages[T](ctx, c, path, newRequest(http.MethodGet, path, http.StatusOK).only(filter).query)
+}
+
+func pages[T any](ctx context.Context, c *Client, path string, query url.Values) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		r := newRequest(http.MethodGet, path, http.StatusOK).only(filter)
+		r := newRequest(http.MethodGet, path, http.StatusOK)
+		maps.Copy(r.query, query)
 		for {
 			current, err := decode[page[T]](ctx, c, r)
 			if err != nil {

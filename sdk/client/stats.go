@@ -35,6 +35,9 @@ type WorkerStats struct {
 	DeadLetters    int64 `json:"deadLetters"`
 	ChangelogBytes int64 `json:"changelogBytes"`
 	Waiting        int64 `json:"waiting"`
+	// HistoryBytes and StreamBytes are about what those take of the store.
+	HistoryBytes int64 `json:"historyBytes"`
+	StreamBytes  int64 `json:"streamBytes"`
 	// CachedBytes is how much of the worker's memory budget its cache holds.
 	CachedBytes int64 `json:"cachedBytes"`
 	// MaterializationAgeSeconds is zero while nothing waits to be materialized.
@@ -47,7 +50,7 @@ type FunctionStats struct {
 	// Function is "namespace/name", or "other" for all beyond 200.
 	Function string `json:"function"`
 
-	// These count from the worker's start. Messages are those that a call has finished with.
+	// These count from the worker's start. Messages are those that a call, or an agent's run, has finished with.
 	Messages    int64 `json:"messages"`
 	Calls       int64 `json:"calls"`
 	FailedCalls int64 `json:"failedCalls"`
@@ -57,6 +60,8 @@ type FunctionStats struct {
 	// Delayed counts its delayed messages, and Egress its egress records.
 	Delayed int64 `json:"delayed"`
 	Egress  int64 `json:"egress"`
+	// SentTo splits what it has sent, replies aside, by where it went. An agent has that of its actions.
+	SentTo []Sent `json:"sentTo"`
 	// Latency counts calls by the first of [Stats.LatencyBounds] that they are within. The last bucket has the rest.
 	Latency []int64 `json:"latency"`
 	// LatencySumSeconds is the time that all those calls took.
@@ -70,6 +75,14 @@ type FunctionStats struct {
 	OldestWaitSeconds float64 `json:"oldestWaitSeconds"`
 	// Unavailable says that the function's endpoint is taken to be down.
 	Unavailable bool `json:"unavailable"`
+}
+
+// Sent counts what has gone to one function type or egress.
+type Sent struct {
+	// Target is "namespace/name", or "other" for all beyond 50.
+	Target   string `json:"target"`
+	Egress   bool   `json:"egress,omitempty"`
+	Messages int64  `json:"messages"`
 }
 
 // ConnectorStats is how one worker's share of an ingress or an egress is doing.

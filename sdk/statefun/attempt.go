@@ -18,11 +18,11 @@ const digestBytes = 16
 
 // attempt is one try at a step.
 type attempt struct {
-	// request is the context of the request that it is made in.
-	request context.Context
-	self    Address
-	call    *stepCall
-	entry   *pb.Step
+	// in is the exchange that it is made in.
+	in    exchange
+	self  Address
+	call  *stepCall
+	entry *pb.Step
 }
 
 // unrecordableError says that a step has run, and that its result cannot be kept. A retry would repeat its effect
@@ -32,7 +32,7 @@ type unrecordableError struct{ error }
 // make runs the step unless its limits are spent, and updates its entry. Any other error than an
 // [unrecordableError] asks for another attempt.
 func (a attempt) make(ctx context.Context) error {
-	hook, call, entry := stephook.From(a.request), a.call, a.entry
+	hook, call, entry := stephook.From(a.in.ctx), a.call, a.entry
 	if entry.GetFailedAttempts() == 0 {
 		entry.FirstAttemptAt = hook.Now().UnixMilli()
 	}
@@ -43,11 +43,13 @@ func (a attempt) make(ctx context.Context) error {
 	}
 	ctx, cancel := call.limits.bound(ctx, elapsed())
 	defer cancel()
-	result, err := a.run(ctx, hook)
+	reporter := newReporter(a.in)
+	defer reporter.end()
+	result, err := a.run(context.WithValue(ctx, reporterKey{}, reporter), hook)
 	switch {
 	case err == nil:
 		return a.succeed(result)
-	case a.request.Err() != nil:
+	case a.in.ctx.Err() != nil:
 		// A step that is cut short may blame itself, but another attempt could succeed.
 		entry.FailedAttempts++
 		return fmt.Errorf("the request ended during step %q: %w", call.name, err)
@@ -132,7 +134,7 @@ func (v *invocation) attemptStep(ctx context.Context, call *stepCall, number int
 	j := v.journal
 	entry := j.entries[number]
 	v.register()
-	err := v.withinStep(func() error { return attempt{v.batch.ctx, v.batch.self, call, entry}.make(ctx) })
+	err := v.withinStep(func() error { return attempt{v.batch.exchange, v.batch.self, call, entry}.make(ctx) })
 	if _, unrecordable := errors.AsType[unrecordableError](err); unrecordable {
 		v.halt(&stop{terminal: true, err: fmt.Errorf("%w, then retry the dead letter", err)})
 	}

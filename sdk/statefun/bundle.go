@@ -62,18 +62,21 @@ type bundle struct {
 	ctx     context.Context
 	handler *handler
 	first   *request
-	// idle says that a batch has finished with none left to start, so nothing more may be about to.
+	// idle says that there is progress, or that a batch has finished with none left to start, so nothing more may be about to.
 	idle chan struct{}
 
 	mu                sync.Mutex
 	started, finished int
 	hasSpare          bool
 	frames            []byte
+	// taken is signalled when the frames so far go out.
+	taken sync.Cond
 }
 
 func (h *handler) serveBundle(ctx context.Context, w http.ResponseWriter, first *request) {
 	b := &bundle{ctx: ctx, handler: h, first: first, idle: make(chan struct{}, 1), hasSpare: true}
 	b.frames = make([]byte, 0, b.size()*typicalEffectBytes)
+	b.taken.L = &b.mu
 	go b.work()
 	beginStream(w)
 	timer := time.NewTimer(flushInterval)
@@ -90,6 +93,7 @@ func (h *handler) serveBundle(ctx context.Context, w http.ResponseWriter, first 
 		frames, b.frames = b.frames, frames[:0]
 		started, finished := b.started, b.finished
 		b.mu.Unlock()
+		b.taken.Broadcast()
 
 		_, _ = w.Write(frames)
 		if finished == b.size() {
@@ -125,7 +129,7 @@ func (b *bundle) work() {
 }
 
 func (b *bundle) respond(index int, room *room) {
-	x := exchange{ctx: b.ctx, to: b, index: index, keeper: &b.handler.keeper}
+	x := exchange{ctx: b.ctx, to: b, index: index, keeper: &b.handler.keeper, reports: b.first.progress}
 	if index == 0 {
 		b.handler.respond(x, b.first, room)
 		return
@@ -138,21 +142,41 @@ func (b *bundle) respond(index int, room *room) {
 	}
 }
 
-// receive adds a batch's frame.
+// receive adds a batch's last frame.
 func (b *bundle) receive(index int, response []byte, err error) {
-	status := http.StatusOK
-	if err != nil {
-		status, response = statusOf(err), []byte(err.Error())
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.frames = protowire.AppendVarint(b.frames, uint64(index+1))
-	b.frames = protowire.AppendVarint(b.frames, uint64(status))
-	b.frames = protowire.AppendBytes(b.frames, response)
+	b.frames = appendAnswer(b.frames, index, response, err)
 	if b.finished++; b.started == b.size() {
-		select {
-		case b.idle <- struct{}{}:
-		default:
-		}
+		b.wake()
 	}
+}
+
+// progress holds a step up only while it reports faster than the runtime reads.
+func (b *bundle) progress(index int, value []byte) {
+	const maxUnwritten = 1 << 20
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.frames = appendFrame(b.frames, index, http.StatusProcessing, value)
+	for b.wake(); len(b.frames) > maxUnwritten; b.wake() {
+		b.taken.Wait()
+	}
+}
+
+func (b *bundle) wake() {
+	select {
+	case b.idle <- struct{}{}:
+	default:
+	}
+}
+
+func appendAnswer(frames []byte, index int, response []byte, err error) []byte {
+	if err != nil {
+		return appendFrame(frames, index, statusOf(err), []byte(err.Error()))
+	}
+	return appendFrame(frames, index, http.StatusOK, response)
+}
+
+func appendFrame(frames []byte, index, status int, body []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendVarint(protowire.AppendVarint(frames, uint64(index+1)), uint64(status)), body)
 }

@@ -66,6 +66,8 @@ type exchange struct {
 	index int
 	// keeper is nil if nothing may stay in memory.
 	keeper *keeper
+	// reports says that the runtime takes progress, and that the response can carry it.
+	reports bool
 }
 
 // receiver takes the response to a batch, which it must copy, or its error.
@@ -86,6 +88,18 @@ type answer struct {
 	room
 	err  error
 	done sync.WaitGroup
+	// stream is the response, which belongs to the step under way until the answer has come. streaming says that progress has begun it.
+	stream    http.ResponseWriter
+	streaming bool
+}
+
+func (a *answer) progress(index int, value []byte) {
+	if !a.streaming {
+		a.streaming = true
+		beginStream(a.stream)
+	}
+	_, _ = a.stream.Write(appendFrame(nil, index, http.StatusProcessing, value))
+	_ = http.NewResponseController(a.stream).Flush()
 }
 
 func (a *answer) receive(_ int, body []byte, err error) {
@@ -97,7 +111,7 @@ func (a *answer) receive(_ int, body []byte, err error) {
 var spareAnswers = sync.Pool{New: func() any { return new(answer) }}
 
 func (a *answer) release() {
-	if cap(a.body) <= trustedLengthBytes && cap(a.effects) <= trustedLengthBytes {
+	if a.stream, a.streaming = nil, false; cap(a.body) <= trustedLengthBytes && cap(a.effects) <= trustedLengthBytes {
 		spareAnswers.Put(a)
 	}
 }
@@ -214,16 +228,21 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) serveBatch(ctx context.Context, w http.ResponseWriter, request *request, announce bool) {
 	out, _ := spareAnswers.Get().(*answer)
 	defer out.release()
-	if h.respondAlone(exchange{ctx: ctx, keeper: &h.keeper}, request, h.runners, out); out.err != nil {
-		writeError(w, out.err)
-		return
-	}
-	if announce {
+	out.stream = w
+	if h.respondAlone(exchange{ctx: ctx, keeper: &h.keeper, reports: request.progress && canFlush(w)}, request, h.runners, out); announce {
 		out.body = appendAnnouncement(out.body)
 	}
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Content-Length", strconv.Itoa(len(out.body)))
-	_, _ = w.Write(out.body) // A runtime that misses the response calls again.
+	// A runtime that misses the response calls again.
+	switch {
+	case out.streaming:
+		_, _ = w.Write(appendAnswer(nil, 0, out.body, out.err))
+	case out.err != nil:
+		writeError(w, out.err)
+	default:
+		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("Content-Length", strconv.Itoa(len(out.body)))
+		_, _ = w.Write(out.body)
+	}
 }
 
 func readRequest(w http.ResponseWriter, r *http.Request) ([]byte, error) {

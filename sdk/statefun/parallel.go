@@ -54,7 +54,7 @@ type parallelStep struct {
 
 // attempt answers a request for the step.
 func (s *parallelStep) attempt(ctx context.Context, request *batch, entry *pb.Step) *stop {
-	err := attempt{request.ctx, request.self, s.call, entry}.make(ctx)
+	err := attempt{request.exchange, request.self, s.call, entry}.make(ctx)
 	if _, unrecordable := errors.AsType[unrecordableError](err); unrecordable {
 		entry.FailedAttempts++
 		giveUp(entry, errorText(err))

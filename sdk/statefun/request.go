@@ -33,7 +33,7 @@ type request struct {
 }
 
 // features are those of the runtime. With steps, the goroutine of an invocation is this package's to end.
-type features struct{ failureReports, bundles, steps, waits bool }
+type features struct{ failureReports, bundles, steps, waits, progress bool }
 
 const (
 	batchTarget     = 1
@@ -84,6 +84,7 @@ func (r *request) decode(payload []byte) error {
 func (f *features) read(in wire.Reader) bool {
 	f.failureReports, f.bundles, f.steps = in.Number(1) != 0, in.Number(2) != 0, in.Number(3) != 0
 	f.waits = in.Number(4) != 0 && f.steps
+	f.progress = in.Number(5) != 0
 	return in.Done()
 }
 

@@ -25,6 +25,7 @@ type Error struct {
 	Purged         bool   `json:"purged,omitempty"`
 	Uncertain      bool   `json:"uncertain,omitempty"`
 	Line           int    `json:"line,omitempty"`
+	Column         int    `json:"column,omitempty"`
 	UncertainLines []int  `json:"uncertainLines,omitempty"`
 }
 
@@ -49,6 +50,7 @@ var statuses = []struct {
 	{dispatcher.ErrNotFound, http.StatusNotFound},
 	{dispatcher.ErrConflict, http.StatusConflict},
 	{dispatcher.ErrStale, http.StatusPreconditionFailed},
+	{dispatcher.ErrGone, http.StatusGone},
 	{dispatcher.ErrKeyReused, http.StatusUnprocessableEntity},
 	{dispatcher.ErrBacklogFull, http.StatusTooManyRequests},
 	{dispatcher.ErrUnavailable, http.StatusServiceUnavailable},

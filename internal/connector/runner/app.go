@@ -40,8 +40,11 @@ func (a app) Send(ctx context.Context, messages ...connector.Message) (err error
 
 func (a app) IDs(ctx context.Context, function protocol.TypeName, cursor string) (ids []string, next string, err error) {
 	const pageSize = 1000
-	page, err := a.dispatcher.IDs(ctx, function, cursor, pageSize)
-	return page.Items, page.Next, Translate(err)
+	page, err := a.dispatcher.Search(ctx, dispatcher.Search{Function: function}, cursor, pageSize)
+	for _, found := range page.Items {
+		ids = append(ids, found.ID)
+	}
+	return ids, page.Next, Translate(err)
 }
 
 func (a app) Note(ctx context.Context, queue connector.QueueID, name string) ([]byte, error) {

@@ -1,0 +1,93 @@
+// Package history is the format of what a partition remembers of its addresses. It does no I/O. It is the worker's own
+// part, and no API.
+//
+// A row for each entry would cost more than the message that it describes. So all addresses of a partition share one log,
+// which is stored in compressed segments. Beside each is a summary with a hash of every address in it, by which a reader
+// finds the few that it needs.
+package history
+
+import (
+	"errors"
+	"iter"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol/wire"
+)
+
+// The fields of a [rows.History], and of its records.
+const (
+	recordField                              = 1
+	stampField, addressField, happeningField = 1, 4, 5
+)
+
+// Log is an encoded [rows.History]. Two of them joined are one.
+type Log []byte
+
+// Head is what each record begins with. Its fields are those of [rows.History_Record].
+type Head struct {
+	Stamp      uint64
+	Time, Keep int64
+}
+
+// ExpiresAt is in Unix milliseconds.
+func (h Head) ExpiresAt() int64 { return h.Time + h.Keep }
+
+// Record is one of a log's, whose bytes it shares.
+type Record struct {
+	Head
+	Address []byte
+	// Encoded is the log that holds only this record.
+	Encoded   Log
+	happening []byte
+}
+
+// Add appends a record.
+func (l Log) Add(head Head, address rows.AddressKey, happening *rows.Happening) Log {
+	b, start := l.begin(head, address)
+	b, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(wire.AppendHead(b, happeningField, proto.Size(happening)), happening)
+	rows.Check(err)
+	return wire.End(b, start)
+}
+
+func (l Log) begin(head Head, address rows.AddressKey) (b []byte, start int) {
+	b, start = wire.Begin(l, recordField)
+	b = wire.AppendNumbers(b, stampField, head.Stamp, uint64(head.Time), uint64(head.Keep))
+	return wire.AppendScalar(b, addressField, address), start
+}
+
+// Records yields the log's records in order.
+func (l Log) Records() iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		for rest := wire.Reader(l); !rest.Done(); {
+			before := rest
+			in := wire.Reader(rest.Bytes(recordField))
+			r := Record{
+				Head:    Head{Stamp: in.Number(stampField), Time: int64(in.Number(stampField + 1)), Keep: int64(in.Number(stampField + 2))},
+				Address: in.Bytes(addressField), happening: in.Bytes(happeningField), Encoded: Log(before[:len(before)-len(rest)]),
+			}
+			if r.Stamp == 0 || !in.Done() {
+				rows.Check(errors.New("a record of the history is malformed"))
+			}
+			if !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+// Where returns a copy of the records that match.
+func (l Log) Where(matches func(Record) bool) (kept Log) {
+	for r := range l.Records() {
+		if matches(r) {
+			kept = append(kept, r.Encoded...)
+		}
+	}
+	return kept
+}
+
+// Of returns a copy of an address's records.
+func (l Log) Of(address rows.AddressKey) Log {
+	return l.Where(func(r Record) bool { return string(r.Address) == string(address) })
+}

@@ -1,0 +1,167 @@
+package partition
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+)
+
+const (
+	// maxFeedBytes bounds the progress that is kept for one address, and progressBytes is what each item costs beyond its value.
+	maxFeedBytes, progressBytes = 1 << 20, 128
+	// lingerMillis is how long a feed outlasts its steps, for a reader that is a little behind and for the invocation's next step.
+	lingerMillis = 5000
+)
+
+// Reporter is one attempt at a step. Attempts at the same step differ only in their Call.
+type Reporter struct {
+	Task string
+	Step int64
+	Call uint64
+}
+
+// feed is what an address's steps have reported lately. It is only in memory.
+type feed struct {
+	items []feedItem
+	bytes int64
+	// draft is the index from which the items still stand, and so where a new reader begins.
+	draft int
+	// lacks is the number up to which items may have been dropped.
+	lacks uint64
+	// running has the attempts that are under way, and idleSince is when the last one ended.
+	running   map[Reporter]bool
+	idleSince int64
+}
+
+// feedItem is progress, or a retry. One of the kind [Published] is no event: it marks the end of a draft.
+type feedItem struct {
+	kind  EventKind
+	value protocol.Value
+	by    Reporter
+	// number rises with each of the partition's items. before, if not zero, is the first published event that came after it.
+	number, before uint64
+}
+
+func (i *feedItem) size() int64 { return int64(len(i.value.Type) + len(i.value.Data) + progressBytes) }
+
+// Progress passes on what a step has reported.
+func (p *Partition) Progress(owner rows.AddressKey, by Reporter, value protocol.Value) {
+	f := p.feeds[owner]
+	if f == nil {
+		f = &feed{lacks: p.progressed, running: map[Reporter]bool{}}
+		p.feeds[owner] = f
+	}
+	if !f.running[by] {
+		f.running[by] = true
+		// The outcome of an earlier attempt may have been made void after it had ended well.
+		p.takeBackProgress(owner, func(other Reporter) bool { return other.Task == by.Task && other.Step == by.Step && other != by })
+	}
+	p.addToFeed(owner, f, feedItem{kind: Progress, value: value, by: by})
+}
+
+// EndProgress follows the last progress of an attempt. Unless that has got an outcome, the step will run again.
+func (p *Partition) EndProgress(owner rows.AddressKey, by Reporter, hasOutcome bool) {
+	f := p.feeds[owner]
+	if f == nil {
+		return
+	}
+	delete(f.running, by)
+	f.idleSince = p.now()
+	if p.worker.wakeAt(f.idleSince + lingerMillis); !hasOutcome {
+		p.takeBackProgress(owner, func(other Reporter) bool { return other == by })
+	}
+}
+
+func (p *Partition) takeBackProgress(owner rows.AddressKey, isVoid func(Reporter) bool) {
+	f := p.feeds[owner]
+	draft := f.items[f.draft:]
+	if !slices.ContainsFunc(draft, func(item feedItem) bool { return isVoid(item.by) }) {
+		return
+	}
+	standing := slices.DeleteFunc(slices.Clone(draft), func(item feedItem) bool { return isVoid(item.by) })
+	p.addToFeed(owner, f, feedItem{kind: Retried})
+	for _, item := range standing {
+		p.addToFeed(owner, f, item)
+	}
+}
+
+// endDraft says that an address's progress so far is of no use to a new reader. next, if not zero, is the event that is being published.
+func (p *Partition) endDraft(owner rows.AddressKey, next uint64) {
+	f := p.feeds[owner]
+	if f == nil {
+		return
+	}
+	if f.draft < len(f.items) {
+		p.addToFeed(owner, f, feedItem{kind: Published})
+	}
+	for i := len(f.items) - 1; next != 0 && i >= 0 && f.items[i].before == 0; i-- {
+		f.items[i].before = next
+	}
+}
+
+func (p *Partition) addToFeed(owner rows.AddressKey, f *feed, item feedItem) {
+	p.progressed++
+	item.number = p.progressed
+	if f.items = append(f.items, item); item.kind != Progress {
+		f.draft = len(f.items)
+	}
+	p.countFeed(f, item.size())
+	for len(f.items) > 1 && (f.bytes > maxFeedBytes || p.worker.progressBytes > p.worker.MaxProgressBytes) {
+		p.countFeed(f, -f.items[0].size())
+		f.lacks, f.items[0] = f.items[0].number, feedItem{}
+		f.items, f.draft = f.items[1:], max(f.draft-1, 0)
+	}
+	p.wakeFollowers(owner.In(rows.Streams))
+}
+
+func (p *Partition) countFeed(f *feed, bytes int64) {
+	f.bytes, p.worker.progressBytes = f.bytes+bytes, p.worker.progressBytes+bytes
+}
+
+func (p *Partition) dropFeed(owner rows.AddressKey) {
+	if f := p.feeds[owner]; f != nil {
+		p.countFeed(f, -f.bytes)
+		delete(p.feeds, owner)
+	}
+}
+
+// expireFeeds first ends the draft of an idle feed, so that its readers do not take the feed's absence for a crash.
+func (p *Partition) expireFeeds() {
+	var idle []rows.AddressKey
+	for owner, f := range p.feeds {
+		if due := f.idleSince + lingerMillis; len(f.running) == 0 && due <= p.now() {
+			idle = append(idle, owner)
+		} else if len(f.running) == 0 {
+			p.worker.wakeAt(due)
+		}
+	}
+	slices.Sort(idle)
+	for _, owner := range idle {
+		if f := p.feeds[owner]; f.draft < len(f.items) {
+			p.endDraft(owner, 0)
+			f.idleSince = p.now()
+			p.worker.wakeAt(f.idleSince + lingerMillis)
+		} else {
+			p.dropFeed(owner)
+		}
+	}
+}
+
+// progressAfter returns the items that a page's reader lacks. If it cannot go on with the draft that it has, it is told to drop that.
+func (p *Partition) progressAfter(owner rows.AddressKey, page *StreamPage) []feedItem {
+	cursor, f := &page.Cursor, p.feeds[owner]
+	if f != nil && cursor.Owner == p.openedAt && (cursor.Seen >= f.lacks || !cursor.Draft) {
+		return f.items[sort.Search(len(f.items), func(i int) bool { return f.items[i].number > cursor.Seen }):]
+	}
+	var draft []feedItem
+	if cursor.Owner, cursor.Seen = p.openedAt, p.progressed; f != nil && f.draft < len(f.items) {
+		draft = f.items[f.draft:]
+		cursor.Seen = draft[0].number - 1
+	}
+	if cursor.Draft {
+		page.add(Retried, protocol.Value{})
+	}
+	return draft
+}

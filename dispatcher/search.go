@@ -1,0 +1,160 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statefun-go/statefun/dispatcher/ops"
+	"github.com/statefun-go/statefun/dispatcher/partition"
+	"github.com/statefun-go/statefun/dispatcher/rows"
+	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/state"
+)
+
+const (
+	// searchTime ends a page that is not full, so that no request lasts long however few addresses match.
+	searchTime = 3 * time.Second
+	// A partition is asked for up to maxSearchKeys addresses, or searchPageBytes, and pagesAtOnce partitions at a time.
+	maxSearchKeys, searchPageBytes, pagesAtOnce = 512, 256 << 10, 8
+)
+
+// Filter picks addresses by their state. It is safe for concurrent use.
+type Filter interface {
+	// Names returns the values that it reads, unless it may read all.
+	Names() (names []string, all bool)
+	// Match fails only if the whole search must.
+	Match(id string, values []NamedValue) (bool, error)
+}
+
+// NamedValue is one state value.
+type NamedValue = partition.NamedValue
+
+// Search asks for some of a function type's addresses that have state.
+type Search struct {
+	Function protocol.TypeName
+	// Prefix is that of their ids, and Where may be nil.
+	Prefix string
+	Where  Filter
+	// Values says that the results are to have theirs.
+	Values bool
+
+	deadline time.Time
+}
+
+func (s Search) overdue(ctx context.Context) bool {
+	return ctx.Err() != nil || time.Now().After(s.deadline)
+}
+
+// Found is an address that a search has found.
+type Found struct {
+	ID     string
+	Values []NamedValue
+
+	key   string
+	bytes int
+}
+
+// Search lists addresses in order of id. It evicts no cached row. With a filter, a page that is not the last may have few items, or none.
+func (d *Dispatcher) Search(ctx context.Context, s Search, after string, limit int) (page Page[Found], err error) {
+	if err := cmp.Or(checkAddress(protocol.Address{Type: s.Function, ID: s.Prefix}), checkLimit(limit)); err != nil {
+		return page, err
+	}
+	span, err := resume(rows.StartingWith(s.Function, s.Prefix, max(2*(limit+1)/d.Partitions(), minScanKeys)), after)
+	if err != nil {
+		return page, err
+	}
+	// For each partition, what has been found but is not on the page yet, and where its reading goes on.
+	pending := slices.Repeat([]Page[Found]{{Next: span.From}}, d.Partitions())
+	s.deadline = time.Now().Add(searchTime)
+	for bytes := 0; ; span.Limit = min(2*span.Limit, maxSearchKeys) {
+		if err := d.searchOn(ctx, s, span, pending); err != nil {
+			return page, err
+		}
+		found, reach := takeFound(pending)
+		for _, item := range found {
+			if len(page.Items) == limit || bytes >= maxPageBytes {
+				page.Next = cursorOf(item.key)
+				return page, nil
+			}
+			page.Items, bytes = append(page.Items, item), bytes+item.bytes
+		}
+		if reach == "" || s.overdue(ctx) || (len(page.Items) == limit && s.Where != nil) {
+			page.Next = cursorOf(reach)
+			return page, nil
+		}
+	}
+}
+
+// searchOn reads another page in each partition whose finds have all been taken.
+func (d *Dispatcher) searchOn(ctx context.Context, s Search, span state.Range, pending []Page[Found]) error {
+	spent := slices.DeleteFunc(d.everyPartition(), func(number int) bool { return pending[number].Next == "" || len(pending[number].Items) > 0 })
+	_, err := askAll(spent, func(number int) (_ ops.None, err error) {
+		if err = d.searching.Acquire(ctx, 1); err == nil {
+			defer d.searching.Release(1)
+			defer d.recoverDamage(&err)
+			pending[number], err = d.searchPage(ctx, s, number, state.Range{From: pending[number].Next, To: span.To, Limit: span.Limit})
+		}
+		return ops.None{}, err
+	})
+	return err
+}
+
+// searchPage returns what matches in a page of one partition. Its Next is a key.
+func (d *Dispatcher) searchPage(ctx context.Context, s Search, number int, span state.Range) (page Page[Found], _ error) {
+	if s.Where == nil && !s.Values {
+		keys, err := query(ctx, d, &ops.Scan{Partition: number, Range: span})
+		for _, key := range keys.Keys {
+			page.Items = append(page.Items, Found{ID: rows.AddressIn(key).Address().ID, key: key})
+		}
+		return Page[Found]{page.Items, keys.Next}, err
+	}
+	scan := partition.StateScan{Range: span, MaxBytes: min(searchPageBytes, 2*maxPageBytes/d.Partitions())}
+	if s.Where != nil {
+		scan.Names, scan.All = s.Where.Names()
+	}
+	scan.All = scan.All || s.Values
+	states, err := query(ctx, d, &ops.ScanState{Partition: number, Scan: scan})
+	for i, state := range states.Found {
+		if i > 0 && s.overdue(ctx) {
+			states.Next = state.Key
+			break
+		}
+		item, matches := Found{ID: rows.AddressIn(state.Key).Address().ID, key: state.Key}, true
+		if s.Where != nil {
+			if matches, err = s.Where.Match(item.ID, state.Values); err != nil {
+				return page, fmt.Errorf("%w: %w", ErrInvalid, err)
+			}
+		}
+		if matches && s.Values {
+			item.Values = state.Values
+			for _, value := range item.Values {
+				item.bytes += len(value.Data)
+			}
+		}
+		if matches {
+			page.Items = append(page.Items, item)
+		}
+	}
+	page.Next = states.Next
+	return page, err
+}
+
+// takeFound takes what each partition has found, as far as all have read. It returns that key too, which is empty at the end.
+func takeFound(pending []Page[Found]) (found []Found, reach string) {
+	for _, page := range pending {
+		if page.Next != "" && (reach == "" || page.Next < reach) {
+			reach = page.Next
+		}
+	}
+	for number := range pending {
+		for page := &pending[number]; len(page.Items) > 0 && (reach == "" || page.Items[0].key < reach); page.Items = page.Items[1:] {
+			found = append(found, page.Items[0])
+		}
+	}
+	slices.SortFunc(found, func(a, b Found) int { return strings.Compare(a.key, b.key) })
+	return found, reach
+}

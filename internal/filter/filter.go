@@ -1,0 +1,152 @@
+// Package filter picks addresses by their state, with expressions in the Common Expression Language (CEL).
+package filter
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/cost"
+	"cel.dev/cel-go/common/overloads"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/interpreter"
+
+	"github.com/statefun-go/statefun/dispatcher"
+)
+
+const (
+	// maxLength is in characters.
+	maxLength = 4096
+	// maxCost is in CEL's units, of which a comparison takes about one. It bounds both what an expression may cost by its form,
+	// with lists of assumedSize items, and what it does cost on one address.
+	maxCost, assumedSize = 200_000, 100
+
+	// idName is the address's id, and valuesName the map of all its values, for names that an expression cannot spell.
+	idName, valuesName = "id", "values"
+)
+
+const costRemedy = "nest fewer of all, exists, filter and map, or put a cheap condition first"
+
+// Filter is a compiled expression. It implements [dispatcher.Filter].
+type Filter struct {
+	program cel.Program
+	names   []string
+}
+
+// SyntaxError is an expression that cannot be used.
+type SyntaxError struct {
+	// Line and Column count from 1, the column in characters.
+	Line, Column int
+	Reason       string
+}
+
+func (e *SyntaxError) Error() string {
+	return fmt.Sprintf(`the filter is wrong at line %d, column %d: %.300s. Write a CEL expression, such as balance < 0 || order.status == "open"`,
+		e.Line, e.Column, e.Reason)
+}
+
+var language = sync.OnceValues(func() (*cel.Env, error) {
+	return cel.NewCustomEnv(append(withArithmetic(), cel.CrossTypeNumericComparisons(true), cel.ParserExpressionSizeLimit(maxLength), cel.RegexProgramSizeLimit(1000))...)
+})
+
+// Compile checks an expression.
+func Compile(expression string) (*Filter, error) {
+	if length := utf8.RuneCountInString(expression); length > maxLength {
+		return nil, fmt.Errorf("the filter has %d characters, over the limit of %d: shorten it, or search in parts", length, maxLength)
+	}
+	env, err := language()
+	if err != nil {
+		return nil, err
+	}
+	tree, issues := env.Parse(expression)
+	if issues.Err() != nil {
+		return nil, firstOf(issues)
+	}
+	f := &Filter{}
+	var loops bool
+	f.names, loops = survey(tree)
+	if env, err = env.Extend(declare(f.names)...); err != nil {
+		return nil, err
+	}
+	if tree, issues = env.Check(tree); issues.Err() != nil {
+		return nil, firstOf(issues)
+	}
+	if result := tree.OutputType(); result != cel.BoolType && result != cel.DynType {
+		return nil, &SyntaxError{Line: 1, Column: 1, Reason: fmt.Sprintf("it gives a value of type %s, and not true or false", result)}
+	}
+	if estimate, err := env.EstimateCost(tree, sizes{}); err != nil || estimate.Max > maxCost {
+		return nil, errors.Join(err, errors.New("the filter is too costly: "+costRemedy))
+	}
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	if loops {
+		// Counting slows every step. Without a loop, the cost is bounded by the sizes of the expression and the state.
+		options = append(options, cel.CostLimit(maxCost))
+	}
+	if f.program, err = env.Program(tree, options...); err != nil {
+		return nil, &SyntaxError{Line: 1, Column: 1, Reason: err.Error()}
+	}
+	return f, nil
+}
+
+func firstOf(issues *cel.Issues) *SyntaxError {
+	first := issues.Errors()[0]
+	return &SyntaxError{Line: max(first.Location.Line(), 1), Column: max(first.Location.Column(), 0) + 1, Reason: strings.TrimPrefix(first.Message, "Syntax error: ")}
+}
+
+// survey returns the names in an expression, and whether it has a loop or a regular expression.
+func survey(tree *cel.Ast) (names []string, loops bool) {
+	ast.PostOrderVisit(tree.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		if e.Kind() == ast.IdentKind {
+			names = append(names, e.AsIdent())
+		}
+		loops = loops || e.Kind() == ast.ComprehensionKind || (e.Kind() == ast.CallKind && e.AsCall().FunctionName() == overloads.Matches)
+	}))
+	slices.Sort(names)
+	return slices.Compact(names), loops
+}
+
+// typeNames are the identifiers that CEL has taken.
+var typeNames = []string{"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"}
+
+// declare makes any name a state value of any type, since no declaration says what is inside a value.
+func declare(names []string) (variables []cel.EnvOption) {
+	for _, name := range names {
+		switch {
+		case name == idName:
+			variables = append(variables, cel.Variable(name, cel.StringType))
+		case !slices.Contains(typeNames, name):
+			variables = append(variables, cel.Variable(name, cel.DynType))
+		}
+	}
+	return variables
+}
+
+// sizes gives every list, map and string the [assumedSize].
+type sizes struct{}
+
+func (sizes) EstimateSize(cost.AstNode) *cost.SizeEstimate {
+	return &cost.SizeEstimate{Max: assumedSize}
+}
+
+func (sizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
+	return nil
+}
+
+// Names implements [dispatcher.Filter].
+func (f *Filter) Names() (names []string, all bool) {
+	return f.names, slices.Contains(f.names, valuesName)
+}
+
+// Match implements [dispatcher.Filter]. An expression that has no result, because a value is missing or of another type, does not match.
+func (f *Filter) Match(id string, values []dispatcher.NamedValue) (bool, error) {
+	result, _, err := f.program.Eval(&address{id: id, values: values})
+	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
+		return false, fmt.Errorf("the filter is too costly for the id %.200q: %s", id, costRemedy)
+	}
+	return result == types.True, nil
+}

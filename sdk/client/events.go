@@ -1,0 +1,97 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// maxSilence is three of a worker's heartbeats. After that, a connection is taken to be dead.
+const maxSilence = 30 * time.Second
+
+var errNoStream = errors.New("the answer is not a stream of events: check the URL, and that no proxy changes it")
+
+// frame is one server-sent event.
+type frame struct {
+	id, event string
+	data      []byte
+}
+
+// subscription is a route's server-sent events, and how far they have been read.
+type subscription struct {
+	client *Client
+	path   string
+	query  url.Values
+	lastID string
+	// connected says that some connection has got through.
+	connected bool
+}
+
+// mayPass reports whether to connect again after an error. A URL that has never worked is more likely wrong than down.
+func (s *subscription) mayPass(err error) bool {
+	if refusal, refused := errors.AsType[*Error](err); refused {
+		return s.connected && (refusal.Status == http.StatusTooManyRequests || refusal.Status >= http.StatusInternalServerError)
+	}
+	return s.connected && !errors.Is(err, errNoStream)
+}
+
+// connect visits the events of one connection, until that ends or visit returns false.
+func (s *subscription) connect(ctx context.Context, visit func(frame) bool) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	silence := time.AfterFunc(maxSilence, cancel)
+	defer silence.Stop()
+	r := newRequest(http.MethodGet, s.path, http.StatusOK)
+	if r.query = s.query; s.lastID != "" {
+		r.header.Set("Last-Event-ID", s.lastID)
+	}
+	if err := r.checkHeader(); err != nil {
+		return err
+	}
+	response, err := s.client.open(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
+		return errNoStream
+	}
+	s.connected = true
+	return s.read(bufio.NewReader(response.Body), func() { silence.Reset(maxSilence) }, func(f frame) bool {
+		// The time that the loop takes is no silence.
+		silence.Stop()
+		return visit(f)
+	})
+}
+
+// read takes a worker's lines, which end in a line feed. An event that is cut off does not count, and nor does its id.
+func (s *subscription) read(from *bufio.Reader, heard func(), visit func(frame) bool) error {
+	for f := (frame{id: s.lastID}); ; heard() {
+		line, err := from.ReadBytes('\n')
+		if err != nil {
+			return err
+		}
+		line = bytes.TrimRight(line, "\r\n")
+		field, value, _ := bytes.Cut(line, []byte(":"))
+		switch value = bytes.TrimPrefix(value, []byte(" ")); {
+		case len(line) == 0:
+			s.lastID, f.event = f.id, cmp.Or(f.event, EventPublished)
+			if f.data != nil && !visit(f) {
+				return nil
+			}
+			f = frame{id: s.lastID}
+		case string(field) == "id":
+			f.id = string(value)
+		case string(field) == "event":
+			f.event = string(value)
+		case string(field) == "data":
+			f.data = append(append(f.data, value...), '\n')
+		}
+	}
+}
