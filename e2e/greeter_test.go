@@ -29,7 +29,7 @@ func TestGreeter(t *testing.T) {
 	visit := func(names ...string) (greetings []string) {
 		worker := harness.StartStatefun(t, args...)
 		url := worker.AwaitOutput(`listening.* url=(http://127\.0\.0\.1:\d+)`)[1]
-		worker.AwaitOutput(`curl .*` + url + `/v1/call/example/`)
+		worker.AwaitOutput(`curl .*` + url + `/v1/status`)
 		client := harness.NewClient(t, url)
 		for _, name := range names {
 			greetings = append(greetings, client.Expect(http.StatusOK, harness.Request{

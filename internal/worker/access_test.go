@@ -39,7 +39,7 @@ func TestTokensGuardEveryPortAndStayWithTheWorker(t *testing.T) {
 	workertest.Eventually(t, "the command's environment and the greeting", func() bool {
 		return strings.Contains(w.Output.String(), "the end") && strings.Contains(w.Output.String(), "curl")
 	})
-	wantText(t, w.Output.String(), "MINE=mine", "Bearer $STATEFUN_API_TOKEN")
+	wantText(t, w.Output.String(), "MINE=mine", "Bearer $STATEFUN_READ_TOKEN")
 	if strings.Contains(w.Output.String(), "hidden-") {
 		t.Errorf("a secret is in:\n%s", w.Output)
 	}

@@ -1,31 +1,24 @@
 package worker
 
-import (
-	"fmt"
-	"slices"
+import "fmt"
 
-	"github.com/statefun-go/statefun/dispatcher/routes"
-	"github.com/statefun-go/statefun/internal/module"
-	"github.com/statefun-go/statefun/protocol"
-)
-
-// greeting says where the worker is, and how to call the first function of the module that is not private. A call
-// needs the token in tokenVariable, unless that is empty.
-func greeting(url string, endpoints []module.Endpoint, tokenVariable string) string {
-	curl := "curl"
-	if tokenVariable != "" {
-		curl += ` -H "Authorization: Bearer $` + tokenVariable + `"`
+// greeting says where the worker is, and suggests a request that changes nothing. It suggests no message, since the
+// module does not say which types a function takes, and one that it does not take would leave an address failing.
+func (c *Config) greeting(url string) string {
+	withToken := func(variable string) string {
+		return fmt.Sprintf(`-H "Authorization: Bearer $%s" %s/v1/status`, variable, url)
 	}
-	try := func(advice string, function protocol.TypeName) string {
-		return fmt.Sprintf("statefun is ready at %s. %s:\n\n  %s -d hello %s/v1/call/%s/ada\n\n", url, advice, curl, url, function.Path())
+	var request string
+	switch tokens := c.tokens(); {
+	case !tokens.Any():
+		request = url + "/v1/status"
+	case tokens.Read != "":
+		request = withToken(readTokenVariable)
+	case tokens.Admin != "":
+		request = withToken(adminTokenVariable)
+	default:
+		request = url + "/readyz"
 	}
-	placeholder := protocol.TypeName{Namespace: "NAMESPACE", Name: "NAME"}
-	endpoints = slices.DeleteFunc(slices.Clone(endpoints), func(endpoint module.Endpoint) bool { return endpoint.Limits.Private })
-	for _, endpoint := range endpoints {
-		if endpoint.Functions.Name != routes.AnyName {
-			return try("Try it", endpoint.Functions)
-		}
-		placeholder.Namespace = endpoints[0].Functions.Namespace
-	}
-	return try("Try it, with one of your functions for NAME", placeholder)
+	return fmt.Sprintf("statefun is ready at %s, where a browser gets the console. To see how it is doing:\n\n  curl %s\n\n"+
+		"To send a message to one of your functions, use the console or see: statefun send --help\n\n", url, request)
 }

@@ -3,7 +3,6 @@ package worker_test
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/statefun-go/statefun/internal/worker/workertest"
@@ -31,14 +30,4 @@ func TestAReloadMakesAnEndpointPrivateOrPublic(t *testing.T) {
 	e.edit(t, endpoint("live/*", "${FUNCTIONS}", "private: true"), endpoint("live/echo", "${FUNCTIONS}", ""))
 	wantStatuses(202, 200)
 	e.Do(t, "POST /v1/send/live/other/a", "").Want(403)
-}
-
-func TestTheGreetingSuggestsNoPrivateFunction(t *testing.T) {
-	t.Parallel()
-	app, path := workertest.Prepare(t), filepath.Join(t.TempDir(), "private.yaml")
-	replaceFile(t, path, endpoint("live/vault", "${FUNCTIONS}", "private: true"))
-	app.Config.Modules = append([]string{path}, app.Config.Modules...)
-	w := app.Start(t)
-	workertest.Eventually(t, "the greeting", func() bool { return strings.Contains(w.Output.String(), "curl") })
-	wantText(t, w.Output.String(), "/v1/call/test/echo/ada")
 }

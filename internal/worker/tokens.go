@@ -31,17 +31,6 @@ func (c *Config) tokens() api.Tokens {
 	}
 }
 
-// tokenForCalls names the variable whose token a call should bring, or is empty if it needs none.
-func (c *Config) tokenForCalls() string {
-	switch tokens := c.tokens(); {
-	case !tokens.Any():
-		return ""
-	case tokens.API == "" && tokens.Admin != "":
-		return adminTokenVariable
-	}
-	return apiTokenVariable
-}
-
 // validateTokens refuses a token that no request could carry, and one that would grant more than its name says.
 func (c *Config) validateTokens() error {
 	for i, variable := range tokenVariables {

@@ -157,7 +157,7 @@ func (w *worker) openAPI() {
 	}))
 	w.Logger.Info("listening", "url", w.ports.url(), "partitions", w.dispatcher.Partitions())
 	if !w.Quiet {
-		fmt.Fprint(w.Stdout, greeting(w.ports.url(), w.routes.Load().module.Endpoints, w.tokenForCalls()))
+		fmt.Fprint(w.Stdout, w.greeting(w.ports.url()))
 	}
 }
 

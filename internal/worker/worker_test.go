@@ -60,14 +60,25 @@ func TestBadSettingsLeaveNoData(t *testing.T) {
 	}
 }
 
-func TestGreetingHasARequestThatWorks(t *testing.T) {
-	w := workertest.Start(t)
-	workertest.Eventually(t, "the greeting", func() bool { return strings.Contains(w.Output.String(), "curl") })
-	found := regexp.MustCompile(`curl -d (\S+) ` + w.URL + `(\S+)`).FindStringSubmatch(w.Output.String())
-	if found == nil {
-		t.Fatalf("no request in %s", w.Output)
+func TestGreetingHasARequestThatWorksAndSendsNothing(t *testing.T) {
+	for _, variable := range []string{"NO_TOKEN", "STATEFUN_API_TOKEN", "STATEFUN_READ_TOKEN", "STATEFUN_ADMIN_TOKEN"} {
+		t.Run(variable, func(t *testing.T) {
+			app := workertest.Prepare(t)
+			app.Config.Environment = append(app.Config.Environment, variable+"=secret")
+			w := app.Start(t)
+			workertest.Eventually(t, "the greeting", func() bool { return strings.Contains(w.Output.String(), "curl") })
+			// With no other option, curl makes a GET.
+			found := regexp.MustCompile(`curl (?:-H "(.*)" )?` + w.URL + `(\S+)\n`).FindStringSubmatch(w.Output.String())
+			if found == nil {
+				t.Fatalf("no plain GET in %s", w.Output)
+			}
+			var headers []string
+			if found[1] != "" {
+				headers = append(headers, strings.ReplaceAll(found[1], "$"+variable, "secret"))
+			}
+			w.Do(t, "GET "+found[2], "", headers...).Want(200)
+		})
 	}
-	w.Do(t, "POST "+found[2], found[1]).WantBody("hello")
 }
 
 func TestStoppingLetsCallsFinish(t *testing.T) {
