@@ -92,6 +92,10 @@ func parseLines(body net.Buffers) (submissions []dispatcher.Submission, lines []
 
 func parseLine(line []byte) (dispatcher.Submission, error) {
 	var message protocol.Message
+	if line[0] == '[' {
+		return dispatcher.Submission{}, problem.New(http.StatusBadRequest,
+			"this is a JSON array, and a bulk send takes JSON Lines: write one message a line, with no array around it, as jq -c '.[]' does")
+	}
 	if err := message.UnmarshalJSON(line); err != nil {
 		return dispatcher.Submission{}, problem.New(http.StatusBadRequest, "%v%s", err, layoutHint(line))
 	}
@@ -108,7 +112,7 @@ func layoutHint(line []byte) string {
 	const layout = ". Each message is one whole line, ended by LF or CRLF, with no array around it"
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	switch {
-	case line[0] == '[' || line[len(line)-1] != '}':
+	case line[len(line)-1] != '}':
 		return layout
 	case decoder.Decode(new(json.RawMessage)) != nil || decoder.InputOffset() == int64(len(line)):
 		return ""

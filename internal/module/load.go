@@ -100,6 +100,9 @@ func (l *loader) read(path string, data []byte) {
 	f := &file{loader: l, path: path, room: maxFileBytes - len(data)}
 	for _, root := range f.documents(data) {
 		document := value{file: f, node: root, line: root.Line}.section()
+		if l.refuseManifest(document) {
+			continue
+		}
 		if !document.has("kind") && (document.has("version") || document.has("module")) {
 			l.legacy(document)
 		} else {
@@ -110,6 +113,23 @@ func (l *loader) read(path string, data []byte) {
 		}
 		document.reportUnknown(nil)
 	}
+}
+
+// refuseManifest reports a document that is meant for Kubernetes, whose kinds have no slash.
+func (l *loader) refuseManifest(document *section) bool {
+	if !document.has("apiVersion") || !document.has("kind") {
+		return false
+	}
+	switch kind := document.fields["kind"].written(); {
+	case strings.Contains(kind, "/"):
+		return false
+	case kind == "ConfigMap":
+		l.fail(document.location(), "this is a Kubernetes ConfigMap, and the module is the text under its data: "+
+			`name the folder where it is mounted, or take the text out, as yq '.data["module.yaml"]' does`)
+	default:
+		l.fail(document.location(), "this is a Kubernetes manifest of the kind %.100q, and not a module: keep it out of the module's files and folders", kind)
+	}
+	return true
 }
 
 func (l *loader) component(kind string, spec *section, at Location) {
