@@ -17,6 +17,8 @@ type Failing struct {
 	Backlog  int64
 	// RetryAt is zero if the address is not backing off.
 	RetryAt time.Time
+	// Outage is as [Dispatcher.InOutage] reports it.
+	Outage bool
 }
 
 // Failing lists the addresses that are being retried.
@@ -29,7 +31,7 @@ func (d *Dispatcher) Failing(ctx context.Context, after string, limit int) (Page
 			failure := head.GetFailure()
 			return Failing{
 				Address: rows.AddressIn(key).Address(), Error: failure.GetError(), Backlog: head.GetCount(),
-				Attempts: failure.GetAttempts() + failure.GetSetbacks(), RetryAt: rows.Time(failure.GetRetryAt()),
+				Attempts: failure.GetAttempts() + failure.GetSetbacks(), RetryAt: rows.Time(failure.GetRetryAt()), Outage: isOutage(failure),
 			}, failure != nil
 		},
 	})

@@ -115,3 +115,13 @@ func (keys keyring) check(w http.ResponseWriter, r *http.Request, admitted audie
 	w.Header().Set("WWW-Authenticate", challenge+`, error="insufficient_scope"`)
 	return problem.New(http.StatusForbidden, "the token is the worker's %v, which may not use this route: send its %v", shown, admitted)
 }
+
+// access tells a request what its token allows, so that a page need not offer the rest.
+func (s *server) access(w http.ResponseWriter, r *http.Request) error {
+	if _, err := readQuery(r); err != nil {
+		return err
+	}
+	shown := s.keys.shownBy(r)
+	may := func(admitted audience) bool { return len(s.keys) == 0 || shown&admitted != 0 }
+	return writeJSON(w, http.StatusOK, map[string]bool{"read": may(readers), "send": may(senders), "admin": may(admins)})
+}

@@ -78,3 +78,18 @@ func TestPlaygroundPortsTakeTheAPIToken(t *testing.T) {
 		}
 	}
 }
+
+func TestAccessSaysWhatATokenAllows(t *testing.T) {
+	t.Parallel()
+	workertest.Start(t).Do(t, "GET /v1/access", "").Want(200, `{"admin":true,"read":true,"send":true}`)
+	app := workertest.Prepare(t)
+	app.Config.Environment = append(app.Config.Environment, "STATEFUN_API_TOKEN=sender", "STATEFUN_READ_TOKEN=reader", "STATEFUN_ADMIN_TOKEN=boss")
+	w := app.Start(t)
+	for token, want := range map[string]string{
+		"sender": `{"admin":false,"read":false,"send":true}`,
+		"reader": `{"admin":false,"read":true,"send":false}`,
+		"boss":   `{"admin":true,"read":true,"send":true}`,
+	} {
+		w.Do(t, "GET /v1/access", "", "Authorization: Bearer "+token).Want(200, want)
+	}
+}

@@ -105,6 +105,7 @@ func New(config Config) http.Handler {
 	add(readers, "GET /v1/history/*", s.history)
 	add(readers, "GET /v1/runs/*", s.run)
 	add(readers, "GET /v1/waiting", s.waiting)
+	add(readers, "GET /v1/functions", s.functions)
 	add(readers, "GET /v1/failing", s.failing)
 	add(readers, "GET /v1/paused", s.paused)
 	add(readers, "GET /v1/dead-letters", s.deadLetters)
@@ -132,6 +133,7 @@ func New(config Config) http.Handler {
 	add(admins, "POST /v1/savepoint", s.savepoint)
 	add(admins, "POST /v1/savepoint/{id}/stop", s.confirmStop)
 
+	add(anyToken, "GET /v1/access", s.access)
 	add(anyToken, "GET /v1/openapi.json", describe)
 	for _, method := range []string{"GET ", "HEAD "} {
 		add(public, method+alivePath, mounted(http.HandlerFunc(healthy)))

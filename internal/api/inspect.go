@@ -81,6 +81,12 @@ func (s *server) mailbox(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	var outage bool
+	if m.Error != "" {
+		if outage, err = s.Dispatcher.InOutage(r.Context(), address); err != nil {
+			return err
+		}
+	}
 	messages := make([]client.WaitingMessage, len(m.Messages))
 	for i, waiting := range m.Messages {
 		messages[i] = client.WaitingMessage{ID: waiting.ID, Origin: originOf(waiting.Caller), Message: waiting.Value}
@@ -88,7 +94,7 @@ func (s *server) mailbox(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, client.Mailbox{
 		Backlog: m.Backlog, Since: m.Since, WaitingFor: m.WaitingFor,
 		Paused: m.Pauses.Address, FunctionPaused: slices.Contains(m.Pauses.Functions, address.Type),
-		PausedBy: showPauses(address, m.Pauses), InFlight: m.InFlight,
+		PausedBy: showPauses(address, m.Pauses), InFlight: m.InFlight, Outage: outage,
 		Error: m.Error, Attempts: m.Attempts, RetryAt: m.RetryAt, Steps: m.Steps, Running: m.Running, Diverged: m.Diverged, Messages: messages,
 	})
 }
@@ -161,6 +167,6 @@ func (s *server) failing(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return writePage(w, page, func(f dispatcher.Failing) client.Failing {
-		return client.Failing{Address: f.Address.Path(), Error: f.Error, Attempts: f.Attempts, Backlog: f.Backlog, RetryAt: f.RetryAt.UTC()}
+		return client.Failing{Address: f.Address.Path(), Error: f.Error, Attempts: f.Attempts, Backlog: f.Backlog, RetryAt: f.RetryAt.UTC(), Outage: f.Outage}
 	})
 }

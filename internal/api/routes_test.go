@@ -32,6 +32,7 @@ var examples = []example{
 	{"", "HEAD /", "", 200},
 	{"", "GET /console/none", "", 404},
 	{"", "HEAD /console/none", "", 404},
+	{"api read admin", "GET /v1/access", "", 200},
 	{"api read admin", "GET /v1/openapi.json", "", 200},
 
 	{"api admin", "POST /v1/send/test/echo/new", "", 202},
@@ -49,6 +50,7 @@ var examples = []example{
 	{"read admin", "GET /v1/timers/test/echo/a", "", 200},
 	{"read admin", "GET /v1/runs/team/agent/a", "", 200},
 	{"read admin", "GET /v1/waiting", "", 200},
+	{"read admin", "GET /v1/functions", "", 200},
 	{"read admin", "GET /v1/failing", "", 200},
 	{"read admin", "GET /v1/paused", "", 200},
 	{"read admin", "GET /v1/dead-letters", "", 200},

@@ -22,6 +22,8 @@ type Failing struct {
 	Backlog int64 `json:"backlog"`
 	// RetryAt is when the next attempt is due, or zero if the address is not backing off.
 	RetryAt time.Time `json:"retryAt,omitzero"`
+	// Outage says that the endpoint is down, busy or misconfigured, and that no message is suspected.
+	Outage bool `json:"outage,omitempty"`
 }
 
 // Mailbox describes what waits for an address.
@@ -42,6 +44,8 @@ type Mailbox struct {
 	Error    string    `json:"error,omitempty"`
 	Attempts int64     `json:"attempts"`
 	RetryAt  time.Time `json:"retryAt,omitzero"`
+	// Outage is as in [Failing].
+	Outage bool `json:"outage,omitempty"`
 	// Steps counts those that the first message has taken, and Running says that it has begun an agent's run.
 	Steps   int64 `json:"steps"`
 	Running bool  `json:"running"`
