@@ -78,6 +78,7 @@ func knownFunctions(ctx context.Context, worker *client.Client, _ string) []stri
 			names = append(names, function.Function)
 		}
 	}
+	names = append(names, collect(worker.Functions(ctx), func(name string) string { return name })...)
 	return slices.DeleteFunc(names, func(name string) bool {
 		function, err := protocol.ParseTypeName(name)
 		return err != nil || function.Reserved()

@@ -31,10 +31,10 @@ func deadLettersCommand(p process) *cobra.Command {
 	command.AddCommand(retryLettersCommand(p), deleteLettersCommand(p))
 	function, limit := functionFlag(p, command, lettersFilter), limitFlag(command)
 	return remoteCommandWith(readToken, p, command, func(ctx context.Context, r remote, _ []string) error {
-		return printList(r, take(r.worker.DeadLetters(ctx, function.TypeName), *limit),
-			newTable(r.process, "No dead letters.", "ID", "TIME", "TARGET", "ORIGIN", "MESSAGE", "REASON"),
+		rows := newTable(r.process, "No dead letters.", "ID", "TIME", "TARGET", "ORIGIN", "MESSAGE", "REASON")
+		return printList(r, take(r.worker.DeadLetters(ctx, function.TypeName), *limit), rows,
 			func(letter client.DeadLetter) []string {
-				return []string{letter.ID, showTime(letter.Time), letter.Target, letter.Origin, showLetter(letter), letter.Reason}
+				return []string{letter.ID, showTime(letter.Time), letter.Target, letter.Origin, showLetter(letter), rows.brief(letter.Reason)}
 			})
 	})
 }

@@ -24,8 +24,9 @@ func failingCommand(p process) *cobra.Command {
 }
 
 func (r remote) printFailing(ctx context.Context, limit uint, ifEmpty string) error {
-	return printList(r, take(r.worker.Failing(ctx), limit), newTable(r.process, ifEmpty, "FAILING", "ATTEMPTS", "BACKLOG", "LAST ERROR"),
+	rows := newTable(r.process, ifEmpty, "FAILING", "ATTEMPTS", "BACKLOG", "LAST ERROR")
+	return printList(r, take(r.worker.Failing(ctx), limit), rows,
 		func(failing client.Failing) []string {
-			return []string{failing.Address, humanize.Comma(failing.Attempts), humanize.Comma(failing.Backlog), failing.Error}
+			return []string{failing.Address, humanize.Comma(failing.Attempts), humanize.Comma(failing.Backlog), rows.brief(failing.Error)}
 		})
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -46,13 +47,15 @@ func mailboxCommand(p process) *cobra.Command {
 
 func (r remote) printCondition(mailbox client.Mailbox) error {
 	rows := newTable(r.process, "")
+	// Any further lines are those of the last error.
+	firstLine, _, _ := strings.Cut(mailbox.WaitingFor, "\n")
 	rows.add("Backlog", humanize.Comma(mailbox.Backlog))
 	for _, fact := range []struct {
 		holds      bool
 		name, text string
 	}{
 		{mailbox.Backlog > 0, "Since", showTime(mailbox.Since)},
-		{mailbox.WaitingFor != "", "Waiting for", mailbox.WaitingFor},
+		{mailbox.WaitingFor != "", "Waiting for", firstLine},
 		{len(mailbox.PausedBy) > 0, "Paused", describePauses(mailbox.PausedBy)},
 		{mailbox.InFlight > 0, "In flight", counted(mailbox.InFlight, "call")},
 		{mailbox.Running, "Run", "in progress"},
@@ -60,11 +63,16 @@ func (r remote) printCondition(mailbox client.Mailbox) error {
 		{mailbox.Diverged, "Replay", "differs from its journal: see statefun rerun --help"},
 		{mailbox.Attempts > 0, "Attempts", humanize.Comma(mailbox.Attempts)},
 		{!mailbox.RetryAt.IsZero(), "Next attempt", showTime(mailbox.RetryAt)},
-		{mailbox.Error != "", "Last error", mailbox.Error},
+		{mailbox.Outage, "Outage", "the endpoint takes no calls, and no message is suspected"},
 	} {
 		if fact.holds {
 			rows.add(fact.name, fact.text)
 		}
+	}
+	label := "Last error"
+	for line := range strings.Lines(mailbox.Error) {
+		rows.add(label, strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    "))
+		label = ""
 	}
 	return rows.flush()
 }

@@ -138,6 +138,8 @@ type table struct {
 	// header is nil once it has been printed. A table with no rows has ifEmpty, on standard error, instead.
 	header  []string
 	ifEmpty string
+	// shortened says that a cell has less than the whole of an error.
+	shortened bool
 }
 
 func newTable(p process, ifEmpty string, header ...string) *table {
@@ -155,9 +157,25 @@ func (t *table) add(cells ...string) {
 	fmt.Fprintln(t.columns, strings.Join(cells, "\t"))
 }
 
+// brief cuts an error, which may have a stack trace, to its first line.
+func (t *table) brief(text string) string {
+	const mostCharacters = 500
+	text = strings.TrimSpace(text)
+	line, _, _ := strings.Cut(text, "\n")
+	if line = fmt.Sprintf("%.*s", mostCharacters, strings.TrimSpace(line)); line == text {
+		return text
+	}
+	t.shortened = true
+	return line + " ..."
+}
+
 func (t *table) flush() error {
 	if t.header != nil && t.ifEmpty != "" {
 		fmt.Fprintln(t.stderr, t.ifEmpty)
 	}
-	return t.columns.Flush()
+	err := t.columns.Flush()
+	if t.shortened {
+		fmt.Fprintln(t.stderr, "Text that ends in ... is cut short. --json has all of it.")
+	}
+	return err
 }

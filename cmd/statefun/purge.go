@@ -54,20 +54,31 @@ With --only messages, state and timers stay. That also works on a whole function
 }
 
 func (r remote) purgeAddress(ctx context.Context, address protocol.Address, yes bool) error {
-	if err := r.confirm(yes, func() (string, error) { return r.describePurge(ctx, address) }); err != nil {
+	// With --yes, an address that cannot be read is still purged, and so is one that has only signals, which no read shows.
+	question, empty, err := r.describePurge(ctx, address)
+	if empty && !yes {
+		return fmt.Errorf("nothing was purged: %s has no state, waiting messages or timers. %s", address.Path(), r.explainMiss(ctx, address.Type))
+	}
+	if err := r.confirm(yes, func() (string, error) { return question, err }); err != nil {
 		return err
 	}
 	if err := r.worker.Purge(ctx, address); err != nil {
 		return err
 	}
+	if empty {
+		return r.done("%s had no state, waiting messages or timers. %s", address.Path(), r.explainMiss(ctx, address.Type))
+	}
 	return r.done("Purged %s.", address.Path())
 }
 
 func (r remote) purgeMessages(ctx context.Context, address protocol.Address, yes bool) error {
+	mailbox, unread := r.worker.Mailbox(ctx, address, 1)
+	if unread == nil && mailbox.Backlog == 0 && len(mailbox.Messages) == 0 {
+		return r.done("No message waits for %s, so nothing was purged.", address.Path())
+	}
 	err := r.confirm(yes, func() (string, error) {
-		mailbox, err := r.worker.Mailbox(ctx, address, 1)
 		return fmt.Sprintf("This removes for good all messages that wait for %s: %s now. %s",
-			address.Path(), counted(mailbox.Backlog, "message"), messagesGone), err
+			address.Path(), counted(mailbox.Backlog, "message"), messagesGone), unread
 	})
 	if err != nil {
 		return err
@@ -116,19 +127,19 @@ func (r remote) describeBacklog(ctx context.Context, function protocol.TypeName)
 	return question, nil
 }
 
-func (r remote) describePurge(ctx context.Context, address protocol.Address) (string, error) {
+func (r remote) describePurge(ctx context.Context, address protocol.Address) (question string, empty bool, err error) {
 	values, err := r.worker.State(ctx, address)
 	if err != nil {
-		return "", err
+		return "", false, err
 	}
 	mailbox, err := r.worker.Mailbox(ctx, address, 1)
 	if err != nil {
-		return "", err
+		return "", false, err
 	}
 	count := 0
 	for _, err := range take(r.worker.Timers(ctx, address), timersCounted) {
 		if count++; err != nil {
-			return "", err
+			return "", false, err
 		}
 	}
 	state, timers := counted(len(values), "state value"), counted(count, "timer")
@@ -139,5 +150,5 @@ func (r remote) describePurge(ctx context.Context, address protocol.Address) (st
 		timers += " or more"
 	}
 	return fmt.Sprintf("This removes for good all that %s has: %s, %s and %s.",
-		address.Path(), state, counted(mailbox.Backlog, "waiting message"), timers), nil
+		address.Path(), state, counted(mailbox.Backlog, "waiting message"), timers), len(values) == 0 && mailbox.Backlog == 0 && len(mailbox.Messages) == 0 && count == 0, nil
 }

@@ -38,7 +38,7 @@ func runsCommand(p process) *cobra.Command {
 				took = task.End.Sub(task.Start).Round(time.Millisecond).String()
 			}
 			rows.add(strconv.FormatInt(task.Number, 10), task.Action, task.Event, task.Status, strconv.FormatInt(task.Attempts, 10),
-				strconv.FormatInt(task.Steps, 10), showTime(task.Start), took, cmp.Or(task.Error, none))
+				strconv.FormatInt(task.Steps, 10), showTime(task.Start), took, cmp.Or(rows.brief(task.Error), none))
 		}
 		return rows.flush()
 	}))

@@ -52,7 +52,10 @@ func (r remote) printState(ctx context.Context, path string) error {
 	if r.json {
 		return printJSON(r.stdout, state)
 	}
-	rows := newTable(r.process, "No state.", "NAME", "TYPE", "VALUE")
+	if len(state.Values) == 0 {
+		fmt.Fprintln(r.stderr, "No state.", r.explainMiss(ctx, address.Type))
+	}
+	rows := newTable(r.process, "", "NAME", "TYPE", "VALUE")
 	for _, name := range slices.Sorted(maps.Keys(state.Values)) {
 		rows.add(name, state.Values[name].Type, showValue(state.Values[name]))
 	}
@@ -68,13 +71,21 @@ func (r remote) printIDs(ctx context.Context, path string, limit uint) error {
 	if r.json {
 		return printJSONList(r.stdout, ids)
 	}
+	found := false
 	for id, err := range ids {
-		if err != nil {
+		if found = true; err != nil {
 			return err
 		}
 		if _, err := fmt.Fprintln(r.stdout, protocol.Address{Type: function, ID: id}.Path()); err != nil {
 			return err
 		}
+	}
+	switch {
+	case found:
+	case r.isUnserved(ctx, function):
+		fmt.Fprintln(r.stderr, unserved(function))
+	default:
+		fmt.Fprintf(r.stderr, "No id of %s has state.\n", function.Path())
 	}
 	return nil
 }

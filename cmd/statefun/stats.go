@@ -14,11 +14,14 @@ import (
 	"github.com/statefun-go/statefun/sdk/client"
 )
 
+var functionsTimeout = 5 * time.Second
+
 func statsCommand(p process) *cobra.Command {
 	return remoteCommandWith(readToken, p, &cobra.Command{
 		Use:   "stats",
 		Short: "Show calls, latency and backlog by function",
 		Long: `Show each function's figures, added up over the workers. Counts and latencies are since each worker started.
+The table also has the functions that have state and no figures yet.
 
 The connectors and the module are those of the worker at --url.`,
 		Example: `  statefun stats
@@ -40,7 +43,7 @@ The connectors and the module are those of the worker at --url.`,
 		if stats.Module.ReloadError != "" {
 			fmt.Fprintln(r.stderr, "The last edit of the module was refused: "+printableLines(stats.Module.ReloadError))
 		}
-		if err := r.printFunctions(stats); err != nil || len(stats.Connectors) == 0 {
+		if err := r.printFunctions(stats, r.functionsWithState(ctx)); err != nil || len(stats.Connectors) == 0 {
 			return err
 		}
 		fmt.Fprintln(r.stdout)
@@ -48,14 +51,33 @@ The connectors and the module are those of the worker at --url.`,
 	})
 }
 
-func (r remote) printFunctions(stats client.Stats) error {
-	rows := newTable(r.process, "No function has been called.",
+// functionsWithState gives up soon, since the figures are wanted most when storage or a worker is in trouble.
+func (r remote) functionsWithState(ctx context.Context) (names []string) {
+	ctx, cancel := context.WithTimeout(ctx, functionsTimeout)
+	defer cancel()
+	for name, err := range r.worker.Functions(ctx) {
+		if err != nil {
+			fmt.Fprintln(r.stderr, printable("Functions that have had no message since the workers started may be missing: "+err.Error()))
+			break
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+func (r remote) printFunctions(stats client.Stats, withState []string) error {
+	rows := newTable(r.process, "No function has state, or has been called.",
 		"FUNCTION", "MESSAGES", "CALLS", "FAILED", "P50", "P99", "IN FLIGHT", "BACKLOG", "OLDEST", "ENDPOINT")
 	totals := addUp(stats)
+	for _, name := range withState {
+		totals[name] = cmp.Or(totals[name], &client.FunctionStats{})
+	}
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
 		f, endpoint := totals[name], "up"
 		if f.Unavailable {
 			endpoint = "down"
+		} else if f.Latency == nil {
+			endpoint = none // No worker has tried it.
 		}
 		rows.add(name, humanize.Comma(f.Messages), humanize.Comma(f.Calls), humanize.Comma(f.FailedCalls),
 			percentile(50, f.Latency, stats.LatencyBounds), percentile(99, f.Latency, stats.LatencyBounds),
@@ -108,7 +130,7 @@ func (r remote) printConnectors(connectors []client.ConnectorStats) error {
 		if c.LagRecords == 0 && c.LagSeconds > 0 {
 			lag = showSeconds(c.LagSeconds)
 		}
-		rows.add(c.ID, c.Kind, humanize.Comma(c.Records), lag, cmp.Or(c.Problem, none))
+		rows.add(c.ID, c.Kind, humanize.Comma(c.Records), lag, cmp.Or(rows.brief(c.Problem), none))
 	}
 	return rows.flush()
 }

@@ -86,8 +86,8 @@ func waitingCommand(p process) *cobra.Command {
 	}
 	function, limit := functionFlag(p, command, "only those of this function or agent"), limitFlag(command)
 	return remoteCommandWith(readToken, p, command, func(ctx context.Context, r remote, _ []string) error {
-		return printList(r, take(r.worker.Waiting(ctx, function.TypeName), *limit),
-			newTable(r.process, "No invocation is waiting.", "ADDRESS", "MESSAGE", "TASK", "SINCE", "CANCELLED", "WAITING FOR"),
+		rows := newTable(r.process, "No invocation is waiting.", "ADDRESS", "MESSAGE", "TASK", "SINCE", "CANCELLED", "WAITING FOR")
+		return printList(r, take(r.worker.Waiting(ctx, function.TypeName), *limit), rows,
 			func(v client.Invocation) []string {
 				task, cancelled := none, none
 				if v.Task != nil {
@@ -96,7 +96,7 @@ func waitingCommand(p process) *cobra.Command {
 				if v.Cancelled {
 					cancelled = "yes"
 				}
-				return []string{v.Address, v.Message, task, showTime(v.Since), cancelled, v.WaitingFor}
+				return []string{v.Address, v.Message, task, showTime(v.Since), cancelled, rows.brief(v.WaitingFor)}
 			})
 	})
 }
