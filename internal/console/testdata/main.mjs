@@ -1,24 +1,31 @@
 // Plays a list of scenes in one page, and watches throughout for errors and for requests that leave the worker.
 
 import assert from "node:assert/strict";
-import { signIn, workerAway } from "./access.mjs";
+import { revokedToken, signIn, workerAway } from "./access.mjs";
 import { browser, page, worker } from "./browser.mjs";
 import { arithmetic, hostileText, jsonAsText, oddIds, valuesSurviveEditing } from "./fidelity.mjs";
+import * as finding from "./finding.mjs";
 import { heldPartitions, restoredCopy, stuckConnectors } from "./holds.mjs";
 import { incident } from "./incident.mjs";
+import * as letters from "./letters.mjs";
 import { agentRun, deadLetters, hiddenTab, overview, sendAndCall } from "./pages.mjs";
 import { doubleClicks, heldKeys, movingList } from "./presses.mjs";
 import * as repairs from "./repairs.mjs";
 import { lostAnswers, uncertainSend } from "./sends.mjs";
+import * as signs from "./signs.mjs";
 import { cancelAndCompensate, cancelOfAMessageThatIsGone, deadSignal, signalAndQuery } from "./waits.mjs";
 
 /** The first argument names one of these. @type {Record<string, (() => Promise<void>)[]>} */
 const plays = {
   tour: [
     signIn, incident, overview, deadLetters, agentRun, sendAndCall,
-    hostileText, oddIds, valuesSurviveEditing, jsonAsText, arithmetic, hiddenTab, workerAway,
+    hostileText, oddIds, valuesSurviveEditing, jsonAsText, arithmetic, hiddenTab, revokedToken, workerAway,
   ],
   mishaps: [doubleClicks, heldKeys, movingList, ...Object.values(repairs), lostAnswers, uncertainSend],
+  clarity: [
+    finding.functionsAfterARestart, finding.misses, finding.backToAPageOfAList, finding.backToAReply, ...Object.values(signs),
+    letters.ticksAcrossPages, letters.lettersWithNowhereToGo, letters.toastKeepsOutOfTheWay, letters.retryAllThatKeepsSome,
+  ],
   waits: [signalAndQuery, cancelAndCompensate, cancelOfAMessageThatIsGone, deadSignal],
   restored: [restoredCopy],
   connectors: [stuckConnectors],

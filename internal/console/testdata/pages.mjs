@@ -76,7 +76,8 @@ export async function agentRun() {
   assert.equal(await run.locator(".track i").count(), 3);
   await button("Cancel run…").click();
   await confirm("Cancel run");
-  await shows(run, /Ended/);
+  await shows(run, /Ended\. The console did not see whether/);
+  assert.deepEqual(await run.locator("tbody .badge").allTextContents(), ["committed", "committed", "unknown"]);
   await shows(panel("Mailbox"), /No message is waiting/);
   await shows(stateValue("deposits"), "2");
 }
@@ -103,7 +104,7 @@ export async function sendAndCall() {
   await button("Send").click();
   await shows(outcome, /accepted/);
   await outcome.getByRole("link").click();
-  await shows(panel("Timers"), /in 3 h.*"héllo ☃"/);
+  await shows(panel("Timers"), /in (3 h|2 h 5\d min).*"héllo ☃"/);
 }
 
 export async function hiddenTab() {
@@ -121,6 +122,7 @@ export async function hiddenTab() {
     await new Promise((resolve) => setTimeout(resolve, 5000));
     const hidden = requests;
     hide(false);
+    await new Promise((resolve) => setTimeout(resolve));
     window.fetch = fetch;
     return { hidden, resumed: requests > hidden };
   });

@@ -116,7 +116,7 @@ export async function resumeOfAnAgentWhoseActionIsPaused() {
   await button("Resume").click();
   await shows(toast, /bank\/audit\/r/);
   assert.match((await toast.textContent()) ?? "", /still wait\. First resume the function bank\/plan\./);
-  await shows(page.locator("#page .notice"), /The action bank\/plan is paused/);
+  await shows(page.locator("#page .notice.warn"), /The action bank\/plan is paused/);
   await button("Resume function bank/plan").click();
   await shows(toast, /Resumed bank\/plan/);
   assert.deepEqual((await read("paused")).items, []);

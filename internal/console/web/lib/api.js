@@ -13,6 +13,7 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
  * @typedef {{backlog: number, egressBacklog: number, timers: number, failing: number, paused: number, deadLetters: number, holds: number,
  *   waiting: number}} Status
  */
+/** @typedef {{read: boolean, send: boolean, admin: boolean}} Rights */
 /** @typedef {{value: Value, etag: string}} Version A state value as it was at one time. */
 /**
  * @typedef {{app: string, time: string, partitions: number, latencyBounds: number[], workers: WorkerStats[],
@@ -25,13 +26,13 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
  * @typedef {{functions: string[], agents: string[], loadedAt?: string, reloadError?: string}} Module
  * @typedef {{backlog: number, since?: string, waitingFor?: string, paused: boolean, functionPaused: boolean, error?: string,
  *   attempts: number, retryAt?: string, steps: number, running: boolean, diverged?: boolean, inFlight: number, pausedBy: Paused[],
- *   messages: Waiting[]}} Mailbox
+ *   outage?: boolean, messages: Waiting[]}} Mailbox
  * @typedef {{id: string, origin: string, message: Value}} Waiting
  * @typedef {{address: string, message: string, action?: string, task?: number, since: string, waitingFor: string, waits: Wait[],
  *   moreWaits?: number, entries: number, cancelled: boolean}} Invocation
  * @typedef {{kind: string, name?: string, due?: string}} Wait
  * @typedef {{due: string, target: string, token?: string, message: Value}} Timer
- * @typedef {{address: string, error: string, attempts: number, backlog: number, retryAt?: string}} Failing
+ * @typedef {{address: string, error: string, attempts: number, backlog: number, retryAt?: string, outage?: boolean}} Failing
  * @typedef {{target: string, wholeFunction: boolean, agents?: string[]}} Paused
  * @typedef {{id: string, kind: string, subject: string, reason: string, since: string, choices: Choice[]}} Hold
  * @typedef {{name: string, effect: string}} Choice
@@ -68,6 +69,12 @@ export const status = (signal) => read("v1/status", { signal });
 
 /** @type {(signal: AbortSignal) => Promise<Stats>} */
 export const stats = (signal) => read("v1/stats", { signal });
+
+/** @type {(trialToken?: string) => Promise<Rights>} */
+export const rights = (trialToken) => read("v1/access", { trialToken });
+
+/** @type {(cursor: Cursor, signal: AbortSignal) => Promise<List<string>>} */
+export const functions = (query, signal) => read("v1/functions", { query, signal });
 
 /** @type {(type: string, cursor: Cursor, signal: AbortSignal) => Promise<List<string>>} */
 export const ids = (type, query, signal) => read(`v1/state/${typePath(type)}`, { query, signal });

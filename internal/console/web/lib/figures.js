@@ -1,6 +1,8 @@
 // Keeps the application's latest figures, and turns its counters into the last few minutes of rates.
 
+import { parseType } from "./address.js";
 import * as api from "./api.js";
+import { Problem } from "./http.js";
 
 /** @import {FunctionStats, Hold, Stats, Status} from "./api.js" */
 /** @typedef {{messages: number, failedCalls: number, latency: number[], backlog: number}} Work */
@@ -11,9 +13,22 @@ export const historyMillis = 5 * 60_000;
 const shortestSampleSeconds = 1;
 const longestSampleSeconds = 40;
 const recentMillis = 10_000;
+// Listing the functions with state asks every partition, and any new one is in the stats at once.
+const relistMillis = 60_000;
+export const mostListed = 1000;
 
-/** @type {{status?: Status, stats?: Stats, holds?: Hold[], samples: Sample[]}} */
-export const figures = { samples: [] };
+/**
+ * @typedef {object} Figures
+ * @property {Status} [status]
+ * @property {Stats} [stats]
+ * @property {Hold[]} [holds]
+ * @property {Sample[]} samples
+ * @property {Map<string, "own" | "action">} pauses The functions that are paused, and the agents of which an action is.
+ * @property {{names: Set<string>, whole: boolean, at: number}} [listed] The functions with state, and those seen at work since.
+ */
+
+/** @type {Figures} */
+export const figures = { samples: [], pauses: new Map() };
 /** @type {Stats | undefined} */
 let baseline;
 
@@ -27,11 +42,45 @@ export async function loadStatus(signal) {
     // The holds are listed even when another fault keeps the worker from adding up its status.
     figures.holds = mayHold ? (await api.holds(signal)).items : [];
   }
+  await loadPauses(signal);
+}
+
+/** @param {AbortSignal} signal */
+async function loadPauses(signal) {
+  /** @type {Figures["pauses"]} */
+  const pauses = new Map();
+  try {
+    // Functions come before addresses in the list.
+    for (let after = "", more = !!figures.status?.paused; more;) {
+      const { items, next } = await api.paused({ after, limit: 100 }, signal);
+      for (const { target, agents = [] } of items.filter((item) => item.wholeFunction)) {
+        for (const agent of agents.map(parseType)) pauses.set(agent, pauses.get(agent) ?? "action");
+        pauses.set(parseType(target), "own");
+      }
+      [after, more] = [next, !!next && items.every((item) => item.wholeFunction)];
+    }
+    figures.pauses = pauses;
+  } catch (error) {
+    // A held partition refuses this list, and must not put every page out of date.
+    if (!(error instanceof Problem && error.holdId)) throw error;
+  }
+}
+
+/** Finds the functions that the stats lack, as those under a wildcard after a restart. @param {AbortSignal} signal */
+export async function loadFunctions(signal) {
+  if (figures.listed && performance.now() - figures.listed.at < relistMillis) return;
+  const { items, next } = await api.functions({ after: "", limit: mostListed }, signal);
+  figures.listed = { names: new Set([...items, ...everyFunctionStats().map((f) => f.function)]), whole: !next, at: performance.now() };
+}
+
+export function forgetFigures() {
+  Object.assign(figures, { status: undefined, stats: undefined, holds: undefined, listed: undefined, samples: [], pauses: new Map() });
 }
 
 /** @param {AbortSignal} signal */
 export async function loadStats(signal) {
   const stats = (figures.stats = await api.stats(signal));
+  for (const f of everyFunctionStats()) figures.listed?.names.add(f.function);
   const time = Date.parse(stats.time);
   const seconds = baseline ? (time - Date.parse(baseline.time)) / 1000 : Infinity;
   if (Math.abs(seconds) < shortestSampleSeconds) return;
@@ -108,11 +157,24 @@ export function summary(name) {
   };
 }
 
-/** Lists the functions that the module names or that have had a message, and "other" if there are too many. */
+/** Lists the functions that the module names, that have state, a pause or figures, and "other" if there are too many. */
 export function functionNames() {
   const { functions = [], agents = [] } = figures.stats?.module ?? {};
   const declared = [...functions, ...agents].filter((name) => !name.endsWith("/*"));
-  return [...new Set([...declared, ...everyFunctionStats().map((f) => f.function)])].filter((name) => !isReserved(name)).sort();
+  const found = [...(figures.listed?.names ?? []), ...figures.pauses.keys(), ...everyFunctionStats().map((f) => f.function)];
+  return [...new Set([...declared, ...found])].filter((name) => !isReserved(name)).sort();
+}
+
+/** Is false only if the module is known to lack the function. @param {string} type */
+export function isServed(type) {
+  if (!figures.stats || isReserved(type) || !type.includes("/")) return true;
+  const { functions, agents } = figures.stats.module;
+  return agents.includes(type) || functions.includes(type) || functions.includes(`${type.slice(0, type.lastIndexOf("/"))}/*`);
+}
+
+/** Tells whether only a wildcard covers a function that shows no sign of use, as it covers any misspelt name. @param {string} type */
+export function isUnheardOf(type) {
+  return !!figures.stats && !!figures.listed?.whole && isServed(type) && !functionNames().includes(type);
 }
 
 /** @param {string} type */

@@ -34,8 +34,16 @@ export function duration(seconds) {
   if (seconds <= 0) return "0";
   if (seconds < 0.9995) return `${rough.format(Math.round(seconds * 1e5) / 100)} ms`;
   if (seconds < 120) return `${rough.format(seconds)} s`;
-  if (seconds < 2 * 3600) return `${Math.round(seconds / 60)} min`;
-  return seconds < 48 * 3600 ? `${Math.round(seconds / 3600)} h` : `${count(Math.round(seconds / 86400))} days`;
+  if (seconds < 600) return inTwoUnits(seconds, 60, "min", "s");
+  if (seconds < 3570) return `${Math.round(seconds / 60)} min`;
+  return seconds < 48 * 3600 - 30 ? inTwoUnits(seconds / 60, 60, "h", "min") : inTwoUnits(seconds / 3600, 24, "days", "h");
+}
+
+/** Writes "2 h 28 min", or "2 h". @param {number} amount In the small unit. @param {number} ratio @param {string} large @param {string} small */
+function inTwoUnits(amount, ratio, large, small) {
+  const rounded = Math.round(amount);
+  const rest = rounded % ratio;
+  return `${count((rounded - rest) / ratio)} ${large}${rest > 0 ? ` ${rest} ${small}` : ""}`;
 }
 
 /** @param {number | undefined} n */

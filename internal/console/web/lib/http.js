@@ -45,6 +45,7 @@ export function setToken(token) {
  * @property {Record<string, string>} [headers]
  * @property {BodyInit} [body]
  * @property {AbortSignal} [signal]
+ * @property {string} [trialToken] Is sent in place of the kept token, which stays whatever the answer.
  */
 
 /**
@@ -53,14 +54,14 @@ export function setToken(token) {
  * @param {string} path Relative to the page, so that a proxy may put both under a prefix.
  * @param {Options} [options]
  */
-export async function request(method, path, { query = {}, headers = {}, body, signal } = {}) {
+export async function request(method, path, { query = {}, headers = {}, body, signal, trialToken } = {}) {
   // A browser resolves these even when they are percent-encoded, and the request would hit another route.
   if (path.split("/").some((part) => part === "." || part === "..")) {
     throw new Error("A browser cannot ask for a name that is only a dot or two. Use the statefun command for this one.");
   }
   const url = new URL(path, document.baseURI);
   for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, String(value));
-  const token = sessionStorage.getItem(tokenKey);
+  const token = trialToken ?? sessionStorage.getItem(tokenKey);
   const sent = new Headers();
   for (const [name, value] of Object.entries({ ...headers, Authorization: token && `Bearer ${token}` })) {
     if (value) sent.set(name, byteString(new TextEncoder().encode(value)));
@@ -75,7 +76,8 @@ export async function request(method, path, { query = {}, headers = {}, body, si
     throw new Problem(0, { detail: `The worker at ${location.host} does not answer.`, uncertain: method !== "GET" });
   }
   if (response.ok) return { headers: response.headers, bytes };
-  if (response.status === 401) access.dispatchEvent(new Event("unauthorized"));
+  // A refusal of any token but the kept one says nothing of that.
+  if (response.status === 401 && token === sessionStorage.getItem(tokenKey)) access.dispatchEvent(new Event("unauthorized"));
   throw problemOf(method, response, bytes);
 }
 
@@ -86,9 +88,9 @@ export async function requestJSON(method, path, options) {
 }
 
 /** @template Answer @param {string} path @param {Options} options @returns {Promise<Answer>} */
-export function read(path, { query, signal }) {
+export function read(path, { query, signal, trialToken }) {
   const timeout = AbortSignal.timeout(readTimeoutMillis);
-  return requestJSON("GET", path, { query, signal: signal ? AbortSignal.any([signal, timeout]) : timeout });
+  return requestJSON("GET", path, { query, trialToken, signal: signal ? AbortSignal.any([signal, timeout]) : timeout });
 }
 
 /** @param {unknown} error @param {number} status @returns {error is Problem} */

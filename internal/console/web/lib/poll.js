@@ -1,35 +1,46 @@
-// Runs the page's one round of requests again and again, while the tab can be seen.
+// Repeats the page's requests while the tab can be seen. Each part keeps its own pace, so that one which waits for a
+// partition does not keep the others from showing why.
 
 const intervalMillis = 2000;
 const longestIntervalMillis = 15000;
 
-/** @type {(signal: AbortSignal) => Promise<void>} */
-let round = async () => {};
+/** Loads something, and tells whether it got an answer. @typedef {(signal: AbortSignal) => Promise<boolean>} Part */
+
+/** @type {Part[]} */
+let parts = [];
 let current = new AbortController();
-let timer = 0;
 let held = false;
 
-/** @param {(signal: AbortSignal) => Promise<void>} work */
+/** @param {Part[]} work */
 export function startPolling(work) {
-  round = work;
+  parts = work;
   document.addEventListener("visibilitychange", refresh);
   refresh();
 }
 
-/** Starts a round now. One under way is dropped, since it may have been answered before a change. */
+/** Loads every part now. Requests under way are dropped, since they may have been answered before a change. */
 export async function refresh() {
-  clearTimeout(timer);
   current.abort();
   if (document.hidden || held) return;
   const { signal } = (current = new AbortController());
+  await Promise.all(parts.map((part) => poll(part, signal, 0)));
+}
+
+/** @param {Part} part @param {AbortSignal} signal @param {number} tookBefore */
+async function poll(part, signal, tookBefore) {
+  if (signal.aborted) return;
   const began = performance.now();
-  try {
-    await round(signal);
-  } finally {
-    // A worker that is slow to answer is asked less often.
-    const wait = Math.min(Math.max(intervalMillis, 2 * (performance.now() - began)), longestIntervalMillis);
-    if (!signal.aborted) timer = setTimeout(refresh, wait);
-  }
+  const took = (await part(signal)) ? performance.now() - began : 0;
+  setTimeout(() => poll(part, signal, took), waitAfter(took, tookBefore));
+}
+
+/**
+ * A worker that keeps answering slowly is asked less often. One slow answer, as in a failover, changes nothing.
+ * @param {number} took How long the last answer took, in milliseconds.
+ * @param {number} tookBefore The same for the one before it.
+ */
+export function waitAfter(took, tookBefore) {
+  return Math.min(Math.max(intervalMillis, 2 * Math.min(took, tookBefore)), longestIntervalMillis);
 }
 
 /** Stops polling, or takes it up again. @param {boolean} hold */

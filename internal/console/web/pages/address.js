@@ -3,10 +3,12 @@
 import { showAddress } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { figures, isReserved } from "../lib/figures.js";
+import { figures, isReserved, isServed, isUnheardOf, summary } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { links } from "../lib/links.js";
+import { sendLink } from "../ui/button.js";
 import { content, functionLink, message, name, party, prose, typeTag } from "../ui/data.js";
+import { unheardOfAdvice, unservedNotice } from "../ui/function-badges.js";
 import { badge, empty, heading, notice, panel, when } from "../ui/parts.js";
 import { functionPauseNotices, inFlightNotice, pauseButton, retryButton } from "../ui/pauses.js";
 import * as repairs from "../ui/repairs.js";
@@ -35,16 +37,22 @@ export function addressPage(address) {
     await timeline.load(waiting.running, signal);
     [values, mailbox] = [state, waiting];
   };
-  const view = () => [
-    top(address, mailbox),
-    values && mailbox && [
+  const view = () => {
+    if (!values || !mailbox) return top(address, undefined, true);
+    const vacant = values.size === 0 && mailbox.messages.length === 0 && mailbox.backlog === 0 && !timers.items?.length;
+    const run = timeline.view();
+    if (vacant && !isServed(address.type)) return [top(address, mailbox, vacant), unservedNotice(address.type)];
+    return [
+      top(address, mailbox, vacant),
+      unservedNotice(address.type),
+      vacant && !run && !isReserved(address.type) && vacantNotice(address),
       ...troubles(address, mailbox),
-      timeline.view() ?? (isAgent(address) && panel("Run", {}, empty("No run is in progress", "The agent’s next message begins one."))),
+      run ?? (isAgent(address) && panel("Run", {}, empty("No run is in progress", "The agent’s next message begins one."))),
       !isReserved(address.type) && statePanel(address, values),
       mailboxPanel(address, mailbox),
       !isReserved(address.type) && timersPanel(timers),
-    ],
-  ];
+    ];
+  };
   return { title: showAddress(address), load, ...live(view) };
 }
 
@@ -53,13 +61,22 @@ function isAgent({ type }) {
   return figures.stats?.module.agents.includes(type);
 }
 
-/** @param {Address} address @param {Mailbox | undefined} mailbox */
-function top(address, mailbox) {
+/** @param {Address} address */
+function vacantNotice({ type }) {
+  return notice("info", "Nothing is stored at this address", [
+    "It has no state, waiting messages or timers. ",
+    isUnheardOf(type) ? unheardOfAdvice : ["Ids must match exactly, in case and spaces too. ", h("a", { href: links.function(type) }, "See those that have state"), "."],
+  ]);
+}
+
+/** @param {Address} address @param {Mailbox | undefined} mailbox @param {boolean} vacant It has nothing to purge. */
+function top(address, mailbox, vacant) {
+  const served = isServed(address.type);
   if (isReserved(address.type)) {
     return heading(name(address.id), {
       below: "These egress records wait behind one of their sender’s that could not be written. Other senders are not held up.",
       badges: mailbox && [mailbox.error && badge("bad", "failing")],
-      actions: mailbox && [repairs.purgeButton(address)],
+      actions: !vacant && [repairs.purgeButton(address)],
     });
   }
   return heading(name(address.id), {
@@ -70,9 +87,9 @@ function top(address, mailbox) {
       mailbox.running && badge("info", "running"),
     ],
     actions: mailbox && [
-      h("a", { class: "button", href: links.send(address) }, "Send a message"),
-      pauseButton(address, mailbox.paused),
-      repairs.purgeButton(address),
+      served && sendLink("Send a message", links.send(address)),
+      (served || !vacant || mailbox.paused) && pauseButton(address, mailbox.paused),
+      !vacant && repairs.purgeButton(address),
     ],
   });
 }
@@ -88,12 +105,14 @@ function troubles(address, mailbox) {
 }
 
 /** @param {Address} address @param {Mailbox} mailbox */
-function failure(address, { error = "", attempts, retryAt, diverged, pausedBy }) {
+function failure(address, { error = "", attempts, retryAt, diverged, outage, pausedBy }) {
+  const cause = outage || summary(address.type).unavailable ? "The function’s endpoint is unavailable" : "The first message keeps failing";
   const paused = pausedBy.length > 0;
   const next = retryAt && Date.parse(retryAt) > Date.now() + 500 ? ["The next is ", when(retryAt), "."] : "The next is due.";
-  return notice("bad", diverged ? "The first message’s replay differs from its journal" : "The first message keeps failing",
+  return notice("bad", diverged ? "The first message’s replay differs from its journal" : cause,
     [
       prose(error),
+      outage && !diverged && h("p", {}, "No message is suspected, so there is no need to skip one. They go on in order once the endpoint takes calls."),
       diverged && h("p", {}, "No step has run again. Deploy code that takes the steps in the journal, or rerun from where they differ."),
       h("p", { class: "muted" }, `${format.counted(attempts, "attempt")} so far. `, paused ? "None is made while it is paused." : next),
     ],
@@ -120,7 +139,7 @@ function mailboxPanel(address, { backlog, since, waitingFor, steps, running, mes
   if (messages.length === 0) return panel("Mailbox", {}, empty("No message is waiting"));
   const note = [`${format.count(backlog)} waiting`, since && [", the oldest from ", when(since)], steps > 0 && `. The first has taken ${format.counted(steps, "step")}`];
   const rows = messages.map((waiting, place) => ({ ...waiting, place }));
-  const actions = (steps > 0 || running) && h("a", { class: "button small", href: links.send(address) }, "Signal or query");
+  const actions = (steps > 0 || running) && sendLink("Signal or query", links.send(address), { small: true });
   const first = { small: true, about: "the first message" };
   return panel("Mailbox", { note, actions },
     waitingFor && h("div", { class: "reason" }, "The first message waits for ", prose(waitingFor)),

@@ -1,11 +1,12 @@
 // The way to an address: by its function and id, or through a function's list of ids.
 
 import { h } from "../lib/dom.js";
-import { figures, functionNames, summary } from "../lib/figures.js";
+import { figures, functionNames, mostListed, summary } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { links } from "../lib/links.js";
 import { name } from "../ui/data.js";
 import { addressFields, searchForm } from "../ui/fields.js";
+import { functionBadges } from "../ui/function-badges.js";
 import { empty, heading, panel } from "../ui/parts.js";
 import { live } from "./page.js";
 
@@ -31,11 +32,12 @@ export function addressesPage() {
 function functions() {
   const types = functionNames().filter((type) => type.includes("/"));
   if (types.length === 0) {
-    return panel("Browse by function", {}, empty("No function has had a message since the worker started", "Type a function’s name above to list its ids."));
+    return figures.listed && panel("Browse by function", {}, empty("No function has state or messages", "A function is listed once it gets a message."));
   }
-  return panel("Browse by function", {}, h("ul", { class: "link-grid" }, types.map((type) => {
+  const note = figures.listed?.whole === false && `More than ${format.count(mostListed)} have state. Type the name of any other above.`;
+  return panel("Browse by function", { note }, h("ul", { class: "link-grid" }, types.map((type) => {
     const { backlog } = summary(type);
     return h("li", { key: type },
-      h("a", { href: links.function(type) }, name(type), backlog > 0 && h("span", { class: "muted" }, ` ${format.count(backlog)} waiting`)));
+      h("a", { href: links.function(type) }, name(type), functionBadges(type), backlog > 0 && h("span", { class: "muted" }, ` ${format.count(backlog)} waiting`)));
   })));
 }

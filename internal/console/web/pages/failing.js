@@ -2,11 +2,12 @@
 
 import { parseAddress, parseType, showAddress } from "../lib/address.js";
 import * as api from "../lib/api.js";
+import { h } from "../lib/dom.js";
 import { figures } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { showName } from "../lib/text.js";
 import { addressLink, functionLink, prose } from "../ui/data.js";
-import { empty, heading, panel, when } from "../ui/parts.js";
+import { badge, empty, heading, panel, when } from "../ui/parts.js";
 import { pauseButton, pauseFunctionButton } from "../ui/pauses.js";
 import { skipButton } from "../ui/repairs.js";
 import { Pager, table } from "../ui/table.js";
@@ -37,7 +38,7 @@ function failingPanel(pager) {
   return panel("Failing", { note: figures.status && format.counted(figures.status.failing, "address", "addresses") },
     table({ label: "Failing addresses", rows, key: (row) => row.address }, [
       { title: "Address", kind: "name", cell: (row) => addressLink(row.target) },
-      { title: "Last error", kind: "wide", cell: (row) => prose(row.error) },
+      { title: "Last error", kind: "wide", cell: (row) => [row.outage && h("div", {}, badge("bad", "endpoint unavailable")), prose(row.error)] },
       { title: "Attempts", kind: "number", cell: (row) => format.count(row.attempts) },
       { title: "Backlog", kind: "number", cell: (row) => format.count(row.backlog) },
       { title: "Next attempt", kind: "number", cell: (row) => (row.retryAt && Date.parse(row.retryAt) < Date.now() ? "due" : when(row.retryAt)) },

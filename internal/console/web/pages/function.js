@@ -2,12 +2,13 @@
 
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { figures, summary } from "../lib/figures.js";
+import { figures, isServed, isUnheardOf, summary } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { links } from "../lib/links.js";
 import { readName, showName } from "../lib/text.js";
 import { name } from "../ui/data.js";
 import { field, searchForm, textInput } from "../ui/fields.js";
+import { functionBadges, unheardOfAdvice, unservedNotice } from "../ui/function-badges.js";
 import { FunctionCharts } from "../ui/function-charts.js";
 import { badge, empty, heading, panel, tiles } from "../ui/parts.js";
 import { inFlightNotice, pauseFunctionButton } from "../ui/pauses.js";
@@ -29,16 +30,16 @@ export function functionPage(type) {
         above: h("a", { href: links.addresses }, "Addresses"),
         badges: [
           figures.stats?.module.agents.includes(type) && badge("plain", "agent"),
-          paused && badge("warn", now.inFlight > 0 ? "pausing" : "paused"),
-          now.unavailable && badge("bad", "endpoint down"),
+          ...functionBadges(type),
         ],
         actions: [
           h("a", { class: "button", href: links.waiting(type) }, "Waiting"),
           h("a", { class: "button", href: links.deadLetters(type) }, "Dead letters"),
-          paused !== undefined && pauseFunctionButton(type, paused),
+          paused !== undefined && (paused || isServed(type)) && pauseFunctionButton(type, paused),
           now.backlog > 0 && purgeBacklogButton(type),
         ],
       }),
+      unservedNotice(type),
       paused && now.inFlight > 0 && inFlightNotice(now.inFlight),
       tiles([
         { label: "Throughput", value: format.rate(now.messageRate), note: "messages a second" },
@@ -54,7 +55,7 @@ export function functionPage(type) {
   const charts = new FunctionCharts(top.show);
   const list = live(() => ids.items && [
     ids.items.length === 0
-      ? empty("No id has state", "An address is listed once its function stores a value.")
+      ? empty("No id has state", isUnheardOf(type) ? unheardOfAdvice : "An address is listed once its function stores a value.")
       : h("ul", { class: "link-grid" }, ids.items.map((id) => h("li", { key: id }, h("a", { href: links.address({ type, id }) }, name(id))))),
     ids.controls(),
   ]);

@@ -6,7 +6,7 @@ import { figures } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { hasStatus } from "../lib/http.js";
 import { visible } from "../lib/text.js";
-import { button } from "../ui/button.js";
+import { adminButton } from "../ui/button.js";
 import { name } from "../ui/data.js";
 import { ask } from "../ui/dialog.js";
 import { subjects } from "../ui/holds.js";
@@ -49,7 +49,7 @@ function alikePanel(holds) {
       h("dt", {}, choices.length === 1 ? "Choice" : "Choices"),
       h("dd", { class: "fields" }, choices.map((choice) => h("div", { class: "option", key: choice.name },
         h("p", { class: "prose" }, visible(choice.effect)),
-        button(several ? `${choice.name} for all ${format.count(holds.length)}…` : `${choice.name}…`, () => confirmRelease(holds, choice), { tone: "danger" }))))),
+        adminButton(several ? `${choice.name} for all ${format.count(holds.length)}…` : `${choice.name}…`, () => confirmRelease(holds, choice), { tone: "danger" }))))),
     several && h("details", { class: "each" },
       h("summary", {}, "Each hold, to release only some"),
       table({ label: "Holds", rows: holds, key: (hold) => hold.id }, [
@@ -57,7 +57,7 @@ function alikePanel(holds) {
         { title: "Id", kind: "wide", cell: (hold) => name(hold.id) },
         { title: "Since", kind: "tight", cell: (hold) => when(hold.since) },
         { title: "Actions", kind: "buttons", cell: (hold) => choices.map((choice) =>
-          button(`${choice.name}…`, () => confirmRelease([hold], choice), { small: true, tone: "danger", about: `for ${visible(hold.subject)}` })) },
+          adminButton(`${choice.name}…`, () => confirmRelease([hold], choice), { small: true, tone: "danger", about: `for ${visible(hold.subject)}` })) },
       ])));
 }
 

@@ -1,11 +1,12 @@
 // How the whole application is doing.
 
 import { h } from "../lib/dom.js";
-import { figures, functionNames, summary } from "../lib/figures.js";
+import { figures, functionNames, mostListed, summary } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { links } from "../lib/links.js";
 import { swatch } from "../ui/chart.js";
 import { functionLink, name, prose } from "../ui/data.js";
+import { functionBadges } from "../ui/function-badges.js";
 import { FunctionCharts } from "../ui/function-charts.js";
 import { badge, empty, heading, notice, panel, tiles } from "../ui/parts.js";
 import { table } from "../ui/table.js";
@@ -50,16 +51,20 @@ function totals() {
 /** @param {Stats} stats @param {string[]} names @param {FunctionCharts} charts */
 function functions({ module }, names, { colors, crowded }) {
   if (names.length === 0) {
-    return panel("Functions", {}, empty("No function has had a message yet", h("a", { href: links.send() }, "Send one"), ", and it shows up here."));
+    return figures.listed && panel("Functions", {}, empty("No function has state or messages", h("a", { href: links.send() }, "Send a message"), ", and its function shows up here."));
   }
-  const note = `Rates and latency over the last 10 seconds.${crowded ? ` The charts show the ${colors.size} busiest.` : ""}`;
+  const note = [
+    "Rates and latency over the last 10 seconds.",
+    crowded && ` The charts show the ${colors.size} busiest.`,
+    figures.listed?.whole === false && ` Of those that only have state, the first ${format.count(mostListed)} are listed.`,
+  ];
   const rows = names.map((type) => ({ type, ...summary(type) }));
   return panel("Functions", { note }, table({ label: "Functions", rows, key: (f) => f.type, figures: true }, [
     { title: "Function", kind: "name", cell: (f) => h("div", { class: "beside" },
       swatch(colors.get(f.type)),
       functionLink(f.type),
       module.agents.includes(f.type) && badge("plain", f.runs ? `agent · ${format.counted(f.runs, "run")}` : "agent"),
-      f.unavailable && badge("bad", "endpoint down")) },
+      functionBadges(f.type)) },
     { title: "Messages/s", kind: "number", cell: (f) => format.rate(f.messageRate) },
     { title: "Failed calls/s", kind: "number", cell: (f) => h("span", { class: f.failureRate ? "alarm" : "muted" }, format.rate(f.failureRate)) },
     { title: "p50", kind: "number", cell: (f) => format.duration(f.median) },

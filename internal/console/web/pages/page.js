@@ -8,6 +8,7 @@ import { h, render } from "../lib/dom.js";
  * @property {string} title
  * @property {Node[]} elements
  * @property {() => void} show Brings the elements up to date with what has been loaded.
+ * @property {() => void} [onOpen] Is called each time that the page is put on the screen. Back and Forward bring it as it was left.
  * @property {(signal: AbortSignal) => Promise<unknown>} [load] Reads what the page needs beyond the application's figures.
  */
 

@@ -96,7 +96,8 @@ export class SendOutcome {
     const isShown = () => mine === this.#latest && this.element.isConnected;
     /** @type {Show} */
     const show = (tone, word, ...body) => {
-      if (!isShown()) return;
+      // A page that has been left gets its report too, for when Back returns to it.
+      if (mine !== this.#latest) return;
       render(this.element, h("div", { class: "fields padded" },
         h("p", { class: "beside" }, badge(tone, word), h("span", { class: "muted" }, `at ${format.clock(Date.now())}`)),
         ...body));

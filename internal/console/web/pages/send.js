@@ -4,9 +4,10 @@ import { h } from "../lib/dom.js";
 import { refresh } from "../lib/poll.js";
 import { readName, showName } from "../lib/text.js";
 import { stringType } from "../lib/values.js";
-import { whileBusy } from "../ui/button.js";
+import { refusalOf, whileBusy } from "../ui/button.js";
 import { addressFields, field, textInput, valueFields } from "../ui/fields.js";
-import { heading, panel } from "../ui/parts.js";
+import { heading, notice, panel } from "../ui/parts.js";
+import { live } from "./page.js";
 import { SendOutcome } from "./send-outcome.js";
 
 /** @import {Address} from "../lib/address.js" */
@@ -33,6 +34,7 @@ export function sendPage(address, signalName) {
   /** @param {SubmitEvent} event */
   const submit = (event) => {
     event.preventDefault();
+    if (refusalOf("send")) return;
     const pressed = event.submitter ?? sendButton;
     whileBusy(pressed, async () => {
       if (pressed === queryButton) await outcome.query(() => read("query"), timeout.value.trim());
@@ -50,12 +52,17 @@ export function sendPage(address, signalName) {
       field("Timeout", timeout, "For a call or query: up to 1h"),
       field("Idempotency key", key, "A repeat has no effect")),
     h("div", { class: "actions" }, sendButton, callButton, queryButton));
+  const locked = live(() => refusalOf("send") && notice("warn", "Read only", refusalOf("send")));
   return {
     title: "Send",
     elements: [
       heading("Send", { below: "The function gets a real message, as from any other client." }),
+      ...locked.elements,
       h("div", { class: "columns" }, panel("Message", {}, form), panel("Outcome", {}, outcome.element)),
     ],
-    show() {},
+    show() {
+      locked.show();
+      for (const control of [sendButton, callButton, queryButton]) control.ariaDisabled = refusalOf("send") ? "true" : null;
+    },
   };
 }

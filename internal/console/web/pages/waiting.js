@@ -5,6 +5,7 @@ import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { links } from "../lib/links.js";
+import { sendLink } from "../ui/button.js";
 import { addressLink, name, party, prose } from "../ui/data.js";
 import { field, functionInput, searchForm } from "../ui/fields.js";
 import { badge, empty, heading, panel, when } from "../ui/parts.js";
@@ -27,6 +28,7 @@ export function waitingPage(type) {
     elements: [heading("Waiting", { below: "Each keeps its address from other messages. Signals and queries still get through.", actions: search }), ...list.elements],
     load: (signal) => pager.load(signal),
     show: list.show,
+    onOpen: () => search.reset(),
   };
 }
 
@@ -66,7 +68,7 @@ function describe({ kind, name: subject = "", due }, address) {
 /** @param {Row} row */
 function actions({ target, message, cancelled }) {
   return [
-    h("a", { class: "button small", href: links.send(target), "aria-label": `Signal or query ${showAddress(target)}` }, "Signal or query"),
+    sendLink("Signal or query", links.send(target), { small: true, about: showAddress(target) }),
     !cancelled && cancelFirstButton(target, message, { small: true, about: `the first message of ${showAddress(target)}` }),
   ];
 }

@@ -21,7 +21,11 @@ export function cause(error) {
   return hasStatus(error, 403) && hasToken() ? `Not allowed. ${sentence} “Change token” takes another.` : sentence;
 }
 
-/** Replaces the last message. Any but good news stays until it is dismissed. @param {"good" | "warn" | "bad"} tone @param {string} text */
+export function clearToast() {
+  byId("toasts").replaceChildren();
+}
+
+/** Replaces the last message. Any but good news stays until it is dismissed, or its page is left. @param {"good" | "warn" | "bad"} tone @param {string} text */
 export function toast(tone, text) {
   const dismiss = () => {
     if (message.contains(document.activeElement)) byId("page").focus({ preventScroll: true });

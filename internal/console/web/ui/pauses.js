@@ -5,7 +5,7 @@ import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { clip, showName } from "../lib/text.js";
-import { button } from "./button.js";
+import { adminButton } from "./button.js";
 import { functionLink, name } from "./data.js";
 import { ask } from "./dialog.js";
 import { notice } from "./parts.js";
@@ -19,7 +19,7 @@ import { notice } from "./parts.js";
 
 /** @param {Address} address @param {boolean} paused @param {ButtonOptions} [options] */
 export function pauseButton(address, paused, options) {
-  return button(paused ? "Resume" : "Pause", () => (paused ? resume(address) : pause(address)), { ...options, key: "pause" });
+  return adminButton(paused ? "Resume" : "Pause", () => (paused ? resume(address) : pause(address)), { ...options, key: "pause" });
 }
 
 /** @param {string} type @param {boolean} paused @param {ButtonOptions} [options] */
@@ -30,12 +30,12 @@ export function pauseFunctionButton(type, paused, options) {
     confirm: "Pause function",
     action: () => pause(type),
   });
-  return button(paused ? "Resume function" : "Pause function", paused ? () => resume(type) : confirm, { ...options, key: "pause function" });
+  return adminButton(paused ? "Resume function" : "Pause function", paused ? () => resume(type) : confirm, { ...options, key: "pause function" });
 }
 
 /** Ends a backoff, and never a pause. @param {Address} address */
 export function retryButton(address) {
-  return button("Retry now", async () => {
+  return adminButton("Retry now", async () => {
     const { pausedBy } = await api.retry(address);
     return pausedBy.length > 0 ? { warning: `Nothing was retried. ${stillPaused(pausedBy)}` } : `Retrying ${label(address)}.`;
   });

@@ -7,7 +7,7 @@ import { summary } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { hasStatus } from "../lib/http.js";
 import { clip, showName } from "../lib/text.js";
-import { button } from "./button.js";
+import { adminButton } from "./button.js";
 import { addressName, message, name, party, prose } from "./data.js";
 import { ask, Outdated } from "./dialog.js";
 
@@ -51,15 +51,16 @@ const notFirst = "this message is no longer first in the mailbox. It has been ap
 
 /** @param {Address} address @param {ButtonOptions} [options] */
 export function skipButton(address, options) {
-  return button("Skip…", async () => {
-    const { first, backlog, error } = await readFirst(address);
+  return adminButton("Skip…", async () => {
+    const { first, backlog, error, outage } = await readFirst(address);
     return ask({
       title: "Skip this message?",
       body: [
         h("p", {}, "This message to ", addressName(address), " becomes a dead letter, which you can retry later."),
         exhibit("Message", first),
         h("div", {}, error ? ["The last attempt failed: ", prose(error)] : h("b", {}, "It is not failing.")),
-        backlog > 1 && h("p", {}, `${format.counted(backlog - 1, "message")} behind it will go ahead.`),
+        outage && h("p", {}, h("b", {}, "The endpoint is unavailable, and this message is not suspected.")),
+        backlog > 1 && h("p", {}, `${format.counted(backlog - 1, "message")} behind it will ${outage ? "still wait for the endpoint" : "go ahead"}.`),
       ],
       confirm: "Skip message",
       danger: true,
@@ -73,7 +74,7 @@ export function skipButton(address, options) {
 
 /** @param {Address} address */
 export function rerunButton(address) {
-  return button("Rerun…", async () => {
+  return adminButton("Rerun…", async () => {
     const { first, diverged, error = "" } = await readFirst(address);
     if (!diverged) throw new Error(`The replay of ${label(address)} no longer differs from its journal.`);
     return ask({
@@ -96,10 +97,11 @@ export function rerunButton(address) {
 
 /** @param {Address} address */
 export function purgeButton(address) {
-  return button("Purge…", async () => {
-    const [values, { backlog }, timers] = await Promise.all([
+  return adminButton("Purge…", async () => {
+    const [values, { backlog, messages }, timers] = await Promise.all([
       api.state(address), api.mailbox(address, 1), api.timers(address, { after: "", limit: mostTimersCounted }),
     ]);
+    if (values.size === 0 && messages.length === 0 && timers.items.length === 0) return { warning: `Nothing is stored at ${label(address)} any more, so there is nothing to purge.` };
     return ask({
       title: "Purge this address?",
       body: [
@@ -121,7 +123,7 @@ export function purgeButton(address) {
 
 /** @param {string} type */
 export function purgeBacklogButton(type) {
-  return button("Purge messages…", () => ask({
+  return adminButton("Purge messages…", () => ask({
     title: "Purge this function’s messages?",
     body: [
       h("p", {}, "This removes all messages that wait for any address of ", name(type), ". It cannot be undone, and nothing becomes a dead letter."),
@@ -140,7 +142,7 @@ export function purgeBacklogButton(type) {
 
 /** @param {Address} address @param {string} id Of the message that the page shows. @param {ButtonOptions} [options] */
 export function cancelFirstButton(address, id, options) {
-  return button("Cancel…", async () => {
+  return adminButton("Cancel…", async () => {
     const { first, waitingFor, running } = await readFirst(address);
     if (first.id !== id) throw new Error(`Nothing was cancelled: ${notFirst}`);
     return ask({
@@ -165,7 +167,7 @@ export function cancelFirstButton(address, id, options) {
 /** @param {Address} address @param {string} runId A run has the id of the message that began it. */
 export function cancelButton(address, runId) {
   const ended = "Nothing was cancelled: this run has ended.";
-  return button("Cancel run…", async () => {
+  return adminButton("Cancel run…", async () => {
     const [first] = (await api.mailbox(address, 1)).messages;
     if (first?.id !== runId) throw new Error(ended);
     return ask({

@@ -5,7 +5,7 @@ import { h, render } from "../lib/dom.js";
 import { hasStatus } from "../lib/http.js";
 import { readName, showName } from "../lib/text.js";
 import { draftOf, stringType } from "../lib/values.js";
-import { button } from "./button.js";
+import { adminButton } from "./button.js";
 import { addressName, message, name } from "./data.js";
 import { ask, Outdated } from "./dialog.js";
 import { field, textInput, valueFields } from "./fields.js";
@@ -18,7 +18,7 @@ const keepsChanging = "If it keeps changing, pause the address first.";
 
 /** @param {Address} address @param {string} valueName @param {Version} shown */
 export function editValueButton(address, valueName, shown) {
-  return button("Edit", () => {
+  return adminButton("Edit", () => {
     const fields = valueFields(draftOf(shown.value), { autofocus: true });
     const news = h("div", { class: "live" });
     /** @type {Version | undefined} */
@@ -45,7 +45,7 @@ export function editValueButton(address, valueName, shown) {
 
 /** @param {Address} address */
 export function addValueButton(address) {
-  return button("Add value", () => {
+  return adminButton("Add value", () => {
     const nameInput = textInput({ required: true });
     const fields = valueFields({ type: stringType, notation: "text", text: "" });
     const news = h("div", { class: "live" });
@@ -71,7 +71,7 @@ export function addValueButton(address) {
 
 /** @param {Address} address @param {string} valueName @param {Version} shown */
 export function deleteValueButton(address, valueName, shown) {
-  return button("Delete…", () => {
+  return adminButton("Delete…", () => {
     const current = h("div", { class: "exhibit" }, message(shown.value));
     let seen = shown;
     return ask({

@@ -57,12 +57,17 @@ export class Pager {
     this.#next = next;
   }
 
+  /** Tells whether the list has no other page. */
+  get isWhole() {
+    return !this.#next && this.#trail.length === 0;
+  }
+
   rewind() {
     this.#trail = [];
   }
 
   controls() {
-    if (!this.#next && this.#trail.length === 0) return null;
+    if (this.isWhole) return null;
     const previous = () => {
       this.#trail.pop();
       return refresh();

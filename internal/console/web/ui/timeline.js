@@ -16,7 +16,7 @@ import { Pager, table } from "./table.js";
 /** @import {Tone} from "./parts.js" */
 
 /** @type {Record<string, Tone>} */
-const tones = { waiting: "plain", running: "info", retrying: "warn", finished: "plain", committed: "good", failed: "bad" };
+const tones = { waiting: "plain", running: "info", retrying: "warn", finished: "plain", committed: "good", failed: "bad", unknown: "plain" };
 
 export class Timeline {
   /** It stays on the page when it has ended, as it was last seen. @type {Run | undefined} */
@@ -61,23 +61,29 @@ export class Timeline {
       [0, 0.5, 1].map((share) => h("span", { "aria-hidden": "true" }, format.duration((share * (now - start)) / 1000))));
 
     return panel("Run", {
-      note: this.#ended ? "Ended. This is how it was last seen." : ["Began ", when(run.start), ` · ${progress}`],
+      note: this.#ended ? "Ended. The console did not see whether it finished, failed or was cancelled." : ["Began ", when(run.start), ` · ${progress}`],
       actions: !this.#ended && cancelButton(this.#address, run.id),
     },
     h("div", { class: this.#ended ? "timeline ended" : "timeline" },
-      table({ label: "Tasks", rows: run.tasks, key: (task) => task.number }, [
+      table({ label: "Tasks", rows: this.#ended ? run.tasks.map(afterTheEnd) : run.tasks, key: (task) => task.number }, [
         { title: "Task", kind: "name", cell: (task) => [
           h("div", {}, h("span", { class: "ordinal" }, task.number), name(task.action)),
           h("div", { class: "detail" }, "on ", name(shortType(task.event))),
         ] },
         { title: "Status", kind: "tight", cell: (task) => badge(tones[task.status] ?? "plain", task.status) },
         { title: "Timeline", kind: "wide", header: scale, cell: (task) => [bar(task, start, now), task.error && prose(task.error)] },
-        { title: "Took", kind: "number", cell: (task) => format.duration(spanOf(task, now)?.seconds) },
+        { title: "Took", kind: "number", cell: (task) => format.duration(this.#ended && !task.end ? undefined : spanOf(task, now)?.seconds) },
         { title: "Attempts", kind: "number", cell: (task) => format.count(task.attempts) },
         { title: "Steps", kind: "number", cell: (task) => format.count(task.steps) },
       ])),
     !this.#ended && this.#tasks.controls());
   }
+}
+
+/** A task that had not ended when the run was last seen has ended since, in a way that was not seen. @param {Task} task @returns {Task} */
+function afterTheEnd(task) {
+  if (task.status === "committed" || task.status === "failed") return task;
+  return { ...task, status: "unknown", error: task.error && `Last seen failing: ${task.error}` };
 }
 
 /** @param {Task} task @param {number} now */

@@ -4,29 +4,33 @@ import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { access, hasStatus, hasToken, setToken } from "../lib/http.js";
 import { holdPolling } from "../lib/poll.js";
+import { may, setRights } from "../lib/rights.js";
 import { button } from "./button.js";
 import { ask } from "./dialog.js";
 import { field } from "./fields.js";
+import { clearToast } from "./messages.js";
+import { badge } from "./parts.js";
 
 let asking = false;
-let onLocked = () => {};
+/** @type {(locked: boolean) => void} */
+let onChange = () => {};
 
-/** @param {() => void} locked Is called when the worker has refused the page. */
-export function watchAccess(locked) {
-  onLocked = locked;
+/** @param {(locked: boolean) => void} changed Is called when the worker has refused the page, and when it has taken a token. */
+export function watchAccess(changed) {
+  onChange = changed;
   access.addEventListener("unauthorized", () => {
-    if (asking) return;
     setToken("");
-    lock();
+    setRights(undefined);
+    holdPolling(true);
+    clearToast();
+    // Any other question shows what the token has read.
+    if (!asking) for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+    onChange(true);
     askForToken();
   });
 }
 
-function lock() {
-  holdPolling(true);
-  onLocked();
-}
-
+/** The token in use stays until the worker has taken another. */
 export async function askForToken() {
   if (asking) return;
   asking = true;
@@ -39,22 +43,20 @@ export async function askForToken() {
     ],
     confirm: "Continue",
     action: async () => {
-      setToken(input.value.trim());
-      try {
-        await api.status();
-      } catch (error) {
-        if (hasStatus(error, 401)) {
-          setToken("");
-          input.select();
-          throw new Error("The worker does not know this token.");
-        }
-        // Any other refusal is the page's to explain.
-      }
+      const token = input.value.trim();
+      input.select();
+      const rights = await api.rights(token).catch((error) => {
+        throw hasStatus(error, 401) ? new Error("The worker does not know this token.") : error;
+      });
+      if (!rights.read) throw new Error("This token can only send. The console needs the read token or the admin token.");
+      setToken(token);
+      setRights(rights);
+      clearToast();
+      onChange(false);
+      holdPolling(false);
     },
   });
   asking = false;
-  if (hasToken()) holdPolling(false);
-  else lock();
 }
 
 export function tokenButtons() {
@@ -63,5 +65,9 @@ export function tokenButtons() {
     // This also drops all that the token has read.
     location.reload();
   };
-  return hasToken() && [button("Change token", askForToken, { small: true }), button("Sign out", forget, { small: true })];
+  return hasToken() && [
+    !may("admin") && badge("plain", may("send") ? "No repairs" : "Read only"),
+    button("Change token", askForToken, { small: true }),
+    button("Sign out", forget, { small: true }),
+  ];
 }
