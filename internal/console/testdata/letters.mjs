@@ -23,8 +23,10 @@ export async function ticksAcrossPages() {
   await visit("#/dead-letters/bank/reject");
   await shows(header, /30 dead letters/);
 
+  const before = await header.boundingBox();
   await tick(1);
   await tick(2);
+  assert.equal((await header.boundingBox())?.height, before?.height, "a tick moved the rows");
   await button("Next").click();
   await shows(list.locator("tbody .value").first(), "25");
   await tick(1);

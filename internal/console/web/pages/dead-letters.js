@@ -71,10 +71,11 @@ export function deadLettersPage(type) {
     // Ids sort by age.
     const selected = [...chosen.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
     const elsewhere = selected.length - rows.filter((letter) => chosen.has(letter.id)).length;
-    const note = [count(), selected.length > 0 && `${selected.length} selected${elsewhere > 0 ? `, ${elsewhere} not on this page` : ""}`].filter(Boolean).join(" · ");
+    // With both, the header would wrap at the first tick, and move the rows under the pointer.
+    const note = selected.length > 0 ? `${selected.length} selected${elsewhere > 0 ? `, ${elsewhere} not on this page` : ""}` : count();
     const actions = selected.length > 0
       ? [
-        button("Clear selection", untickAll, { small: true }),
+        button("Clear", untickAll, { small: true, about: "selection" }),
         adminButton("Retry selected", () => retry(selected, untick), { small: true }),
         adminButton("Delete selected…", () => remove(selected, untick), { small: true, tone: "danger" }),
       ]
