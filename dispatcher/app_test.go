@@ -346,3 +346,13 @@ func only[T any](t *testing.T, what string, items []T) T {
 	}
 	return items[0]
 }
+
+// IDs is a search with no condition.
+func (a *app) IDs(ctx context.Context, function protocol.TypeName, after string, limit int) (ids dispatcher.Page[string], _ error) {
+	page, err := a.Search(ctx, dispatcher.Search{Function: function}, after, limit)
+	for _, found := range page.Items {
+		ids.Items = append(ids.Items, found.ID)
+	}
+	ids.Next = page.Next
+	return ids, err
+}

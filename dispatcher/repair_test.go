@@ -194,7 +194,7 @@ func TestPurgeRemovesAnyAmountOfOneAddressAndNothingElse(t *testing.T) {
 		a.open()
 		a.sendToCarts([]string{"1", "2"}, "fill")
 		a.flush()
-		timers, err := a.Timers(t.Context(), cart("1"), "", 2)
+		timers, err := a.Timers(t.Context(), cart("1"), false, "", 2)
 		a.must(err)
 		want(t, "timer", fmt.Sprint(timers.Items[1].Token, timers.Items[1].Target), "0001shop/stock/1")
 		a.send(cart("1"), numbered(9000)...)

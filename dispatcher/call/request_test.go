@@ -81,7 +81,7 @@ func TestARequestHasTheBytesThatGeneratedCodeWrites(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		want = append(want, rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true}})...)
+		want = append(want, rows.Encode(&pb.ToFunction{Features: &pb.ToFunction_Features{FailureReports: true, Steps: true, Waits: true, Progress: true}})...)
 		if !bytes.Equal(caller.request, want) {
 			t.Fatalf("request = %.200x, want %.200x", caller.request, want)
 		}

@@ -3,6 +3,7 @@ package transport
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -175,7 +176,7 @@ func FuzzFrames(f *testing.F) {
 				}
 				return call.Answer{Index: f.index, Reply: f.body}
 			}
-			err := readFrames(from, batches, limit, nil, judge, func(answers []call.Answer) {
+			err := readFrames(context.Background(), from, batches, limit, nil, judge, func(answers []call.Answer) {
 				for _, answer := range answers {
 					if _, repeated := got[answer.Index]; repeated || answer.Index < 0 || answer.Index >= batches {
 						t.Fatalf("an answer for batch %d, after %v", answer.Index, got)

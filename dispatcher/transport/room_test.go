@@ -80,7 +80,7 @@ func TestARefusedReservationCountsAgainstNoBatch(t *testing.T) {
 func TestEarlierAnswersArePassedOnBeforeAFrameWaits(t *testing.T) {
 	stream := frameOf(3, 200, "c") + frameOf(2, 200, string(patterned(40_000))) + frameOf(1, 500, string(patterned(40_000)))
 	var events []string
-	err := readFrames(strings.NewReader(stream), 3, 1<<20, func(batch, bytes int) error {
+	err := readFrames(context.Background(), strings.NewReader(stream), 3, 1<<20, func(batch, bytes int) error {
 		events = append(events, fmt.Sprint("reserve ", batch, bytes))
 		return nil
 	}, func(f frame) call.Answer { return call.Answer{Index: f.index} }, func(answers []call.Answer) {
