@@ -82,6 +82,7 @@ type app struct {
 	claims        *claims
 	budget        int64
 	sockets       int
+	historyBytes  int64
 	health, room  func() error
 	peers         dispatcher.Peers
 	address       string
@@ -141,7 +142,7 @@ func (a *app) tryOpen() (err error) {
 	}
 	a.Dispatcher, err = dispatcher.Open(a.t.Context(), dispatcher.Config{
 		Storage: storage, Routes: a.routes, MemoryBudget: a.budget, Sockets: a.sockets, MaterializeInterval: materializeInterval,
-		Peers: a.peers, Address: a.address, Resume: a.resume, Health: a.health, Room: a.room, Logger: a.logger, Tracer: a.tracer,
+		Peers: a.peers, Address: a.address, Resume: a.resume, Health: a.health, Room: a.room, Logger: a.logger, Tracer: a.tracer, HistoryBytes: a.historyBytes,
 	})
 	return err
 }

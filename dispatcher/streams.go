@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/statefun-go/statefun/dispatcher/ops"
@@ -32,5 +33,5 @@ func follow[Answer any](ctx context.Context, d *Dispatcher, address protocol.Add
 	if answer, err = query(ctx, d, op); d.following.Err() != nil {
 		err = ErrDraining
 	}
-	return answer, err
+	return answer, cmp.Or(err, ctx.Err())
 }

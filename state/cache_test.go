@@ -67,7 +67,9 @@ func (m *cacheModel) crash(writesKept int) {
 }
 
 func (m *cacheModel) put(key string, value []byte, insert bool) {
-	if _, exists := m.current[key]; insert && !exists {
+	if _, exists := m.current[key]; insert && !exists && len(value) == 1 {
+		m.cache.InsertCold(key, value)
+	} else if insert && !exists {
 		m.cache.Insert(key, value)
 	} else {
 		m.cache.Put(key, value)
@@ -95,6 +97,20 @@ func (m *cacheModel) scan(from string, limit int) {
 		want := slices.DeleteFunc(slices.Sorted(maps.Keys(m.current)), func(key string) bool { return key < from || key >= end })
 		if !slices.Equal(page.Keys, want) || len(page.Keys) > limit || end <= from {
 			m.t.Fatalf("Scan(%+v) = %q, want keys %q", span, page, want)
+		}
+	})
+}
+
+func (m *cacheModel) peek(keys []string, maxBytes int) {
+	m.scans++
+	m.cache.Peek(keys, maxBytes, func(rows []state.Row) {
+		if m.scans--; len(rows) == 0 {
+			m.t.Fatalf("Peek(%q) has no row", keys)
+		}
+		for i, row := range rows {
+			if value, exists := m.current[keys[i]]; row.Found != exists || string(row.Value) != value {
+				m.t.Fatalf("Peek(%q) = %+v, want %q, found %t", keys[i], row, value, exists)
+			}
 		}
 	})
 }
@@ -162,8 +178,10 @@ func (m *cacheModel) materialize() {
 
 // finish checks that the store alone ends up with every row, and the cache with no memory.
 func (m *cacheModel) finish() {
-	m.load()
-	m.query(0)
+	for range 2 + m.scans {
+		m.load()
+		m.query(0)
+	}
 	m.load()
 	m.materialize()
 	m.freeze()
@@ -203,7 +221,10 @@ func TestCacheAgreesWithAMap(t *testing.T) {
 					m.get(key)
 				}
 			},
-			"scan":        func(t *rapid.T) { m.scan(anyKey.Draw(t, "from"), rapid.IntRange(1, 4).Draw(t, "limit")) },
+			"scan": func(t *rapid.T) { m.scan(anyKey.Draw(t, "from"), rapid.IntRange(1, 4).Draw(t, "limit")) },
+			"peek": func(t *rapid.T) {
+				m.peek(rapid.SliceOfN(anyKey, 1, 4).Draw(t, "keys"), rapid.IntRange(0, 4).Draw(t, "max bytes"))
+			},
 			"query":       func(t *rapid.T) { m.query(rapid.IntRange(0, 4).Draw(t, "max bytes")) },
 			"load":        func(*rapid.T) { m.load() },
 			"seal":        func(*rapid.T) { m.seal() },
@@ -238,6 +259,36 @@ func describe(changes []state.Change) string {
 	}
 	slices.Sort(parts)
 	return strings.Join(parts, " ")
+}
+
+func TestPeeksTakeTurnsWithLoadsAndColdRowsLeaveTheCache(t *testing.T) {
+	t.Parallel()
+	usage := &state.Usage{}
+	cache := state.NewCache(0, state.Position{}, usage)
+	cache.InsertCold("cold", []byte("value"))
+	cache.Seal()
+	cache.Freeze()
+	cache.Thaw()
+	for _, key := range []string{"a", "b", "c"} {
+		cache.Peek([]string{key}, 0, func([]state.Row) {})
+	}
+	var asked []string
+	for {
+		if len(asked) > 0 {
+			cache.Get("hot")
+		} else if usage.Clean != 0 {
+			t.Fatalf("a cold row takes %d bytes", usage.Clean)
+		}
+		query, needed := cache.Query()
+		if !needed {
+			break
+		}
+		asked = append(asked, query.Keys...)
+		cache.Loaded(state.Result{Rows: []state.Row{{Found: true}}})
+	}
+	if _, cached := cache.Get("a"); cached || !slices.Equal(asked, []string{"a", "hot", "b", "c"}) {
+		t.Fatalf("the store was asked for %q, and a row of a peek is cached: %t", asked, cached)
+	}
 }
 
 func TestCacheCoalesces(t *testing.T) {

@@ -70,8 +70,9 @@ func (run *Run) overLimit(events []Event) (reason string) {
 // retire moves the window past the task, whose row stays so that the run can be inspected.
 func (t *Task) retire(w state.Writer, status rows.Task_Status, events []Event) {
 	run := t.run
+	t.row.Steps = t.row.GetJournal().GetSteps()
 	t.prune(w)
-	if t.row.Status, t.row.Steps, t.row.Journal, t.row.Access = status, t.row.GetJournal().GetSteps(), nil, nil; status != rows.Task_PUT_OFF {
+	if t.row.Status, t.row.Journal, t.row.Access = status, nil, nil; status != rows.Task_PUT_OFF {
 		t.note()
 	}
 	t.Save(w)

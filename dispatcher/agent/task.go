@@ -45,6 +45,7 @@ func (t *Task) Address() protocol.Address {
 
 func (t *Task) Rank() Rank      { return Rank{Run: max(t.run.row.GetStartedAt(), 1), Task: t.number} }
 func (t *Task) Resending() bool { return t.resending }
+func (t *Task) Void() bool      { return t.void }
 func (t *Task) Resend()         { t.resending = true }
 func (t *Task) Withdraw()       { t.endCall(nil) }
 

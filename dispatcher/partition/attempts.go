@@ -107,6 +107,7 @@ func (a *attempt) Number() int               { return a.mailbox.Number() }
 func (a *attempt) Rank() Rank                { return a.rank }
 func (a *attempt) Failure() *rows.Failure    { return a.open.GetFailure() }
 func (a *attempt) Resending() bool           { return a.resending }
+func (a *attempt) Void() bool                { return a.ended }
 func (a *attempt) Resend()                   { a.resending = true }
 func (a *attempt) Hold() bool                { return a.mailbox.partition.holdJob(a.mailbox, a) }
 func (a *attempt) Withdraw()                 { a.end(func(*reads, invocation, *rows.Open) {}) }

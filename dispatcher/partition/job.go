@@ -20,6 +20,8 @@ type Job interface {
 	// Failure is nil unless its last call failed, and must not be changed. Resending reports whether that call only discovered state.
 	Failure() *rows.Failure
 	Resending() bool
+	// Void reports whether a repair has gone ahead of its call, whose result then does not count.
+	Void() bool
 
 	// Hold takes the job back while the partition is halted, and reports whether it did.
 	Hold() bool

@@ -84,6 +84,9 @@ func (m *Mailbox) Failure() *rows.Failure { return m.queue.head.GetFailure() }
 // Resending reports whether the address's last call only discovered state.
 func (m *Mailbox) Resending() bool { return m.resend > 0 }
 
+// Void is [Job.Void].
+func (m *Mailbox) Void() bool { return m.void }
+
 // Rank returns zero, since mailboxes take turns.
 func (m *Mailbox) Rank() Rank { return Rank{} }
 

@@ -15,12 +15,8 @@ const (
 	lingerMillis = 5000
 )
 
-// Reporter is one attempt at a step. Attempts at the same step differ only in their Call.
-type Reporter struct {
-	Task string
-	Step int64
-	Call uint64
-}
+// Reporter tells one attempt at a step from the worker's others. It is never zero.
+type Reporter uint64
 
 // feed is what an address's steps have reported lately. It is only in memory.
 type feed struct {
@@ -30,7 +26,7 @@ type feed struct {
 	draft int
 	// lacks is the number up to which items may have been dropped.
 	lacks uint64
-	// running has the attempts that are under way, and idleSince is when the last one ended.
+	// running has the attempts that are under way, and whether each has a part in the draft. idleSince is when the last one ended.
 	running   map[Reporter]bool
 	idleSince int64
 }
@@ -53,11 +49,7 @@ func (p *Partition) Progress(owner rows.AddressKey, by Reporter, value protocol.
 		f = &feed{lacks: p.progressed, running: map[Reporter]bool{}}
 		p.feeds[owner] = f
 	}
-	if !f.running[by] {
-		f.running[by] = true
-		// The outcome of an earlier attempt may have been made void after it had ended well.
-		p.takeBackProgress(owner, func(other Reporter) bool { return other.Task == by.Task && other.Step == by.Step && other != by })
-	}
+	f.running[by] = true
 	p.addToFeed(owner, f, feedItem{kind: Progress, value: value, by: by})
 }
 
@@ -67,20 +59,15 @@ func (p *Partition) EndProgress(owner rows.AddressKey, by Reporter, hasOutcome b
 	if f == nil {
 		return
 	}
+	inDraft := f.running[by]
 	delete(f.running, by)
 	f.idleSince = p.now()
-	if p.worker.wakeAt(f.idleSince + lingerMillis); !hasOutcome {
-		p.takeBackProgress(owner, func(other Reporter) bool { return other == by })
-	}
-}
-
-func (p *Partition) takeBackProgress(owner rows.AddressKey, isVoid func(Reporter) bool) {
-	f := p.feeds[owner]
-	draft := f.items[f.draft:]
-	if !slices.ContainsFunc(draft, func(item feedItem) bool { return isVoid(item.by) }) {
+	p.worker.wakeAt(f.idleSince + lingerMillis)
+	isOwn, draft := func(item feedItem) bool { return item.by == by }, f.items[f.draft:]
+	if hasOutcome || !inDraft {
 		return
 	}
-	standing := slices.DeleteFunc(slices.Clone(draft), func(item feedItem) bool { return isVoid(item.by) })
+	standing := slices.DeleteFunc(slices.Clone(draft), isOwn)
 	p.addToFeed(owner, f, feedItem{kind: Retried})
 	for _, item := range standing {
 		p.addToFeed(owner, f, item)
@@ -95,6 +82,9 @@ func (p *Partition) endDraft(owner rows.AddressKey, next uint64) {
 	}
 	if f.draft < len(f.items) {
 		p.addToFeed(owner, f, feedItem{kind: Published})
+	}
+	for by := range f.running {
+		f.running[by] = false
 	}
 	for i := len(f.items) - 1; next != 0 && i >= 0 && f.items[i].before == 0; i-- {
 		f.items[i].before = next

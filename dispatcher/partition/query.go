@@ -69,6 +69,7 @@ func (q *Query) Number() int               { return q.partition.id }
 func (q *Query) Rank() Rank                { return Rank{} }
 func (q *Query) Failure() *rows.Failure    { return nil }
 func (q *Query) Resending() bool           { return q.resending }
+func (q *Query) Void() bool                { return false }
 func (q *Query) Resend()                   { q.resending = true }
 
 // Hold never keeps a query, which changes nothing.

@@ -3,6 +3,7 @@ package restore_test
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/statefun-go/statefun/dispatcher/history"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
@@ -46,8 +48,17 @@ func kept(t rapid.TB, store state.Store, partitions int) map[string]string {
 				value = string(rows.Encode(receipt))
 			}
 			_, subject := rows.IndexEntry(key + "12345678")
-			if strings.ContainsAny(key[:1], "svtkcixfd") || (strings.ContainsAny(key[:1], "ey") && subject[:1] != rows.OldTokens) {
+			if strings.ContainsAny(key[:1], "svtkcixfd") || (strings.ContainsAny(key[:1], "ey") && subject[:1] != rows.OldTokens && subject[:1] != rows.Summaries) {
 				all[key] = value
+			}
+			var log history.Log
+			if key[:1] == rows.Segments {
+				log = history.Unpack([]byte(value))
+			} else if strings.HasPrefix(key, rows.OpenHistory) {
+				log = history.Log(value)
+			}
+			for record := range log.Records() {
+				all[fmt.Sprint("history ", record.Address, record.Stamp)] = string(record.Encoded)
 			}
 		}
 	}
@@ -66,6 +77,7 @@ func audit(t rapid.TB, store state.Store, partition, partitions int, sequence ui
 			lists = max(lists, binary.BigEndian.Uint64([]byte(key[9:])))
 		}
 	}
+	counters.HistoryStamp = rows.Decode([]byte(all[rows.CountersKey]), &rows.Counters{}).GetHistoryStamp()
 	stored := rows.Decode([]byte(all[rows.CountersKey]), &rows.Counters{}).GetSequence()
 	if counters.Sequence = stored; stored < max(sequence, lists) {
 		t.Fatalf("the sequence is %d, and rows have had %d and %d", stored, sequence, lists)
@@ -81,7 +93,17 @@ func audit(t rapid.TB, store state.Store, partition, partitions int, sequence ui
 			if hash = rows.ReceiptHash(key); !listed[key] {
 				t.Fatalf("no list has the receipt %q", key)
 			}
-		case 'z':
+		case 'H':
+			segment := history.Unpack([]byte(value)).Pack()
+			if counters.HistoryBytes += segment.Summary.GetBytes(); all["I"+key[1:]] != string(rows.Encode(segment.Summary)) || segment.Stamp > counters.GetHistoryStamp() {
+				t.Fatalf("the segment %q has the summary %q, and the counters are %v", key, all["I"+key[1:]], counters)
+			}
+			for record := range history.Unpack([]byte(value)).Records() {
+				if hash = rows.Hash(rows.AddressKey(record.Address).Address()); hash%uint64(partitions) != uint64(partition) {
+					break
+				}
+			}
+		case 'z', 'I':
 			hash = uint64(partition)
 		case 'x':
 			hash = binary.BigEndian.Uint64([]byte(key[7:]))
@@ -90,6 +112,12 @@ func audit(t rapid.TB, store state.Store, partition, partitions int, sequence ui
 			timer, _ := rows.TimerKey(key)
 			hash = rows.Hash(rows.AddressIn(timer).Address())
 			counters.Timers++
+			if envelope, _ := rows.ReadTimer([]byte(all[timer])); rows.TimerTargetKey(key, envelope) != "" {
+				if _, indexed := all[rows.TimerTargetKey(key, envelope)]; !indexed {
+					t.Fatalf("the timer %q is not listed under its target", key)
+				}
+				delete(unclaimed, rows.TimerTargetKey(key, envelope))
+			}
 		case 'k', 'e', 'y':
 			subject := value
 			if key[0] != 'k' {

@@ -50,7 +50,7 @@ func TestAQueueHasTheBytesThatGeneratedCodeWrites(t *testing.T) {
 
 func TestNoFieldOfAHotRowIsForgotten(t *testing.T) {
 	t.Parallel()
-	for row, known := range map[proto.Message]int{&rows.State{}: 2, &rows.Value{}: 7, &rows.Queue{}: 13} {
+	for row, known := range map[proto.Message]int{&rows.State{}: 2, &rows.Value{}: 7, &rows.Queue{}: 14} {
 		if message := row.ProtoReflect().Descriptor(); message.Fields().Len() != known {
 			t.Errorf("%s has %d fields, and hot_rows.go knows %d: update it, and then this number", message.Name(), message.Fields().Len(), known)
 		}

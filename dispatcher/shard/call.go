@@ -54,7 +54,7 @@ type Call struct {
 	// rediscovery says that it lists no state although some is declared.
 	rediscovery bool
 	// reporter is set once its step has reported progress.
-	reporter *partition.Reporter
+	reporter partition.Reporter
 	// place is its index among its partition's calls, until it is released.
 	place int
 	// concluding says that its job is being given its result.

@@ -79,7 +79,7 @@ type Driver struct {
 	scheduler
 	counts map[protocol.TypeName]*FunctionStats
 	// reporters counts the calls that have reported progress.
-	reporters uint64
+	reporters partition.Reporter
 
 	ready Ready
 }

@@ -144,6 +144,7 @@ func (w *world) observe() outcome {
 	w.skipADay()
 	got := outcome{applied: map[protocol.Address][]job{}, egress: w.takeEgress()}
 	w.skipADay()
+	w.checkNothingIsKept()
 	stored, largeValues := w.storedRows(), 0
 	var waiting []job
 	sunk := map[uint64]*rows.DeadLetter{}
@@ -218,7 +219,9 @@ func (w *world) check() {
 			want.expect(r.job, r.Target, w.poisonIsFinal())
 		}
 	}
+	entries := w.readHistories(w.addresses())
 	got := w.observe()
+	w.checkApplied(entries, got.applied)
 	w.compare("dead letters", got.deadLetters, want.deadLetters)
 	w.compare("egress", got.egress, want.egress)
 	for _, function := range functionTypes {

@@ -107,6 +107,7 @@ func (x *waiter) note(subject any, word string) {
 	history += fmt.Sprintln(x.job, subject, word)
 	x.length = len(history)
 	sdkHistory.Set(x.ctx, history)
+	statefun.Publish(x.ctx, sdkText, fmt.Sprintln(x.job, subject, word))
 }
 
 func wordFor(err error) string {
@@ -145,6 +146,7 @@ func (x *waiter) work(name string) func(context.Context, string) (string, error)
 		if earlier, ran := x.stepResults[name]; ran && earlier != key {
 			x.failf("step %s has two keys", name)
 		}
+		x.reported = append(x.reported, name+" begins", name+" goes on")
 		if x.stepResults[name] = key; x.faulty && x.oneIn(4) {
 			return "", errors.New("busy")
 		}

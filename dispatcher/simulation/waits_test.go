@@ -69,12 +69,15 @@ type waitOutcome struct {
 	lines   map[job][][2]string
 	at      map[job]protocol.Address
 	letters map[string]int
+	// final has each address's lines.
+	final map[protocol.Address]string
 }
 
 func (w *world) observeWaits() waitOutcome {
-	o := waitOutcome{w, map[job][][2]string{}, map[job]protocol.Address{}, map[string]int{}}
+	o := waitOutcome{w, map[job][][2]string{}, map[job]protocol.Address{}, map[string]int{}, map[protocol.Address]string{}}
 	w.skipADay()
 	w.skipADay()
+	w.checkNothingIsKept()
 	stored := w.storedRows()
 	for _, key := range slices.Sorted(maps.Keys(stored)) {
 		switch table, owner := key[:1], rows.AddressIn(key); {
@@ -100,6 +103,7 @@ func (o waitOutcome) readHistory(address protocol.Address, history string) {
 	if !strings.HasPrefix(history, o.seen[address]) {
 		o.failf("a read of %q showed state that did not last", address)
 	}
+	o.final[address] = history
 	var last job
 	for line := range strings.Lines(history) {
 		words := strings.SplitN(strings.TrimSpace(line), " ", 3)
@@ -183,7 +187,10 @@ func (o waitOutcome) checkUntaken(acts []waitAct) {
 }
 
 func (w *world) checkWaits() {
+	w.checkStreams()
+	entries := w.readHistories(waiterAddresses())
 	o := w.observeWaits()
+	o.checkEntries(entries)
 	for _, c := range w.clients {
 		for _, r := range c.requests {
 			if r.Signal == "" && !o.checkJob(r.job, r.Target) && o.lines[r.job] == nil && o.letters[string(r.job)] != 1 {
@@ -203,6 +210,7 @@ func TestWaitsSignalsCancellationsAndCycles(t *testing.T) {
 				for i := range 1 + w.random.IntN(3) {
 					w.addWaitingClients(fmt.Sprintf("%x-%d", w.random.Uint32(), i))
 				}
+				w.addReaders()
 				if w.beginTrouble(); !w.oneIn(3) {
 					w.soon(nil, w.cancelAndQuery)
 				}
@@ -211,5 +219,6 @@ func TestWaitsSignalsCancellationsAndCycles(t *testing.T) {
 	}
 	t.Logf("%d seeds: %v", *seedCount, tally)
 	wantFaults(t, tally, "crashes", "handovers", "rewinds", "savepoints", "queries", "resumed invocations", "replays after a miss",
-		"waits that ended ok", "waits that ended cancelled", "waits that ended deadlock", "signals that nobody took", "aborted calls")
+		"waits that ended ok", "waits that ended cancelled", "waits that ended deadlock", "signals that nobody took", "aborted calls",
+		"whole streams", "retry events", "readers that were told of a gap", "whole histories", "histories that were cut")
 }

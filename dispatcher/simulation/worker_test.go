@@ -198,8 +198,11 @@ func (n *worker) call(c *shard.Call) {
 		n.tally["trials"]++
 	}
 	n.soon(n, func() {
-		n.replyBytes = 0
+		n.replyBytes, n.reported = 0, nil
 		reply, err := c.Do(context.Background())
+		for _, token := range n.reported {
+			n.step(func() { n.driver.Progress(c, protocol.Value{Data: []byte(token)}) })
+		}
 		if fault := n.callFault(c.Request.Target); fault != nil {
 			reply, err = nil, fault
 		}

@@ -44,6 +44,8 @@ type settings struct {
 	// hasSink sends egress records to a lane that a sink empties.
 	hasSink bool
 	clocks  *clocks
+	// keepsAll gives every message a history.
+	keepsAll bool
 }
 
 func (s settings) poisonIsFinal() bool { return s.maxAttempts > 0 || s.poisonIsTerminal }
@@ -63,6 +65,9 @@ type world struct {
 	savepoints []*savepoint
 	observations
 	taken []job
+	// reported is the progress of the call that is being made, and readers follow the streams.
+	reported []string
+	readers  []*reader
 	// stepResults holds those that a durable request has shown.
 	stepResults   map[string]string
 	agentOutcomes map[string]*agentOutcome
@@ -141,6 +146,7 @@ func newWorld(seed uint64, adjust func(*settings), tally map[string]int) *world 
 	if drawn.atomic = w.oneIn(2); drawn.atomic {
 		drawn.masters = 1
 	}
+	drawn.keepsAll, drawn.config.HistoryBytes = w.oneIn(2), pick[int64](random, 0, 0, 0, 4<<10)
 	adjust(&drawn)
 	drawn.atomic = drawn.atomic && drawn.masters == 1
 	w.build(drawn)
@@ -190,6 +196,7 @@ func (w *world) routes() *routes.Table {
 		endpoint.MaxConcurrency, endpoint.RateLimit = pick(w.random, 1, 3, 1024), pick(w.random, 0, 0, 500.0)
 		endpoint.MessageRateLimit = pick(w.random, 0, 0, 0, 1000.0)
 		endpoint.MaxBacklog, endpoint.MaxBackoff = pick[int64](w.random, 30, 1_000_000), 200*time.Millisecond
+		endpoint.History.All = w.keepsAll
 		table.Endpoints[functions] = endpoint
 	}
 	w.addOutsiders(table)

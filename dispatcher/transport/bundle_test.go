@@ -166,6 +166,7 @@ func FuzzFrames(f *testing.F) {
 	const batches, limit = 3, 8
 	f.Add([]byte(frameOf(2, 200, "b") + frameOf(1, 500, "error") + frameOf(3, 200, "over the limit")))
 	f.Add([]byte(frameOf(1, 200, "") + frameOf(1, 200, "")))
+	f.Add([]byte(progressOf(1, "a") + frameOf(1, 200, "") + progressOf(1, "late")))
 	f.Add([]byte("\x01\xc8\x01\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		read := func(from io.Reader) map[int]string {

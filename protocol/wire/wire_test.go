@@ -22,7 +22,7 @@ func TestNoFieldIsForgotten(t *testing.T) {
 		{&pb.TypedValue{}, 4},
 		{&pb.Header{}, 3},
 		{&pb.ToFunction{}, 4},
-		{&pb.ToFunction_Features{}, 4},
+		{&pb.ToFunction_Features{}, 5},
 		{&pb.ToFunction_InvocationBatchRequest{}, 7},
 		{&pb.ToFunction_PersistedValue{}, 2},
 		{&pb.ToFunction_Invocation{}, 4},
