@@ -103,7 +103,7 @@ func (d *Dispatcher) historyRecords(ctx context.Context, address protocol.Addres
 		}
 		reader := rowReader{dispatcher: d, ahead: map[placedKey]state.Row{}}
 		// The open log stands after the segments, under no key.
-		parts := append(segments, placedKey{})
+		parts := slices.Concat(segments, []placedKey{{}})
 		if backward {
 			slices.Reverse(parts)
 		}

@@ -59,13 +59,13 @@ func (a *app) tail(address protocol.Address, cursor partition.StreamCursor) *tai
 }
 
 // want checks the events since the last check. Progress has a tilde.
-func (t *tail) want(test *testing.T, words string) {
-	test.Helper()
+func (reader *tail) want(t *testing.T, words string) {
+	t.Helper()
 	synctest.Wait()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	want(test, "events", strings.Join(t.words, " "), words)
-	t.words = nil
+	reader.mu.Lock()
+	defer reader.mu.Unlock()
+	want(t, "events", strings.Join(reader.words, " "), words)
+	reader.words = nil
 }
 
 func TestAStreamHasEachEventOnceAndOnlyWhenItIsDurable(t *testing.T) {

@@ -58,7 +58,7 @@ func kept(t rapid.TB, store state.Store, partitions int) map[string]string {
 				log = history.Log(value)
 			}
 			for record := range log.Records() {
-				all[fmt.Sprint("history ", record.Address, record.Stamp)] = string(record.Encoded)
+				all[fmt.Sprint("history ", string(record.Address), record.Stamp)] = string(record.Encoded)
 			}
 		}
 	}
