@@ -11,8 +11,6 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
-	"cel.dev/cel-go/common/cost"
-	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/interpreter"
 
@@ -22,15 +20,10 @@ import (
 const (
 	// maxLength is in characters.
 	maxLength = 4096
-	// maxCost is in CEL's units, of which a comparison takes about one. It bounds both what an expression may cost by its form,
-	// with lists of assumedSize items, and what it does cost on one address.
-	maxCost, assumedSize = 200_000, 100
 
 	// idName is the address's id, and valuesName the map of all its values, for names that an expression cannot spell.
 	idName, valuesName = "id", "values"
 )
-
-const costRemedy = "nest fewer of all, exists, filter and map, or put a cheap condition first"
 
 // Filter is a compiled expression. It implements [dispatcher.Filter].
 type Filter struct {
@@ -51,7 +44,8 @@ func (e *SyntaxError) Error() string {
 }
 
 var language = sync.OnceValues(func() (*cel.Env, error) {
-	return cel.NewCustomEnv(append(withArithmetic(), cel.CrossTypeNumericComparisons(true), cel.ParserExpressionSizeLimit(maxLength), cel.RegexProgramSizeLimit(1000))...)
+	return cel.NewCustomEnv(append(withArithmetic(), cel.CrossTypeNumericComparisons(true), cel.EnableErrorOnBadPresenceTest(true),
+		cel.ParserExpressionSizeLimit(maxLength), cel.RegexProgramSizeLimit(1000))...)
 })
 
 // Compile checks an expression.
@@ -68,8 +62,8 @@ func Compile(expression string) (*Filter, error) {
 		return nil, firstOf(issues)
 	}
 	f := &Filter{}
-	var loops bool
-	f.names, loops = survey(tree)
+	var counted bool
+	f.names, counted = survey(tree)
 	if env, err = env.Extend(declare(f.names)...); err != nil {
 		return nil, err
 	}
@@ -79,13 +73,12 @@ func Compile(expression string) (*Filter, error) {
 	if result := tree.OutputType(); result != cel.BoolType && result != cel.DynType {
 		return nil, &SyntaxError{Line: 1, Column: 1, Reason: fmt.Sprintf("it gives a value of type %s, and not true or false", result)}
 	}
-	if estimate, err := env.EstimateCost(tree, sizes{}); err != nil || estimate.Max > maxCost {
-		return nil, errors.Join(err, errors.New("the filter is too costly: "+costRemedy))
+	if isTooCostly(env, tree) {
+		return nil, errors.New("the filter is too costly: " + costRemedy)
 	}
 	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-	if loops {
-		// Counting slows every step. Without a loop, the cost is bounded by the sizes of the expression and the state.
-		options = append(options, cel.CostLimit(maxCost))
+	if counted {
+		options = append(options, cel.CostTracking(textCost{}), cel.CostLimit(maxCost))
 	}
 	if f.program, err = env.Program(tree, options...); err != nil {
 		return nil, &SyntaxError{Line: 1, Column: 1, Reason: err.Error()}
@@ -98,16 +91,16 @@ func firstOf(issues *cel.Issues) *SyntaxError {
 	return &SyntaxError{Line: max(first.Location.Line(), 1), Column: max(first.Location.Column(), 0) + 1, Reason: strings.TrimPrefix(first.Message, "Syntax error: ")}
 }
 
-// survey returns the names in an expression, and whether it has a loop or a regular expression.
-func survey(tree *cel.Ast) (names []string, loops bool) {
+// survey returns the names in an expression, and whether its cost has to be counted.
+func survey(tree *cel.Ast) (names []string, counted bool) {
 	ast.PostOrderVisit(tree.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		if e.Kind() == ast.IdentKind {
 			names = append(names, e.AsIdent())
 		}
-		loops = loops || e.Kind() == ast.ComprehensionKind || (e.Kind() == ast.CallKind && e.AsCall().FunctionName() == overloads.Matches)
+		counted = counted || needsCounting(e)
 	}))
 	slices.Sort(names)
-	return slices.Compact(names), loops
+	return slices.Compact(names), counted
 }
 
 // typeNames are the identifiers that CEL has taken.
@@ -124,17 +117,6 @@ func declare(names []string) (variables []cel.EnvOption) {
 		}
 	}
 	return variables
-}
-
-// sizes gives every list, map and string the [assumedSize].
-type sizes struct{}
-
-func (sizes) EstimateSize(cost.AstNode) *cost.SizeEstimate {
-	return &cost.SizeEstimate{Max: assumedSize}
-}
-
-func (sizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
-	return nil
 }
 
 // Names implements [dispatcher.Filter].

@@ -1,0 +1,84 @@
+package filter
+
+import (
+	"maps"
+	"slices"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/cost"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+)
+
+// maxCost is in CEL's units, of which a comparison takes about one. It bounds both what an expression may cost by its form,
+// with lists of assumedSize items, and what it does cost on one address. Building a text costs one for every bytesPerUnit.
+const maxCost, assumedSize, bytesPerUnit = 200_000, 100, 100
+
+const costRemedy = "nest fewer of all, exists, filter and map, or put a cheap condition first"
+
+// isTooCostly judges a checked expression by its form.
+func isTooCostly(env *cel.Env, tree *cel.Ast) bool {
+	estimate, err := env.EstimateCost(tree, sizes{})
+	return err != nil || estimate.Max > maxCost || parts(ast.NavigateAST(tree.NativeRep()), map[string]int{}) > maxLength
+}
+
+// parts bounds how many literals and state values the value of an expression is put together from, given that number for each loop
+// variable. A chain such as [x].map(a, [a, a]).map(a, [a, a]) doubles it at each link, at almost no cost by CEL's count, and one
+// comparison then has to visit them all. The result is over [maxLength] if that of any subexpression is.
+func parts(e ast.NavigableExpr, variables map[string]int) (sum int) {
+	switch e.Kind() {
+	case ast.IdentKind:
+		if count, known := variables[e.AsIdent()]; known {
+			return count
+		}
+		return 1
+	case ast.LiteralKind:
+		return 1
+	case ast.ComprehensionKind:
+		loop, inner := e.AsComprehension(), maps.Clone(variables)
+		inner[loop.IterVar()], inner[loop.AccuVar()] = parts(loop.IterRange().(ast.NavigableExpr), variables), 0
+		sum = max(inner[loop.IterVar()], parts(loop.LoopStep().(ast.NavigableExpr), inner))
+	default:
+		for _, child := range e.Children() {
+			sum += parts(child, variables)
+		}
+	}
+	if e.Type().Kind() == types.BoolKind && sum <= maxLength {
+		return 1
+	}
+	return min(max(sum, 1), maxLength+1)
+}
+
+// needsCounting reports a loop, a regular expression or a +, which may join texts. Counting slows every step, and without
+// these the cost is bounded by the sizes of the expression and the state.
+func needsCounting(e ast.Expr) bool {
+	return e.Kind() == ast.ComprehensionKind ||
+		(e.Kind() == ast.CallKind && slices.Contains([]string{overloads.Matches, operators.Add}, e.AsCall().FunctionName()))
+}
+
+// sizes gives every list, map and string the [assumedSize].
+type sizes struct{}
+
+func (sizes) EstimateSize(cost.AstNode) *cost.SizeEstimate {
+	return &cost.SizeEstimate{Max: assumedSize}
+}
+
+func (sizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
+	return nil
+}
+
+// textCost charges for the text that a call builds. CEL does so only where it knows the types beforehand, which it never does of state.
+type textCost struct{}
+
+func (textCost) CallCost(_, _ string, _ []ref.Val, result ref.Val) *uint64 {
+	switch text := result.(type) {
+	case types.String:
+		return new(1 + uint64(len(text))/bytesPerUnit)
+	case types.Bytes:
+		return new(1 + uint64(len(text))/bytesPerUnit)
+	}
+	return nil
+}
