@@ -70,10 +70,7 @@ func (l *loader) endpoint(spec *section, at Location) Endpoint {
 	endpoint.Transport.Headers = headers(spec.field("headers"))
 	limits(spec, &endpoint.Limits)
 	ifGiven(spec, "private", &endpoint.Limits.Private, boolean)
-	history := spec.optionalSection("history")
-	history.strict = true
-	ifGiven(history, "keep", &endpoint.Limits.History.Keep, withUnit(duration))
-	optional(history, "all", &endpoint.Limits.History.All, boolean)
+	readHistory(spec, &endpoint.Limits.History)
 	bundles := true
 	optional(spec, "bundles", &bundles, boolean)
 	endpoint.NoBundles = !bundles

@@ -81,7 +81,7 @@ func TestEveryField(t *testing.T) {
 			},
 			Limits: routes.Endpoint{
 				MaxBatch: 2500, MaxConcurrency: 256, RateLimit: 0.5, MessageRateLimit: 200, MaxBacklog: 50000,
-				MaxAttempts: 5, InitialBackoff: 20 * time.Millisecond, MaxBackoff: time.Minute,
+				MaxAttempts: 5, InitialBackoff: 20 * time.Millisecond, MaxBackoff: time.Minute, History: routes.History{Keep: 24 * time.Hour},
 			},
 			NoBundles: true, Location: line(2),
 		}},

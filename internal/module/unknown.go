@@ -13,7 +13,7 @@ import (
 // runs, but loses records, repeats them or exposes them. So a name that looks like a slip for one is an error.
 var guarded = slices.Concat(tlsFields, sslProperties, saslProperties, strings.Fields(`
 	endpoints ingresses egresses
-	private history transport headers retry maxAttempts
+	private history keep transport headers retry maxAttempts
 	topics streams targets keyEncoding forwardHeaders startupPosition autoOffsetResetPosition deliverySemantic
 	properties bootstrap.servers group.id security.protocol isolation.level auto.offset.reset acks enable.idempotence transactional.id
 	clientConfigProperties awsRegion awsCredentials profilePath
