@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -27,6 +28,8 @@ type Config struct {
 	Routes func() *routes.Table
 	// Callers limits the requests that wait for replies.
 	Callers *admit.Callers
+	// OpenStreams is kept at the number of streams and watches that are being served.
+	OpenStreams *atomic.Int64
 	// App is the application's name, which a savepoint records.
 	App string
 	// Tokens are the bearer tokens. With none set, every route is open, but no private endpoint is.

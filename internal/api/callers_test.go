@@ -105,3 +105,20 @@ func TestAWaitingCallerHoldsNeitherItsBodyNorItsRoom(t *testing.T) {
 		answer().Want(502)
 	}
 }
+
+func TestStreamsPastTheirShareAreRefusedAndCallersServed(t *testing.T) {
+	const share = 42
+	w := startWithFewFiles(t)
+	watch := listen(t, w, "/v1/state/test/echo/a?watch=true")
+	for range share - 1 {
+		listen(t, w, "/v1/stream/test/announce/a")
+	}
+	w.Do(t, "GET /v1/stream/test/announce/a", "").Want(429, "42 streams are open", "add a worker").WantHeader("Retry-After", "1")
+	w.Do(t, "GET /v1/state/test/echo/a?watch=true", "").Want(429)
+	w.Do(t, "GET /metrics", "").Want(200, "\nstatefun_open_streams 42\n")
+	w.Do(t, "POST /v1/call/test/echo/a", "served").WantBody("served")
+
+	watch.close()
+	w.Await(t, "/metrics", "\nstatefun_open_streams 41\n")
+	listen(t, w, "/v1/stream/test/announce/a")
+}

@@ -12,9 +12,10 @@ import (
 	"github.com/statefun-go/statefun/internal/api/problem"
 )
 
+// eventPatience is how long a reader may take over what it is sent at once. It is then dropped, and can resume.
+var eventPatience = 10 * time.Second
+
 const (
-	// eventPatience is how long a reader may take over what it is sent at once. It is then dropped, and can resume.
-	eventPatience = 10 * time.Second
 	// A reader gets smallEventBytes without asking. More than that comes out of eventRoomBytes, which all readers share.
 	smallEventBytes, eventRoomBytes = 16 << 10, 32 << 20
 	// retryPause is how long a stream waits before it asks again, when its partition or that room is not to be had.
@@ -37,6 +38,8 @@ func (s *server) serveEvents(w http.ResponseWriter, r *http.Request, next func()
 		return problem.New(http.StatusTooManyRequests, "%d streams are open, which is their share of this worker: try again shortly. %s", open, moreClients)
 	}
 	defer s.Callers.LeaveStream()
+	s.OpenStreams.Add(1)
+	defer s.OpenStreams.Add(-1)
 	n, err := next()
 	if err != nil {
 		return err
@@ -52,6 +55,8 @@ func (s *server) serveEvents(w http.ResponseWriter, r *http.Request, next func()
 			break
 		}
 	}
+	// The end of the response has yet to be written. If this fails, so does that.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(eventPatience))
 	return nil
 }
 

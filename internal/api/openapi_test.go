@@ -46,6 +46,8 @@ type schema struct {
 	Required, Enum              []string
 	Properties                  map[string]*schema
 	Items, AdditionalProperties *schema
+	// OneOf has a text first, and then an object.
+	OneOf []*schema
 }
 
 var placeholder = regexp.MustCompile(`\{\w+\}`)
@@ -77,6 +79,13 @@ func (d *document) parameters(op *operation, in string) (names []string) {
 // check is stricter than JSON Schema: a field that is not described is a mismatch.
 func (d *document) check(t *testing.T, at string, s *schema, value any) {
 	t.Helper()
+	if s != nil && s.OneOf != nil {
+		if _, isText := value.(string); isText {
+			s = s.OneOf[0]
+		} else {
+			s = s.OneOf[1]
+		}
+	}
 	if s != nil && s.Ref != "" {
 		s = d.Components.Schemas[path.Base(s.Ref)]
 	}
@@ -191,6 +200,7 @@ func TestOpenAPIHasTheFieldsOfTheClientsTypes(t *testing.T) {
 	for _, answer := range []any{
 		client.Mailbox{}, client.Timer{}, client.Failing{}, client.Paused{}, client.DeadLetter{}, client.Task{}, client.Status{},
 		client.Stats{}, client.WorkerStats{}, client.FunctionStats{}, client.ConnectorStats{}, client.Module{}, client.Invocation{}, client.Wait{},
+		client.HistoryEntry{}, client.StateChange{}, client.SentMessage{}, client.CutValue{}, client.Found{}, client.Sent{},
 	} {
 		var all, required []string
 		kind := reflect.TypeOf(answer)

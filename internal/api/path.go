@@ -15,7 +15,8 @@ import (
 
 // addressRoutes are the words that an address follows in a path.
 var addressRoutes = []string{
-	"send", "call", "signal", "query", "state", "mailbox", "timers", "runs", "pause", "resume", "retry", "skip", "rerun", "purge", "cancel",
+	"send", "call", "signal", "query", "state", "mailbox", "timers", "history", "stream", "runs",
+	"pause", "resume", "retry", "skip", "rerun", "purge", "cancel",
 }
 
 // withQueryID moves ?id= into a path whose id is empty. A browser has no other way to name the ids "." and "..",

@@ -25,10 +25,15 @@ func NewSenders(limit int) *Senders {
 
 var senderPaths = []string{"/v1/send", "/v1/call/", "/v1/signal/", "/v1/query/", "/v1/replies/", "/v1/webhooks/", "/v1/stream/"}
 
-// LimitAPI counts the sends, calls, signals, queries, webhooks, streams and requests for replies on their way to next.
+func isCounted(r *http.Request) bool {
+	under := func(start string) bool { return strings.HasPrefix(r.URL.Path, start) }
+	return slices.ContainsFunc(senderPaths, under) || (under("/v1/state/") && r.URL.Query().Get("watch") == "true")
+}
+
+// LimitAPI counts the sends, calls, signals, queries, webhooks, streams, watches and requests for replies on their way to next.
 func (s *Senders) LimitAPI(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !slices.ContainsFunc(senderPaths, func(start string) bool { return strings.HasPrefix(r.URL.Path, start) }) {
+		if !isCounted(r) {
 			next.ServeHTTP(w, r)
 		} else if !s.serve(w, r, next) {
 			s.refuse(w)

@@ -50,7 +50,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if s.keys.shownBy(r)&readToken == 0 {
+	if s.keys.shownBy(r)&readers == 0 {
 		// As for a signal, an agent is private if all its actions are.
 		if refused := s.keys.checkPrivate(r, s.Routes(), dispatcher.Submission{Target: address, Signal: "stream"}); refused != nil {
 			return refused.Err

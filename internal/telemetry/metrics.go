@@ -25,6 +25,7 @@ type Figures struct {
 	Holds []dispatcher.Hold
 
 	Ready          bool
+	OpenStreams    int64
 	MemoryBudget   int64
 	ModuleLoadedAt time.Time
 	ModuleRefused  bool
@@ -75,6 +76,7 @@ func collectWorker(s series, f *Figures) {
 	for kind, count := range holds {
 		s.with("kind", kind).gauge("holds", "Holds that this worker knows of. Several workers may count the same one.", count)
 	}
+	s.gauge("open_streams", "Streams and watches that clients follow through this worker.", float64(f.OpenStreams))
 	s.gauge("memory_budget_bytes", "The value of --memory-budget.", float64(f.MemoryBudget))
 	s.gauge("module_loaded_timestamp_seconds", "When the module in force was loaded.", float64(f.ModuleLoadedAt.Unix()))
 	s.flag("module_refused", "1 while the module's files hold an edit that was refused.", f.ModuleRefused)
@@ -94,6 +96,8 @@ func collectHoldings(s series, stats *dispatcher.Stats) {
 	s.gauge("dead_letters", "Dead letters that are kept.", float64(stats.DeadLetters))
 	s.gauge("changelog_bytes", "Changelog that is not yet materialized.", float64(stats.ChangelogBytes))
 	s.gauge("materialization_age_seconds", "Time since the last materialization, or 0 while nothing waits for one.", stats.MaterializationAge.Seconds())
+	s.gauge("history_bytes", "About how much of the store the history takes.", float64(stats.HistoryBytes))
+	s.gauge("stream_bytes", "About how much of the store published events take.", float64(stats.StreamBytes))
 	s.gauge("cache_bytes", "Rows held in memory.", float64(stats.CachedBytes))
 }
 

@@ -28,13 +28,14 @@ func scrape(t *testing.T) string {
 	cart.Latency[0], cart.Latency[1], cart.Latency[len(shard.LatencyBounds)] = 2, 3, 1
 	orders := protocol.TypeName{Namespace: "shop", Name: "orders"}
 	figures := Figures{
-		App: "shop", Version: "v1", Partitions: 5, CertificateExpiry: time.Unix(1000, 0),
+		App: "shop", Version: "v1", Partitions: 5, CertificateExpiry: time.Unix(1000, 0), OpenStreams: 3,
 		Workers: []dispatcher.Worker{{Partitions: []int{0, 1}}, {Partitions: []int{4}}},
 		Stats:   dispatcher.Stats{Functions: []shard.FunctionStats{cart, {Function: "odd/\"\n"}, {Function: "odd/\xff"}}},
 		Connectors: []connector.Report{
 			{ID: orders, Kind: "kafka-ingress", LagRecords: 7, Problem: "the broker is away"}, {ID: orders, Kind: "kafka-egress", Records: 9},
 		},
 	}
+	figures.Stats.HistoryBytes, figures.Stats.StreamBytes = 700, 80
 	response := httptest.NewRecorder()
 	MetricsHandler(func() Figures { return figures }).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return response.Body.String()
@@ -46,6 +47,9 @@ func TestFiguresBecomeMetrics(t *testing.T) {
 	for _, line := range []string{
 		`statefun_info{application="shop",version="v1"} 1`,
 		`statefun_unowned_partitions 2`,
+		`statefun_history_bytes 700`,
+		`statefun_stream_bytes 80`,
+		`statefun_open_streams 3`,
 		`statefun_function_sent_total{destination="remote",function="shop/cart"} 4`,
 		`statefun_function_oldest_message_age_seconds{function="shop/cart"} 60`,
 		`statefun_function_call_duration_seconds_bucket{function="shop/cart",le="0.0005"} 2`,

@@ -63,6 +63,8 @@ type worker struct {
 	dispatcher  *dispatcher.Dispatcher
 	// cluster stays nil on a local disk.
 	cluster *cluster.Cluster
+
+	openStreams atomic.Int64
 }
 
 // configure reads the files and variables that the settings name.
@@ -153,7 +155,7 @@ func (w *worker) openDispatcher(ctx context.Context) (err error) {
 func (w *worker) openAPI() {
 	w.ports.api.gate.Open(api.New(api.Config{
 		Dispatcher: w.dispatcher, Routes: w.table, Callers: w.ports.callers, App: w.App, Tokens: w.tokens(), Worker: w,
-		Console: console.Handler(), Metrics: telemetry.MetricsHandler(w.figures), Trace: w.requestTracer(),
+		Console: console.Handler(), Metrics: telemetry.MetricsHandler(w.figures), Trace: w.requestTracer(), OpenStreams: &w.openStreams,
 	}))
 	w.Logger.Info("listening", "url", w.ports.url(), "partitions", w.dispatcher.Partitions())
 	if !w.Quiet {

@@ -19,6 +19,7 @@ import (
 //	held     is echo, but reports to Entered and then waits for Release
 //	stray    sends the message to a function that no endpoint serves
 //	publish  sends the message to the playground egress
+//	announce publishes the message on its stream
 //	postpone sends the message to itself after the longest delay that the protocol can hold
 //	failing  always fails
 //	doomed   always fails, and its endpoint gives up after one attempt
@@ -110,6 +111,10 @@ func invoke(batch *pb.ToFunction_InvocationBatchRequest) (*pb.FromFunction, erro
 		case "postpone":
 			result.DelayedInvocations = append(result.DelayedInvocations, &pb.FromFunction_DelayedInvocation{
 				Target: batch.GetTarget(), Argument: invocation.GetArgument(), DelayInMs: math.MaxInt64,
+			})
+		case "announce":
+			result.OutgoingEgresses = append(result.OutgoingEgresses, &pb.FromFunction_EgressMessage{
+				EgressNamespace: protocol.StreamEgress.Namespace, EgressType: protocol.StreamEgress.Name, Argument: invocation.GetArgument(),
 			})
 		case "publish":
 			result.OutgoingEgresses = append(result.OutgoingEgresses, &pb.FromFunction_EgressMessage{

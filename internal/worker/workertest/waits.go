@@ -45,10 +45,17 @@ spec: {id: wait/payments, valueType: io.statefun.types/string, targets: [wait/or
 // text, which is also the reply. After a cancellation it is "refunding" until the signal "refund", and then "refunded".
 func (a *App) WithWaits(t testing.TB) *App {
 	t.Helper()
+	a.serve(t, "WAITS", order, "wait/order", "wait/vault")
+	return a.withModule(t, waitsText)
+}
+
+// serve runs a function of the Go SDK under some names, each with the state value "status", and gives modules its URL as a variable.
+func (a *App) serve(t testing.TB, variable string, function statefun.StatefulFunctionPointer, names ...string) {
+	t.Helper()
 	functions := statefun.StatefulFunctionsBuilder()
-	for _, name := range []string{"wait/order", "wait/vault"} {
+	for _, name := range names {
 		err := functions.WithSpec(statefun.StatefulFunctionSpec{
-			FunctionType: statefun.TypeNameFrom(name), States: []statefun.ValueSpec{status.Spec()}, Function: statefun.StatefulFunctionPointer(order),
+			FunctionType: statefun.TypeNameFrom(name), States: []statefun.ValueSpec{status.Spec()}, Function: function,
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -56,8 +63,7 @@ func (a *App) WithWaits(t testing.TB) *App {
 	}
 	server := httptest.NewServer(functions.AsHandler())
 	t.Cleanup(server.Close)
-	a.Config.Environment = append(a.Config.Environment, "WAITS="+server.URL)
-	return a.withModule(t, waitsText)
+	a.Config.Environment = append(a.Config.Environment, variable+"="+server.URL)
 }
 
 var status = statefun.NewState("status", statefun.String)
