@@ -100,6 +100,7 @@ type request struct {
 	// success is the status that means the request worked. partial, if set, is another, whose body says what is left.
 	success, partial int
 	inFlight         func(calls int64)
+	onConnection     func(lost error)
 }
 
 func newRequest(method, path string, success int) *request {

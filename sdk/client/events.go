@@ -6,16 +6,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // maxSilence is three of a worker's heartbeats. After that, a connection is taken to be dead.
 const maxSilence = 30 * time.Second
 
-var errNoStream = errors.New("the answer is not a stream of events: check the URL, and that no proxy changes it")
+var (
+	errNoStream = errors.New("the answer is not a stream of events: check the URL, and that no proxy changes it")
+	errSilence  = errors.New("the worker has sent nothing for 30s: check that no proxy holds its answers back")
+	errEnded    = errors.New("the worker has ended the stream")
+)
 
 // frame is one server-sent event.
 type frame struct {
@@ -25,12 +30,19 @@ type frame struct {
 
 // subscription is a route's server-sent events, and how far they have been read.
 type subscription struct {
-	client *Client
-	path   string
-	query  url.Values
-	lastID string
-	// connected says that some connection has got through.
-	connected bool
+	client  *Client
+	request *request
+	lastID  string
+	// connected says that some connection has got through, and open that the last one did.
+	connected, open bool
+}
+
+// report takes nil for a connection that has got through. Of the failures after it, only the first is passed on.
+func (s *subscription) report(lost error) {
+	if s.request.onConnection != nil && (lost == nil || s.open) {
+		s.request.onConnection(lost)
+	}
+	s.open = lost == nil
 }
 
 // mayPass reports whether to connect again after an error. A URL that has never worked is more likely wrong than down.
@@ -43,18 +55,19 @@ func (s *subscription) mayPass(err error) bool {
 
 // connect visits the events of one connection, until that ends or visit returns false.
 func (s *subscription) connect(ctx context.Context, visit func(frame) bool) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	silence := time.AfterFunc(maxSilence, cancel)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(maxSilence, func() { cancel(errSilence) })
 	defer silence.Stop()
-	r := newRequest(http.MethodGet, s.path, http.StatusOK)
-	if r.query = s.query; s.lastID != "" {
+	// The transport may still be reading the last attempt's header.
+	r := *s.request
+	if r.header = r.header.Clone(); s.lastID != "" {
 		r.header.Set("Last-Event-ID", s.lastID)
 	}
 	if err := r.checkHeader(); err != nil {
 		return err
 	}
-	response, err := s.client.open(ctx, r)
+	response, err := s.client.open(ctx, &r)
 	if err != nil {
 		return err
 	}
@@ -63,11 +76,16 @@ func (s *subscription) connect(ctx context.Context, visit func(frame) bool) erro
 		return errNoStream
 	}
 	s.connected = true
-	return s.read(bufio.NewReader(response.Body), func() { silence.Reset(maxSilence) }, func(f frame) bool {
+	s.report(nil)
+	err = s.read(bufio.NewReader(response.Body), func() { silence.Reset(maxSilence) }, func(f frame) bool {
 		// The time that the loop takes is no silence.
 		silence.Stop()
 		return visit(f)
 	})
+	if errors.Is(err, io.EOF) {
+		return errEnded
+	}
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // read takes a worker's lines, which end in a line feed. An event that is cut off does not count, and nor does its id.
@@ -87,7 +105,10 @@ func (s *subscription) read(from *bufio.Reader, heard func(), visit func(frame) 
 			}
 			f = frame{id: s.lastID}
 		case string(field) == "id":
-			f.id = string(value)
+			// No header could carry such an id back.
+			if f.id = string(value); strings.ContainsFunc(f.id, unicode.IsControl) {
+				return errNoStream
+			}
 		case string(field) == "event":
 			f.event = string(value)
 		case string(field) == "data":

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -111,7 +112,7 @@ func (c *Client) Value(ctx context.Context, address protocol.Address, name strin
 // IDs lists the ids for which a function has state. Like the other lists, it fetches pages as the loop
 // needs them, and ends after the first error.
 func (c *Client) IDs(ctx context.Context, function protocol.TypeName) iter.Seq2[string, error] {
-	return list[string](ctx, c, "/v1/state/"+function.Path(), protocol.TypeName{})
+	return c.SearchIDs(ctx, function, Search{})
 }
 
 // Failing lists the addresses that are being retried.
@@ -124,9 +125,14 @@ func (c *Client) Paused(ctx context.Context) iter.Seq2[Paused, error] {
 	return list[Paused](ctx, c, "/v1/paused", protocol.TypeName{})
 }
 
-// Timers lists, soonest first, the delayed messages that an address has set, or that are set for it.
+// Timers lists, soonest first, the delayed messages that an address has set, or that are set for it. Every partition must answer.
 func (c *Client) Timers(ctx context.Context, owner protocol.Address) iter.Seq2[Timer, error] {
 	return list[Timer](ctx, c, "/v1/timers/"+owner.Path(), protocol.TypeName{})
+}
+
+// OwnTimers is [Client.Timers] without those that other addresses have set. It needs only the address's own partition.
+func (c *Client) OwnTimers(ctx context.Context, owner protocol.Address) iter.Seq2[Timer, error] {
+	return pages[Timer](ctx, c, "/v1/timers/"+owner.Path(), url.Values{"own": {"true"}})
 }
 
 // Mailbox describes an address's mailbox, with up to limit of its leading messages. Whatever the limit, there

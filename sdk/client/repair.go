@@ -65,7 +65,7 @@ func (c *Client) Rerun(ctx context.Context, address protocol.Address, options ..
 	return c.change(ctx, http.MethodPost, "/v1/rerun/"+address.Path(), options...)
 }
 
-// Purge removes for good an address's state, its waiting messages and its timers.
+// Purge removes for good an address's state, waiting messages, history and stream, and the timers that it has set or that are set for it.
 func (c *Client) Purge(ctx context.Context, address protocol.Address) error {
 	return c.change(ctx, http.MethodPost, "/v1/purge/"+address.Path())
 }
