@@ -1,12 +1,14 @@
 // Research serves the actions of example/researcher, an agent that asks several slow tools at once, summarizes what
-// they find, and answers its HTTP caller. The tools and the model are played in memory.
+// they find, and answers its HTTP caller. Meanwhile its stream shows how far it has come. The tools and the model are played in memory.
 //
-// Run it under a worker from the root of the repository, then ask it:
+// From the root of the repository, run it under a worker, follow its stream and ask it, each in a terminal of its own:
 //
 //	go run ./cmd/statefun run --module examples/research/module.yaml -- go run ./examples/research
+//	go run ./cmd/statefun watch example/researcher/ada
 //	curl -d 'What is tea?' http://127.0.0.1:8080/v1/call/example/researcher/ada
 //
-// Each of its three tools takes two seconds, and so does the answer. Ask about otters to see a tool fail.
+// Its three tools take two seconds together, and then the summary comes word by word. Ask about otters to see a tool fail.
+// Afterwards, "statefun history example/researcher/ada" shows each task and step.
 package main
 
 import (

@@ -51,8 +51,9 @@ var (
 
 // researcher has the agent's actions.
 type researcher struct {
-	tools     map[string]tool
-	summarize func(ctx context.Context, notes Notes) (string, error)
+	tools map[string]tool
+	// summarize gives each part of its text to show, as soon as it has it.
+	summarize func(ctx context.Context, notes Notes, show func(part string)) (string, error)
 }
 
 // plan starts a run. Each event becomes a task, and those run at the same time.
@@ -79,6 +80,7 @@ func (r *researcher) lookup(ctx statefun.Context, message statefun.Message) erro
 		return statefun.Terminal(fmt.Errorf("there is no tool %q", request.Tool))
 	}
 	text, err := statefun.Step(ctx, "ask", request, func(ctx context.Context, _ string) (string, error) {
+		statefun.Progress(ctx, statefun.String, "Asking the "+request.Tool+"... ")
 		return ask(ctx, request.Question)
 	}, statefun.MaxAttempts(3), statefun.AttemptTimeout(20*time.Second))
 	if err != nil {
@@ -88,7 +90,7 @@ func (r *researcher) lookup(ctx statefun.Context, message statefun.Message) erro
 	return nil
 }
 
-// gather notes each finding, and after the last one answers whoever started the run.
+// gather notes each finding, and after the last one answers whoever started the run, and whoever follows the stream.
 func (r *researcher) gather(ctx statefun.Context, message statefun.Message) error {
 	finding, err := readFinding(message)
 	if err != nil {
@@ -101,11 +103,13 @@ func (r *researcher) gather(ctx statefun.Context, message statefun.Message) erro
 		return nil
 	}
 	summary, err := statefun.Step(ctx, "summarize", sofar, func(ctx context.Context, _ string) (string, error) {
-		return r.summarize(ctx, sofar)
+		return r.summarize(ctx, sofar, func(part string) { statefun.Progress(ctx, statefun.String, part) })
 	}, statefun.GiveUpAfter(time.Minute))
 	if err != nil {
 		return err
 	}
+	// The progress was a draft. This replaces it, and is also there for a client that comes later.
+	statefun.Publish(ctx, statefun.String, summary)
 	statefun.Reply(ctx, reports, Report{Summary: summary, Findings: sofar.Findings})
 	return nil
 }

@@ -31,6 +31,9 @@ func TestCallerGetsTheReportWhereverTheWorkerCrashes(t *testing.T) {
 		if report.Summary != want {
 			t.Errorf("summary = %q, want %q", report.Summary, want)
 		}
+		if published := app.Published(ada); len(published) != 1 || published[0].AsString() != want {
+			t.Errorf("published %v, want the summary once", published)
+		}
 		if steps := app.Steps(); len(steps) > 5 {
 			t.Errorf("steps = %v, want three lookups, a summary, and at most the one that a crash lost", steps)
 		}
@@ -38,6 +41,22 @@ func TestCallerGetsTheReportWhereverTheWorkerCrashes(t *testing.T) {
 			t.Errorf("the run has left %+v", left)
 		}
 	})
+}
+
+func TestProgressNamesEachToolAndThenSpellsOutTheSummary(t *testing.T) {
+	app := newApp(t)
+	report := statefuntest.Read(app, reports, app.Call(statefun.String.To(ada, "tea")))
+
+	var draft strings.Builder
+	for _, part := range slices.Concat(app.Progress()...) {
+		draft.WriteString(part.AsString())
+	}
+	if want := "Asking the atlas... Asking the cookbook... Asking the dictionary... " + report.Summary; draft.String() != want {
+		t.Errorf("progress = %q, want %q", &draft, want)
+	}
+	if parts, words := len(app.Progress("summarize")[0]), len(strings.Fields(report.Summary)); parts != words {
+		t.Errorf("the summary came in %d parts, want its %d words", parts, words)
+	}
 }
 
 func TestToolThatKnowsNothingDoesNotSpoilTheReport(t *testing.T) {
@@ -83,5 +102,8 @@ func TestFailedSummaryEndsTheRunAsADeadLetter(t *testing.T) {
 
 	if letters := app.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Reason, "the prompt is too long") {
 		t.Errorf("dead letters = %v, want one that says why", letters)
+	}
+	if published := app.Published(ada); len(published) > 0 {
+		t.Errorf("published %v, want nothing", published)
 	}
 }

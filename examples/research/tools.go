@@ -14,9 +14,12 @@ import (
 // tool answers a question. An error is retried, unless it is terminal.
 type tool func(ctx context.Context, question string) (string, error)
 
+// wordsPerDelay is how many words the model writes in the time that a tool takes.
+const wordsPerDelay = 40
+
 // newResearcher returns one whose tools each take some time.
 func newResearcher(delay time.Duration) *researcher {
-	return &researcher{summarize: concatenate, tools: map[string]tool{
+	return &researcher{summarize: typist(delay / wordsPerDelay), tools: map[string]tool{
 		"atlas": shelf(delay, map[string]string{
 			"otter": "Sea otters live along the coasts of the North Pacific.", "tea": "China and India grow most of the world's tea.",
 		}),
@@ -30,10 +33,8 @@ func newResearcher(delay time.Duration) *researcher {
 // shelf is a slow tool that knows one sentence on each of its topics.
 func shelf(delay time.Duration, topics map[string]string) tool {
 	return func(ctx context.Context, question string) (string, error) {
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return "", ctx.Err()
+		if err := pause(ctx, delay); err != nil {
+			return "", err
 		}
 		for word := range strings.FieldsSeq(strings.ToLower(question)) {
 			if text, known := topics[strings.TrimRight(word, "s?.!,")]; known {
@@ -44,7 +45,21 @@ func shelf(delay time.Duration, topics map[string]string) tool {
 	}
 }
 
-func concatenate(_ context.Context, notes Notes) (string, error) {
+// typist is a model that writes the findings out, a word at a time.
+func typist(delay time.Duration) func(context.Context, Notes, func(string)) (string, error) {
+	return func(ctx context.Context, notes Notes, show func(string)) (string, error) {
+		text := concatenate(notes)
+		for word := range strings.SplitAfterSeq(text, " ") {
+			if err := pause(ctx, delay); err != nil {
+				return "", err
+			}
+			show(word)
+		}
+		return text, nil
+	}
+}
+
+func concatenate(notes Notes) string {
 	var sentences []string
 	for _, finding := range notes.Findings {
 		if finding.Text != "" {
@@ -52,7 +67,16 @@ func concatenate(_ context.Context, notes Notes) (string, error) {
 		}
 	}
 	if len(sentences) == 0 {
-		return "No tool knows. Ask about tea or otters.", nil
+		return "No tool knows. Ask about tea or otters."
 	}
-	return strings.Join(sentences, " "), nil
+	return strings.Join(sentences, " ")
+}
+
+func pause(ctx context.Context, delay time.Duration) error {
+	select {
+	case <-time.After(delay):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/wire"
+	"github.com/statefun-go/statefun/sdk/internal/stephook"
 )
 
 // streamEgress is [protocol.StreamEgress].
@@ -46,6 +47,8 @@ type reporter struct {
 	// to is nil if the runtime takes none, and once the attempt has ended.
 	to    listener
 	index int
+	// hook is nil once the attempt has ended.
+	hook stephook.Hook
 }
 
 // listener is a [receiver] that takes progress too.
@@ -56,7 +59,7 @@ type listener interface {
 
 // newReporter returns that of an attempt which is made in an exchange.
 func newReporter(x exchange) *reporter {
-	r := &reporter{index: x.index}
+	r := &reporter{index: x.index, hook: stephook.From(x.ctx)}
 	if x.reports {
 		r.to, _ = x.to.(listener)
 	}
@@ -66,6 +69,9 @@ func newReporter(x exchange) *reporter {
 func (r *reporter) report(value protocol.Value) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.hook != nil {
+		r.hook.Progress(value)
+	}
 	if r.to != nil {
 		encoded := wire.AppendValue(nil, 1, value)
 		r.to.progress(r.index, encoded[len(encoded)-wire.ValueSize(value):])
@@ -75,5 +81,5 @@ func (r *reporter) report(value protocol.Value) {
 func (r *reporter) end() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.to = nil
+	r.to, r.hook = nil, nil
 }

@@ -15,7 +15,7 @@
 //
 // [App.Signal], [App.Cancel] and [App.Advance] end a function's waits. [WithModule] declares the agents and egresses
 // of a module.yaml, and [WithAgent] one agent. [StubStep] replaces a step's call to the outside, and [EveryCrash] runs a
-// scenario with a crash at each point in turn.
+// scenario with a crash at each point in turn. [App.Published] and [App.Progress] return what a client of a stream would see.
 //
 // Functions run one at a time, in the same order on every run. A worker runs different addresses
 // concurrently, so rely only on the order of the messages from one sender to one address.

@@ -44,6 +44,9 @@ type driver struct {
 	tickAt time.Time
 	// awaited has the calls that have no answer. Their callers outlive a crash.
 	awaited []*awaitedCall
+	// streams has an entry for each address that may have published. What they lack was published at unreadSince or later.
+	streams     map[protocol.Address]*stream
+	unreadSince time.Time
 }
 
 type awaitedCall struct {
@@ -57,6 +60,7 @@ func newDriver(functions call.Caller, settings settings, now time.Time) *driver 
 		routes:   &routes.Table{Endpoints: map[protocol.TypeName]*routes.Endpoint{}, Egresses: map[protocol.TypeName]call.Egress{}},
 		endpoint: routes.NewEndpoint(functions),
 		now:      now,
+		streams:  map[protocol.Address]*stream{},
 	}
 	// A lone call waits for no other's discovery, and a lone message is plainly the one that failed.
 	d.endpoint.MaxConcurrency, d.endpoint.MaxBatch, d.endpoint.MaxAttempts = 1, 1, settings.maxAttempts
@@ -120,9 +124,13 @@ func (d *driver) step(event func()) error {
 
 // advanceToward moves the clock to the next thing that is due, or to end if that comes first.
 func (d *driver) advanceToward(end time.Time) error {
-	if d.now = end; !d.tickAt.IsZero() && d.tickAt.Before(end) {
-		d.now = d.tickAt.UTC()
+	if !d.tickAt.IsZero() && d.tickAt.Before(end) {
+		end = d.tickAt.UTC()
 	}
+	if err := d.copyStreamsBefore(end); err != nil {
+		return err
+	}
+	d.now = end
 	return d.step(d.shards.Tick)
 }
 
@@ -222,6 +230,9 @@ func (d *driver) invoke(ctx context.Context) invocation {
 
 func (d *driver) finish(done invocation) error {
 	if done.err == nil {
+		if len(done.reply.Published) > 0 {
+			d.streamOf(done.call.Request.Owner())
+		}
 		for _, send := range done.reply.Sends {
 			d.route(send.Envelope.Recipient())
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/sdk/internal/stephook"
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
@@ -37,9 +38,22 @@ func StubStep[T any](app *App, name string, stub func(StepAttempt) (T, error)) {
 
 // Steps returns every attempt so far at the steps with these names, or at all steps, oldest first.
 func (a *App) Steps(names ...string) []StepAttempt {
-	return slices.DeleteFunc(slices.Clone(a.steps.attempts), func(attempt StepAttempt) bool {
-		return len(names) > 0 && !slices.Contains(names, attempt.Name)
-	})
+	return slices.DeleteFunc(slices.Clone(a.steps.attempts), func(attempt StepAttempt) bool { return !attempt.isAmong(names) })
+}
+
+// Progress returns what each attempt that [App.Steps] returns has reported with [statefun.Progress], in order. That includes
+// attempts that failed or were lost in a crash, whose progress a client is told to drop.
+func (a *App) Progress(names ...string) (reports [][]statefun.Message) {
+	for i, attempt := range a.steps.attempts {
+		if attempt.isAmong(names) {
+			reports = append(reports, slices.Clone(a.steps.reports[i]))
+		}
+	}
+	return reports
+}
+
+func (s StepAttempt) isAmong(names []string) bool {
+	return len(names) == 0 || slices.Contains(names, s.Name)
 }
 
 // steps is the App's [stephook.Hook].
@@ -47,6 +61,8 @@ type steps struct {
 	now      func() time.Time
 	stubs    map[string]func(StepAttempt) (any, error)
 	attempts []StepAttempt
+	// reports has the progress of each of the attempts.
+	reports [][]statefun.Message
 }
 
 func (s *steps) Now() time.Time { return s.now() }
@@ -56,9 +72,16 @@ func (s *steps) Attempt(ctx context.Context, next stephook.Attempt) (any, error)
 		Time: s.now(), Address: statefun.AddressFromProtocol(next.Address), Name: next.Name,
 		Args: next.Args, IdempotencyKey: next.IdempotencyKey, Number: next.Number,
 	}
-	s.attempts = append(s.attempts, attempt)
+	s.attempts, s.reports = append(s.attempts, attempt), append(s.reports, nil)
 	if stub := s.stubs[next.Name]; stub != nil {
 		return stub(attempt)
 	}
 	return next.Run(ctx)
+}
+
+func (s *steps) Progress(value protocol.Value) {
+	// The step may go on to reuse its bytes.
+	value.Data = slices.Clone(value.Data)
+	last := &s.reports[len(s.reports)-1]
+	*last = append(*last, statefun.MessageFromProtocol(value))
 }

@@ -26,6 +26,8 @@ type Hook interface {
 	Now() time.Time
 	// Attempt calls attempt.Run, or something in its place.
 	Attempt(ctx context.Context, attempt Attempt) (any, error)
+	// Progress is told what the attempt under way reports, one value at a time.
+	Progress(value protocol.Value)
 }
 
 type key struct{}
@@ -46,3 +48,5 @@ type direct struct{}
 func (direct) Now() time.Time { return time.Now() }
 
 func (direct) Attempt(ctx context.Context, attempt Attempt) (any, error) { return attempt.Run(ctx) }
+
+func (direct) Progress(protocol.Value) {}
