@@ -11,8 +11,8 @@ import (
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
 
-// A stalled disk must not make stats leave functions out.
-func init() { functionsTimeout = time.Minute }
+// A stalled disk must not make stats leave functions out, or purge timers.
+func init() { allPartitionsTimeout = time.Minute }
 
 // notes runs a command that succeeds, and returns its standard error.
 func (s shell) notes(line string) string {
@@ -47,7 +47,7 @@ func TestAMissSaysWhatItIs(t *testing.T) {
 	}
 	sh.run("purge test/other/a", exitFailure, "nothing was purged", exact)
 	sh.run("purge tset/echo/a", exitFailure, "nothing was purged", unknown)
-	sh.run("purge test/other/a --yes", 0, "test/other/a had no state, waiting messages or timers")
+	sh.run("purge test/other/a --yes", 0, "test/other/a had no state, waiting messages, timers or history")
 	sh.run("purge test/other/a --only messages --yes", 0, "nothing was purged")
 	sh.run("send test/other/a x --delay 1h", 0)
 	sh.run("purge test/other/a --yes", 0, "Purged test/other/a.")

@@ -88,7 +88,8 @@ func knownFunctions(ctx context.Context, worker *client.Client, _ string) []stri
 // knownAddresses offers a function type, and after that its ids.
 func knownAddresses(ctx context.Context, worker *client.Client, start string) []string {
 	if address, err := protocol.ParseAddress(start); err == nil {
-		return collect(worker.IDs(ctx, address.Type), func(id string) string { return protocol.Address{Type: address.Type, ID: id}.Path() })
+		ids := worker.SearchIDs(ctx, address.Type, client.Search{Prefix: address.ID})
+		return collect(ids, func(id string) string { return protocol.Address{Type: address.Type, ID: id}.Path() })
 	}
 	names := knownFunctions(ctx, worker, start)
 	for i := range names {

@@ -12,26 +12,37 @@ import (
 	"github.com/statefun-go/statefun/internal/worker/workertest"
 )
 
-// answering runs a command at a terminal of its own, where keys are typed. It returns what the terminal showed.
-func (s shell) answering(keys, line string, code int) string {
-	s.t.Helper()
+// openTerminal returns the two ends of a new terminal, which lasts as long as the test.
+func openTerminal(t *testing.T) (person, terminal *os.File) {
+	t.Helper()
 	must := func(err error) {
-		if s.t.Helper(); err != nil {
-			s.t.Fatal(err)
+		if t.Helper(); err != nil {
+			t.Fatal(err)
 		}
 	}
 	person, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	must(err)
-	defer func() { must(person.Close()) }()
+	t.Cleanup(func() { must(person.Close()) })
 	must(unix.IoctlSetPointerInt(int(person.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(person.Fd()), unix.TIOCGPTN)
 	must(err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	terminal, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	must(err)
-	_, err = person.WriteString(keys)
-	must(err)
+	t.Cleanup(func() { _ = terminal.Close() }) // It may be closed already.
+	return person, terminal
+}
+
+// answering runs a command at a terminal of its own, where keys are typed. It returns what the terminal showed.
+func (s shell) answering(keys, line string, code int) string {
+	s.t.Helper()
+	person, terminal := openTerminal(s.t)
+	if _, err := person.WriteString(keys); err != nil {
+		s.t.Fatal(err)
+	}
 	got := execute(s.t.Context(), strings.Fields(line), process{terminal, terminal, terminal, s.environment})
-	must(terminal.Close())
+	if err := terminal.Close(); err != nil {
+		s.t.Fatal(err)
+	}
 	shown, _ := io.ReadAll(person) // A closed terminal ends in an error.
 	if got != code {
 		s.t.Fatalf("statefun %s, answered %q: exit code %d, want %d\n%s", line, keys, got, code, shown)

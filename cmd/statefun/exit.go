@@ -90,7 +90,7 @@ func diagnose(err error, command *cobra.Command) (code int, advice string) {
 		return exitDenied, ""
 	case refusal.Status == http.StatusNotFound:
 		return exitNotFound, ""
-	case refusal.Status == http.StatusPreconditionFailed:
+	case refusal.Status == http.StatusPreconditionFailed || refusal.Status == http.StatusGone:
 		return exitMovedOn, ""
 	case refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable:
 		return exitTryAgain, ""

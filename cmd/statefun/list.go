@@ -25,6 +25,15 @@ func take[T any](items iter.Seq2[T, error], limit uint) iter.Seq2[T, error] {
 	}
 }
 
+func countUpTo[T any](items iter.Seq2[T, error], limit uint) (count int, _ error) {
+	for _, err := range take(items, limit) {
+		if count++; err != nil {
+			return 0, err
+		}
+	}
+	return count, nil
+}
+
 // printList prints a row for each item, or under --json the items themselves.
 func printList[T any](r remote, items iter.Seq2[T, error], rows *table, cells func(T) []string) error {
 	if r.json {

@@ -42,7 +42,7 @@ func rootCommand(p process) *cobra.Command {
 	addGroup(root, "Run", runCommand(p), validateCommand(p))
 	addGroup(root, "Send", sendCommand(p), callCommand(p), signalCommand(p), queryCommand(p))
 	addGroup(root, "Inspect", statusCommand(p), statsCommand(p), holdsCommand(p), failingCommand(p), pausedCommand(p), stateCommand(p),
-		mailboxCommand(p), timersCommand(p), waitingCommand(p), runsCommand(p))
+		mailboxCommand(p), timersCommand(p), waitingCommand(p), runsCommand(p), historyCommand(p), watchCommand(p))
 	addGroup(root, "Repair", pauseCommand(p), resumeCommand(p), retryCommand(p), skipCommand(p), rerunCommand(p), cancelCommand(p),
 		purgeCommand(p), deadLettersCommand(p), releaseCommand(p))
 	addGroup(root, "Data", savepointCommand(p), restoreCommand(p), exportCommand(p), importCommand(p), tableCommand(p))

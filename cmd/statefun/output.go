@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
+	"golang.org/x/text/width"
 
 	"github.com/statefun-go/statefun/protocol"
 )
@@ -21,6 +22,23 @@ import (
 func isTerminal[Stream any](stream Stream) bool {
 	file, ok := any(stream).(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// clearLine empties the line that a terminal's cursor is on.
+const clearLine = "\r\x1b[K"
+
+// columnsOf is how wide a terminal shows printable text.
+func columnsOf(text string) (columns int) {
+	for _, r := range text {
+		switch kind := width.LookupRune(r).Kind(); {
+		case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
+		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+			columns += 2
+		default:
+			columns++
+		}
+	}
+	return columns
 }
 
 // actsOnTerminal reports a character that would move the cursor, start a command or reorder what follows.
@@ -104,10 +122,19 @@ func showValue(value protocol.Value) string {
 	return "base64:" + form.Base64
 }
 
+// showText is showValue, but has a built-in value as its plain text.
+func showText(value protocol.Value) string {
+	if text, builtin := value.Text(); builtin {
+		return text
+	}
+	return showValue(value)
+}
+
 // showStart is showValue, cut to fit a column.
-func showStart(value protocol.Value) string {
-	text := showValue(value)
-	if start := fmt.Sprintf("%.40s", text); start != text {
+func showStart(value protocol.Value) string { return shorten(showValue(value), 40) }
+
+func shorten(text string, characters int) string {
+	if start := fmt.Sprintf("%.*s", characters, text); start != text {
 		return start + "..."
 	}
 	return text

@@ -21,7 +21,6 @@ type progress struct {
 func (p process) showProgress(size int64, unit string) *progress {
 	interval, format, last := 2*time.Second, "%s\n", ""
 	if isTerminal(p.stderr) {
-		const clearLine = "\r\x1b[K"
 		interval, format, last = 200*time.Millisecond, clearLine+"%s", clearLine
 	}
 	stopping, stopped := make(chan struct{}), make(chan struct{})

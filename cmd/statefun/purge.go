@@ -21,10 +21,11 @@ const messagesGone = "They leave no dead letters, and waiting callers get an err
 func purgeCommand(p process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "purge NAMESPACE/NAME[/ID]",
-		Short: "Remove an address's state, messages and timers, or a function's messages, for good",
-		Long: `Remove an address's state, its waiting messages and its timers for good. They leave no dead letters, and waiting callers get an error.
+		Short: "Remove all that an address has, or a function's messages, for good",
+		Long: `Remove for good an address's state, waiting messages, history and stream, and the timers that it has set or that are set for it.
+They leave no dead letters, and waiting callers get an error.
 
-With --only messages, state and timers stay. That also works on a whole function, and may then take minutes. The function gets no calls meanwhile.`,
+With --only messages, all the rest stays. That also works on a whole function, and may then take minutes. The function gets no calls meanwhile.`,
 		Example: `  statefun purge shop/cart/42
   statefun purge shop/cart/42 --yes
   statefun purge shop/cart --only messages`,
@@ -54,10 +55,11 @@ With --only messages, state and timers stay. That also works on a whole function
 }
 
 func (r remote) purgeAddress(ctx context.Context, address protocol.Address, yes bool) error {
-	// With --yes, an address that cannot be read is still purged, and so is one that has only signals, which no read shows.
+	// With --yes, an address that cannot be read is still purged, and so is one that has only signals or a stream, which are not looked at.
 	question, empty, err := r.describePurge(ctx, address)
 	if empty && !yes {
-		return fmt.Errorf("nothing was purged: %s has no state, waiting messages or timers. %s", address.Path(), r.explainMiss(ctx, address.Type))
+		return fmt.Errorf("nothing was purged: %s has no state, waiting messages, timers or history. %s With --yes, any signals and its stream go all the same",
+			address.Path(), r.explainMiss(ctx, address.Type))
 	}
 	if err := r.confirm(yes, func() (string, error) { return question, err }); err != nil {
 		return err
@@ -66,7 +68,7 @@ func (r remote) purgeAddress(ctx context.Context, address protocol.Address, yes 
 		return err
 	}
 	if empty {
-		return r.done("%s had no state, waiting messages or timers. %s", address.Path(), r.explainMiss(ctx, address.Type))
+		return r.done("%s had no state, waiting messages, timers or history. %s", address.Path(), r.explainMiss(ctx, address.Type))
 	}
 	return r.done("Purged %s.", address.Path())
 }
@@ -136,19 +138,37 @@ func (r remote) describePurge(ctx context.Context, address protocol.Address) (qu
 	if err != nil {
 		return "", false, err
 	}
-	count := 0
-	for _, err := range take(r.worker.Timers(ctx, address), timersCounted) {
-		if count++; err != nil {
-			return "", false, err
-		}
+	timers, noTimers, err := r.describeTimers(ctx, address)
+	if err != nil {
+		return "", false, err
 	}
-	state, timers := counted(len(values), "state value"), counted(count, "timer")
+	entries, err := countUpTo(r.worker.History(ctx, address, client.HistoryQuery{}), 1)
+	if err != nil {
+		return "", false, err
+	}
+	state, rest := counted(len(values), "state value"), "any stream"
 	if len(values) > 0 {
 		state += " (" + printable(strings.Join(slices.Sorted(maps.Keys(values)), ", ")) + ")"
 	}
-	if count == timersCounted {
-		timers += " or more"
+	if entries > 0 {
+		rest = "its history and " + rest
 	}
-	return fmt.Sprintf("This removes for good all that %s has: %s, %s and %s.",
-		address.Path(), state, counted(mailbox.Backlog, "waiting message"), timers), len(values) == 0 && mailbox.Backlog == 0 && len(mailbox.Messages) == 0 && count == 0, nil
+	empty = len(values) == 0 && mailbox.Backlog == 0 && len(mailbox.Messages) == 0 && noTimers && entries == 0
+	return fmt.Sprintf("This removes for good all that %s has: %s, %s and %s, with %s.",
+		address.Path(), state, counted(mailbox.Backlog, "waiting message"), timers, rest), empty, nil
+}
+
+// describeTimers counts only the address's own if some other partition does not answer.
+func (r remote) describeTimers(ctx context.Context, address protocol.Address) (text string, empty bool, _ error) {
+	soon, cancel := context.WithTimeout(ctx, allPartitionsTimeout)
+	defer cancel()
+	count, err := countUpTo(r.worker.Timers(soon, address), timersCounted)
+	whole := err == nil
+	if !whole {
+		count, err = countUpTo(r.worker.OwnTimers(ctx, address), timersCounted)
+	}
+	if text = counted(count, "timer"); !whole || count == timersCounted {
+		text += " or more"
+	}
+	return text, whole && count == 0, err
 }

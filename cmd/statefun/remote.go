@@ -7,6 +7,9 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,14 +17,19 @@ import (
 	"github.com/statefun-go/statefun/sdk/client"
 )
 
-// tokenVariable names the environment variable of one of the worker's tokens.
-type tokenVariable string
+// tokenVariables names the environment variables of the tokens that a command can use. It takes the first that is set.
+type tokenVariables []string
 
-const (
-	apiToken   tokenVariable = "STATEFUN_API_TOKEN"   //nolint:gosec // It is the name of a secret.
-	readToken  tokenVariable = "STATEFUN_READ_TOKEN"  //nolint:gosec // Likewise.
-	adminToken tokenVariable = "STATEFUN_ADMIN_TOKEN" //nolint:gosec // Likewise.
+var (
+	adminToken = tokenVariables{"STATEFUN_ADMIN_TOKEN"}
+	apiToken   = append(tokenVariables{"STATEFUN_API_TOKEN"}, adminToken...)
+	readToken  = append(tokenVariables{"STATEFUN_READ_TOKEN"}, adminToken...)
+	// streamToken has the API token last, since that reaches neither state nor a private function's stream.
+	streamToken = slices.Concat(readToken, apiToken[:1])
 )
+
+// allPartitionsTimeout is how long a command waits for an answer that needs every partition, if it can do without that.
+var allPartitionsTimeout = 5 * time.Second
 
 // remote is what a command that talks to a worker works with.
 type remote struct {
@@ -37,20 +45,15 @@ func remoteCommand(p process, command *cobra.Command, run remoteAction) *cobra.C
 	return remoteCommandWith(adminToken, p, command, run)
 }
 
-// remoteCommandWith gives a command the flags that reach a worker, and makes run its action. token is the least
-// that it needs.
-func remoteCommandWith(token tokenVariable, p process, command *cobra.Command, run remoteAction) *cobra.Command {
+// remoteCommandWith gives a command the flags that reach a worker, and makes run its action.
+func remoteCommandWith(token tokenVariables, p process, command *cobra.Command, run remoteAction) *cobra.Command {
 	r := remote{process: p}
 	flags := command.Flags()
 	flags.String("url", "http://"+worker.DefaultConfig().Listen, "`URL` of a worker")
 	flags.String("ca-cert", "", "trust only the authorities in this PEM `FILE` for an https URL")
 	withVariable(flags.Lookup("url"))
 	withVariable(flags.Lookup("ca-cert"))
-	variables := "$" + string(token)
-	if token != adminToken {
-		variables += " or $" + string(adminToken)
-	}
-	flags.String("token", "", "the worker's bearer `TOKEN` ["+variables+"]")
+	flags.String("token", "", "the worker's bearer `TOKEN` [$"+strings.Join(token, " or $")+"]")
 	flags.BoolVar(&r.json, "json", false, "print JSON, as the HTTP API gives it")
 	if command.ValidArgsFunction == nil {
 		command.ValidArgsFunction = cobra.NoFileCompletions
@@ -65,9 +68,13 @@ func remoteCommandWith(token tokenVariable, p process, command *cobra.Command, r
 }
 
 // connect makes the client that a remote command's flags describe.
-func (p process) connect(command *cobra.Command, token tokenVariable) (*client.Client, error) {
+func (p process) connect(command *cobra.Command, token tokenVariables) (*client.Client, error) {
 	flag := func(name string) string { return command.Flags().Lookup(name).Value.String() }
-	options := []client.Option{client.WithToken(cmp.Or(flag("token"), p.setting(string(token)), p.setting(string(adminToken))))}
+	secret := flag("token")
+	for _, variable := range token {
+		secret = cmp.Or(secret, p.setting(variable))
+	}
+	options := []client.Option{client.WithToken(secret)}
 	if path := flag("ca-cert"); path != "" {
 		certificates, err := os.ReadFile(path)
 		if err != nil {

@@ -80,7 +80,7 @@ func TestPauseSkipAndPurge(t *testing.T) {
 	sh.run("timers test/echo/a", 0, `"later"`)
 	sh.run("status", 0, "Paused        2")
 
-	sh.run("purge test/echo/a", exitUsage, "--yes", "1 state value (count), 2 waiting messages and 1 timer.")
+	sh.run("purge test/echo/a", exitUsage, "--yes", "1 state value (count), 2 waiting messages and 1 timer, with its history and any stream.")
 	sh.run("status --json", 0, `"backlog":2,"timers":1`)
 	sh.run("purge test/echo/a --yes", 0, "Purged test/echo/a.")
 	sh.run("status --json", 0, `"backlog":0,"timers":0`)

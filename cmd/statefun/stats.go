@@ -14,8 +14,6 @@ import (
 	"github.com/statefun-go/statefun/sdk/client"
 )
 
-var functionsTimeout = 5 * time.Second
-
 func statsCommand(p process) *cobra.Command {
 	return remoteCommandWith(readToken, p, &cobra.Command{
 		Use:   "stats",
@@ -43,17 +41,22 @@ The connectors and the module are those of the worker at --url.`,
 		if stats.Module.ReloadError != "" {
 			fmt.Fprintln(r.stderr, "The last edit of the module was refused: "+printableLines(stats.Module.ReloadError))
 		}
-		if err := r.printFunctions(stats, r.functionsWithState(ctx)); err != nil || len(stats.Connectors) == 0 {
+		if err := r.printFunctions(stats, r.functionsWithState(ctx)); err != nil {
 			return err
 		}
-		fmt.Fprintln(r.stdout)
-		return r.printConnectors(stats.Connectors)
+		if len(stats.Connectors) > 0 {
+			fmt.Fprintln(r.stdout)
+			if err := r.printConnectors(stats.Connectors); err != nil {
+				return err
+			}
+		}
+		return r.printSizes(stats.Workers)
 	})
 }
 
 // functionsWithState gives up soon, since the figures are wanted most when storage or a worker is in trouble.
 func (r remote) functionsWithState(ctx context.Context) (names []string) {
-	ctx, cancel := context.WithTimeout(ctx, functionsTimeout)
+	ctx, cancel := context.WithTimeout(ctx, allPartitionsTimeout)
 	defer cancel()
 	for name, err := range r.worker.Functions(ctx) {
 		if err != nil {
@@ -133,6 +136,15 @@ func (r remote) printConnectors(connectors []client.ConnectorStats) error {
 		rows.add(c.ID, c.Kind, humanize.Comma(c.Records), lag, cmp.Or(rows.brief(c.Problem), none))
 	}
 	return rows.flush()
+}
+
+func (r remote) printSizes(workers []client.WorkerStats) error {
+	var history, streams uint64
+	for _, worker := range workers {
+		history, streams = history+uint64(worker.HistoryBytes), streams+uint64(worker.StreamBytes)
+	}
+	_, err := fmt.Fprintf(r.stdout, "\nThe history takes %s of the store, and the streams %s.\n", humanize.IBytes(history), humanize.IBytes(streams))
+	return err
 }
 
 func showSeconds(seconds float64) string {

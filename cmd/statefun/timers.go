@@ -14,16 +14,21 @@ func timersCommand(p process) *cobra.Command {
 	command := &cobra.Command{
 		Use:               "timers ADDRESS",
 		Short:             "List an address's delayed messages",
-		Long:              "List, soonest first, the delayed messages that an address has set, or that were sent to it from outside.",
+		Long:              `List, soonest first, the delayed messages that an address has set, or that are set for it. One from outside counts as set by its target.`,
 		Example:           `  statefun timers shop/cart/42`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: p.completeFirst(knownAddresses),
 	}
 	limit := limitFlag(command)
+	own := command.Flags().Bool("own", false, "leave out those that others have set, for which every partition must answer")
 	return remoteCommandWith(readToken, p, command, onAddress(func(ctx context.Context, r remote, owner protocol.Address) error {
-		return printList(r, take(r.worker.Timers(ctx, owner), *limit), newTable(r.process, "No timers.", "DUE", "TARGET", "TOKEN", "TYPE", "MESSAGE"),
+		timers := r.worker.Timers
+		if *own {
+			timers = r.worker.OwnTimers
+		}
+		return printList(r, take(timers(ctx, owner), *limit), newTable(r.process, "No timers.", "DUE", "SET BY", "TARGET", "TOKEN", "TYPE", "MESSAGE"),
 			func(timer client.Timer) []string {
-				return []string{showTime(timer.Due), timer.Target, cmp.Or(timer.Token, none), timer.Message.Type, showStart(timer.Message)}
+				return []string{showTime(timer.Due), timer.SetBy, timer.Target, cmp.Or(timer.Token, none), timer.Message.Type, showStart(timer.Message)}
 			})
 	}))
 }
