@@ -41,7 +41,18 @@ type trial struct {
 	functions *harness.Functions
 }
 
+// onSetups is onTrials for a test whose load is heavy enough to be bundled.
 func onSetups(t *testing.T, setups []setup, test func(*testing.T, trial)) {
+	onTrials(t, setups, func(t *testing.T, r trial) {
+		test(t, r)
+		if r.sdk == harness.Go && !strings.Contains(r.functions.Output(), "serving a bundle") {
+			t.Error("the functions were never sent a bundle")
+		}
+	})
+}
+
+// onTrials runs a test on each setup, with each seed.
+func onTrials(t *testing.T, setups []setup, test func(*testing.T, trial)) {
 	t.Parallel()
 	for index, setup := range setups {
 		for seed := *seedFlag; seed < *seedFlag+*rounds; seed++ {
@@ -53,9 +64,6 @@ func onSetups(t *testing.T, setups []setup, test func(*testing.T, trial)) {
 				t.Parallel()
 				served := harness.StartFunctions(t, setup.sdk)
 				test(t, trial{setup, t, rand.New(rand.NewPCG(seed, uint64(index))), served})
-				if setup.sdk == harness.Go && !strings.Contains(served.Output(), "serving a bundle") {
-					t.Error("the functions were never sent a bundle")
-				}
 			})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"testing"
@@ -131,7 +132,13 @@ func (c *Client) State(function, id string) map[string]Value {
 // IDs returns the ids that have state, read a few at a time.
 func (c *Client) IDs(function string) []string {
 	c.t.Helper()
-	return list[string](c, "/v1/state/"+function)
+	return c.Search(function, nil)
+}
+
+// Search is IDs, narrowed by the parameters "prefix" and "where".
+func (c *Client) Search(function string, parameters url.Values) []string {
+	c.t.Helper()
+	return list[string](c, "/v1/state/"+function, parameters)
 }
 
 // Status is the part of /v1/status that counts things.
@@ -163,7 +170,7 @@ type Failing struct {
 // Failing returns the addresses that are being retried.
 func (c *Client) Failing() []Failing {
 	c.t.Helper()
-	return list[Failing](c, "/v1/failing")
+	return list[Failing](c, "/v1/failing", nil)
 }
 
 // DeadLetter is an item of /v1/dead-letters.
@@ -175,7 +182,7 @@ type DeadLetter struct {
 // DeadLetters returns all the dead letters.
 func (c *Client) DeadLetters() []DeadLetter {
 	c.t.Helper()
-	return list[DeadLetter](c, "/v1/dead-letters")
+	return list[DeadLetter](c, "/v1/dead-letters", nil)
 }
 
 func get[T any](c *Client, path string) T {
@@ -183,10 +190,11 @@ func get[T any](c *Client, path string) T {
 	return Decode[T](c.t, c.Expect(http.StatusOK, Get(path)).Body)
 }
 
-func list[T any](c *Client, path string) []T {
+func list[T any](c *Client, path string, parameters url.Values) []T {
 	c.t.Helper()
 	var items []T
 	query := url.Values{"limit": {"7"}}
+	maps.Copy(query, parameters)
 	for range 1000 {
 		page := get[struct {
 			Items []T

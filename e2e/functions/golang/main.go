@@ -23,7 +23,7 @@ func main() {
 	}
 	registry := statefun.StatefulFunctionsBuilder()
 	upgraded := slices.Contains(os.Args[2:], "upgraded")
-	for _, spec := range append(slices.Concat(actions(upgraded), troublemakers()), counter(upgraded), swap(), expiring(), actor(), ledger(), waiter()) {
+	for _, spec := range append(slices.Concat(actions(upgraded), troublemakers(), publishers()), counter(upgraded), swap(), expiring(), actor(), ledger(), waiter()) {
 		if err := registry.WithSpec(spec); err != nil {
 			log.Fatal(err)
 		}

@@ -5,6 +5,7 @@
 const http = require("node:http");
 const { StateFun, messageBuilder, egressMessageBuilder } = require("apache-flink-statefun");
 const { bindActions } = require("./agents.js");
+const { bindHerald } = require("./streams.js");
 
 /** @typedef {import("apache-flink-statefun").Address} Address */
 /** @typedef {import("apache-flink-statefun").Context} Context */
@@ -193,6 +194,7 @@ statefun.bind({
   ],
 });
 bindActions(statefun);
+bindHerald(statefun);
 
 const { hostname, port } = new URL(`http://${listen}`);
 http.createServer(statefun.handler()).listen(Number(port), hostname, () => console.log("serving functions"));
