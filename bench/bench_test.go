@@ -59,6 +59,8 @@ func TestWithRealWorkers(t *testing.T) {
 			"steps": measureLoneSteps, "fanout": fan{siblings: 5}.measure, "kafka": recordsInFlight(10).measure, "table": tableFormat("jsonl").measure,
 			"savepoint": savepoint{keys: 100, cached: 10}.measure, "retries": deadLetters(100).measure,
 			"journal": tenCalls.measureAlone, "mixed": mixture{workloadsNamed("chain")[0], true}.measure, "waiters": waitingInvocations(50).measure,
+			"history": recorded{workloadsNamed("chain")[0], fullHistory}.measure, "search": accounts{ids: 100, workers: 1}.measure,
+			"streams": openStreams{count: 20}.measure,
 		} {
 			before := len(b.results.Figures)
 			if b.perform(t.Context(), b.backends, name, name, measure); len(b.results.Figures) == before {

@@ -112,9 +112,7 @@ func (p savepoint) measure(ctx context.Context, s *stage) error {
 	if err := d.fill(ctx, p.keys); err != nil {
 		return err
 	}
-	// A worker that is asked to stop leaves no changelog, whose replay would fill the cache.
-	d.workers[0].stop(time.Minute)
-	if err := d.bringUp(ctx); err != nil {
+	if err := d.restart(ctx); err != nil {
 		return err
 	}
 	err = d.sendMany(ctx, p.cached, messageSize, func(i int) (string, time.Duration) { return strconv.Itoa(i * (p.keys / p.cached)), 0 })

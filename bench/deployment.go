@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
@@ -26,7 +27,8 @@ const (
 	embedded = "embedded"
 	onRedis  = "redis"
 
-	stockProtocol = "bundles: false"
+	stockProtocol     = "bundles: false"
+	defaultPartitions = 16
 )
 
 // setup is how a deployment differs from one worker with default settings.
@@ -75,7 +77,7 @@ func (d *deployment) bringUp(ctx context.Context) error {
 // prepare does all that comes before starting the workers.
 func (t *trial) prepare(ctx context.Context, s setup) (*deployment, error) {
 	d := &deployment{trial: t}
-	module, err := t.writeModule(s.endpoint + "\n---\n" + s.component)
+	module, err := t.writeModule(historySettings[t.history] + "\n  " + s.endpoint + "\n---\n" + s.component)
 	if err != nil {
 		return nil, err
 	}
@@ -136,6 +138,14 @@ func (d *deployment) startWorkers() error {
 	return nil
 }
 
+// restart leaves the caches cold: a worker that is asked to stop leaves no changelog, whose replay would fill them.
+func (d *deployment) restart(ctx context.Context) error {
+	for _, worker := range d.workers {
+		worker.stop(time.Minute)
+	}
+	return d.bringUp(ctx)
+}
+
 func (d *deployment) profileDirOf(worker int) string {
 	dir := filepath.Join(d.profileDir, strings.NewReplacer(",", "", " ", "-").Replace(d.name))
 	if worker > 0 {
@@ -166,6 +176,14 @@ func (d *deployment) ready(ctx context.Context) error {
 
 func (d *deployment) usage() usage { return usageOf(d.workers...) }
 
+// highestPeak is the most memory that any one worker has had, in MiB.
+func (d *deployment) highestPeak() (peak float64) {
+	for _, worker := range d.workers {
+		peak = max(peak, usageOf(worker).peak)
+	}
+	return peak
+}
+
 // redisMemory is in MiB.
 func (d *deployment) redisMemory(ctx context.Context) (float64, error) {
 	used, err := d.redisInfo(ctx, "used_memory")
@@ -177,6 +195,9 @@ func (d *deployment) redisInfo(ctx context.Context, name string) (float64, error
 	info, err := server.Info(ctx).Result()
 	return number(field(info, name)), errors.Join(err, server.Close())
 }
+
+// partitionOf holds for the default number of partitions.
+func partitionOf(id string) int { return int(xxhash.Sum64String(id) % defaultPartitions) }
 
 func (d *deployment) callURL(key string) string { return d.callURLOf(counterFunction, key) }
 

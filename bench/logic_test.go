@@ -189,6 +189,19 @@ func TestPlan(t *testing.T) {
 	}
 }
 
+func TestLossesAreAgainstNoHistory(t *testing.T) {
+	var got []float64
+	for _, loss := range lossesOf("calls", embedded, map[string]float64{noHistory: 800, defaultHistory: 900, fullHistory: 600}) {
+		got = append(got, loss.Value, loss.AtMost)
+	}
+	if want := []float64{-12.5, 3, 25, 30}; !slices.Equal(got, want) {
+		t.Errorf("losses and targets = %v, want %v", got, want)
+	}
+	if losses := lossesOf("calls", embedded, map[string]float64{fullHistory: 600}); losses != nil {
+		t.Errorf("losses = %v, with nothing to compare against", losses)
+	}
+}
+
 func TestHelpNamesEveryMeasurement(t *testing.T) {
 	for _, name := range selectable() {
 		if !strings.Contains(help, "  "+name+"  ") {
@@ -222,6 +235,7 @@ func TestBadOptions(t *testing.T) {
 		"-backends=":           "nothing to measure",
 		"wide":                 "select measurements with -run",
 		"-duration 0s":         "must be positive",
+		"-history some":        "off, default or all",
 		"-size NaN":            "-size must be",
 		"-worker-env GOGC":     "NAME=VALUE",
 		"-binary a -profile b": "leave out -binary",

@@ -12,7 +12,7 @@ import (
 
 type options struct {
 	selected, backends     []string
-	only                   string
+	only, history          string
 	runs                   int
 	warmUp, duration, soak time.Duration
 	limit                  time.Duration
@@ -55,6 +55,9 @@ What -run selects, by suite or by name:
              fanout      an agent's run with 20 siblings of a second, and with 20 and 1,000 that take no time
              kafka       1 and 10,000 records in flight from topic to topic, exactly once, on Apache Kafka, after ten warm-ups
              table       1,000 hopping messages write rows to a Parquet table, and to one of JSON Lines
+  insight    history     calls, stepping, bundles and hot, with the history off, at its default, and with all messages
+             search      filters over a million ids, alone and while clients call; on Redis also with two workers
+             streams     5,000 open streams, and the time that events and progress take; on Redis also through another worker
   scale      keys        1 and 10 million keys
              timers      100,000 and 1 million timers
              overdue     the same, all overdue at a restart, while clients call
@@ -84,6 +87,7 @@ What -run selects, by suite or by name:
              wildcard    10,000 function types whose endpoint is down
   soak                   calls, messages and timers, while memory, disk and Redis are sampled
 
+Each case of history runs for a third of -warm-up and -duration, as do the calls of search.
 The tables come first, as docs/performance.md has them, and then the targets.
 It exits with 1 if a measurement or its check fails, and not because a target is missed. In overload a bystander
 calls a healthy function meanwhile. The check is that each such call succeeds in under a second, and that the
@@ -101,12 +105,13 @@ func parseOptions(args []string, output io.Writer) (*options, error) {
 	selected := flags.String("run", "workloads,footprint,features", "`NAMES` of suites or measurements, separated by commas")
 	backends := flags.String("backends", embedded+","+onRedis, "`NAMES` of our back ends; empty for none")
 	flags.StringVar(&o.only, "case", "", "in any suite but workloads, run only the cases with this `TEXT` in their names")
+	flags.StringVar(&o.history, "history", defaultHistory, "the `MODE` of every endpoint's history: off, default or all")
 	flags.IntVar(&o.runs, "runs", 0, "take the median of `N` runs (default 3, but 1 for scale, costs, overload and soak)")
 	flags.DurationVar(&o.warmUp, "warm-up", 3*time.Second, "how long traffic flows before it is measured")
 	flags.DurationVar(&o.duration, "duration", 11*time.Second, "how long it is measured; under 6s, this shortens the yardstick too")
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "how long the soak lasts, on each back end")
 	flags.DurationVar(&o.limit, "limit", 15*time.Minute, "how much longer than those a measurement may take before it fails")
-	flags.Float64Var(&o.size, "size", 1, "`FACTOR` for the numbers of keys, timers and waiting messages in footprint, scale and costs")
+	flags.Float64Var(&o.size, "size", 1, "`FACTOR` for the numbers of keys, timers and waiting messages in footprint, insight, scale and costs")
 	flags.StringVar(&o.jsonPath, "json", "", "save every run's figures in this `FILE`")
 	flags.StringVar(&o.dir, "dir", "", "keep data under this `DIR`, on the disk to be measured (default .tools)")
 	flags.StringVar(&o.binary, "binary", "", "run this `FILE` as the worker, instead of building one")
@@ -140,6 +145,8 @@ func parseOptions(args []string, output io.Writer) (*options, error) {
 		return nil, errors.New("-runs and -warm-up cannot be negative, and -duration, -soak and -limit must be positive")
 	case !(o.size >= 0.001 && o.size <= 100):
 		return nil, errors.New("-size must be from 0.001 to 100")
+	case !slices.Contains(historyModes, o.history):
+		return nil, errors.New("-history must be off, default or all")
 	case o.binary != "" && o.profileDir != "":
 		return nil, errors.New("-profile builds its own worker: leave out -binary")
 	}

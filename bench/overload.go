@@ -127,11 +127,11 @@ func (o *overload) prepare(ctx context.Context, components ...string) (err error
 
 // endpoint serves a namespace until the case ends, and returns its document. Each option is a line of that.
 func (o *overload) endpoint(ctx context.Context, namespace string, handler http.Handler, options ...string) string {
-	return endpointAt(o.serve(ctx, handler), namespace, options...)
+	return o.endpointAt(o.serve(ctx, handler), namespace, options...)
 }
 
-func endpointAt(url, namespace string, options ...string) string {
-	spec := append([]string{"functions: " + namespace + "/*", "urlPathTemplate: " + url + "/"}, options...)
+func (t *trial) endpointAt(url, namespace string, options ...string) string {
+	spec := append([]string{"functions: " + namespace + "/*", "urlPathTemplate: " + url + "/", historySettings[t.history]}, options...)
 	return "kind: io.statefun.endpoints.v2/http\nspec:\n  " + strings.Join(spec, "\n  ")
 }
 

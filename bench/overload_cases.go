@@ -93,7 +93,7 @@ func (b *bench) replies(ctx context.Context) {
 				if err != nil {
 					return err
 				}
-				if err := o.deploy(ctx, endpointAt(url, faultyNamespace)); err != nil {
+				if err := o.deploy(ctx, o.endpointAt(url, faultyNamespace)); err != nil {
 					return err
 				}
 				err = o.watch(ctx, func() error {

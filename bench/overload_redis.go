@@ -14,7 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/redis/go-redis/v9"
 )
 
@@ -84,8 +83,7 @@ func (o *overload) measureFailure(ctx context.Context, fail func(*master), mend 
 	if o.d, err = o.trial.deploy(ctx, setup{args: []string{"--redis", "redis+cluster://" + masters[1].address + "," + victim.address}}); err != nil {
 		return err
 	}
-	const partitions = 16
-	var onVictim [partitions]bool
+	var onVictim [defaultPartitions]bool
 	for p := range onVictim {
 		// Another master's key draws a MOVED.
 		onVictim[p] = command(ctx, victim.address, "EXISTS", fmt.Sprintf("statefun:{statefun:%d}:log", p)).Err() == nil
@@ -95,7 +93,7 @@ func (o *overload) measureFailure(ctx context.Context, fail func(*master), mend 
 	}
 	keyOn := func(victim bool) string {
 		for {
-			if key := strconv.Itoa(rand.IntN(manyKeys)); onVictim[xxhash.Sum64String(key)%partitions] == victim {
+			if key := strconv.Itoa(rand.IntN(manyKeys)); onVictim[partitionOf(key)] == victim {
 				return key
 			}
 		}

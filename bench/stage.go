@@ -45,6 +45,13 @@ func (b *bench) perform(ctx context.Context, backends []string, table, name stri
 	return b.results.Figures[before:]
 }
 
+// shorten is for a case that is one of many. It takes a third of the usual time.
+func (s *stage) shorten() {
+	own := *s.options
+	own.warmUp, own.duration = s.warmUp/3, s.duration/3
+	s.options = &own
+}
+
 func (s *stage) note(name string, value float64) {
 	s.figures = append(s.figures, figure{Name: name, Value: value})
 }
@@ -59,6 +66,12 @@ func (s *stage) noteSpeed(what string, result speed) {
 	s.note(what+", CPU µs each", result.CPU)
 	s.note(what+", p50 ms", result.P50)
 	s.note(what+", p99 ms", result.P99)
+}
+
+// notePercentiles notes latencies, whose median may have a target.
+func (s *stage) notePercentiles(what string, latencies *histogram, atMost map[string]float64) {
+	s.noteAgainst(what+", p50 ms", milliseconds(latencies.quantile(0.5)), atMost)
+	s.note(what+", p99 ms", milliseconds(latencies.quantile(0.99)))
 }
 
 // noteCost notes the rate and the workers' CPU time for a known amount of work.
@@ -92,7 +105,11 @@ func roomFor(messages int) string { return "maxBacklog: " + strconv.Itoa(20*mess
 
 // fill gives each of the keys a count of one.
 func (d *deployment) fill(ctx context.Context, keys int) error {
-	fillers := walking(counterFunction, fill, keys)
+	return d.fillKeysOf(ctx, counterFunction, keys)
+}
+
+func (d *deployment) fillKeysOf(ctx context.Context, function string, keys int) error {
+	fillers := walking(function, fill, keys)
 	if err := d.launch(ctx, fillers); err != nil {
 		return err
 	}

@@ -31,6 +31,7 @@ func suites() []suite {
 			{"steps", (*bench).steps}, {"journal", (*bench).journals}, {"mixed", (*bench).mixed},
 			{"fanout", (*bench).fanOut}, {"kafka", (*bench).kafka}, {"table", (*bench).table},
 		}},
+		{"insight", 3, []measurement{{"history", (*bench).histories}, {"search", (*bench).searches}, {"streams", (*bench).streams}}},
 		{"scale", 1, []measurement{
 			{"keys", (*bench).keys}, {"timers", (*bench).timers}, {"overdue", (*bench).overdue}, {"waiters", (*bench).waiters},
 			{"stuck", (*bench).stuck}, {"values", (*bench).values}, {"workers", (*bench).workers}, {"crossing", (*bench).crossing},
