@@ -12,6 +12,12 @@ async function enter(token) {
   await page.keyboard.press("Enter");
 }
 
+export async function signInAsAdministrator() {
+  await visit("#/");
+  await enter("administrator");
+  await shows(connection, "Live");
+}
+
 export async function signIn() {
   await visit("#/address/bank/account/ada");
   await enter("guess");

@@ -135,10 +135,30 @@ export async function freezing(pattern, work) {
   await page.unrouteAll({ behavior: "wait" });
 }
 
-/** @param {string} type @param {string} id @param {string | number} value A number goes as a long. @param {string} [delay] */
+/** @param {string | number} value A number goes as a long. */
+const typed = (value) => ({ type: typeof value === "number" ? "io.statefun.types/long" : "io.statefun.types/string", value });
+
+/** @param {string} type @param {string} id @param {string | number} value @param {string} [delay] */
 export async function send(type, id, value, delay) {
-  const valueType = typeof value === "number" ? "io.statefun.types/long" : "io.statefun.types/string";
-  await api("POST", "send", JSON.stringify({ function: type, id, type: valueType, value, delay }));
+  await sendAll([{ function: type, id, ...typed(value), delay }]);
+}
+
+/** @param {object[]} lines */
+export async function sendAll(lines) {
+  await api("POST", "send", lines.map((line) => JSON.stringify(line)).join("\n"));
+}
+
+/** Sets a state value. @param {string} path Its address and name. @param {string | number} value */
+export async function put(path, value) {
+  await api("PUT", `state/${path}`, JSON.stringify(typed(value)));
+}
+
+/** A headless browser never hides a page, so the page is told that it is hidden. @param {boolean} hidden */
+export function setHidden(hidden) {
+  return page.evaluate((value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+  }, hidden);
 }
 
 /** Has the Go test act on the functions or the worker. @param {string} path */

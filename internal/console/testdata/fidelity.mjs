@@ -37,8 +37,10 @@ export async function oddIds() {
   }
 
   await visit("#/function/bank/account");
-  await page.getByLabel("Id", { exact: true }).fill(".");
+  await page.getByLabel("Id starts with").fill(".");
   await page.keyboard.press("Enter");
+  await shows(panel("Ids with state").locator("tbody"), /^\.101/);
+  await panel("Ids with state").getByRole("link", { name: ".", exact: true }).click();
   await button("Delete… limit").click();
   await confirm("Delete value");
   await button("Purge…").click();
@@ -103,13 +105,13 @@ export async function arithmetic() {
   const got = await page.evaluate(async () => {
     /** @type {import("../web/lib/figures.js")} */
     const { quantile, workBetween } = await import(`${location.origin}/console/lib/figures.js`);
-    /** Each worker has its count of messages, or -1 if it gives no answer. @param {Record<string, number>} counts */
+    /** Each worker has its count of an agent's runs, which make no calls, or -1 if it gives no answer. @param {Record<string, number>} counts */
     const stats = (counts) => /** @type {import("../web/lib/api.js").Stats} */ ({
       workers: Object.entries(counts).map(([address, n]) => ({
         address,
         partitions: [0],
         error: n < 0 ? "no answer" : undefined,
-        functions: n < 0 ? [] : [{ function: "f", messages: n, calls: n, failedCalls: 0, latency: [n], backlog: 0 }],
+        functions: n < 0 ? [] : [{ function: "f", messages: n, calls: 0, failedCalls: 0, latency: [n], backlog: 0, sentTo: [] }],
       })),
     });
     /** @param {Record<string, number>} before @param {Record<string, number>} after */

@@ -1,7 +1,7 @@
 // Finding a function or an address, and finding the way back.
 
 import assert from "node:assert/strict";
-import { api, button, eventually, navigation, page, panel, read, send, shows, stateValue, visit } from "./browser.mjs";
+import { api, button, eventually, navigation, page, panel, read, send, sendAll, shows, stateValue, visit } from "./browser.mjs";
 
 const notices = page.locator("#page .notice");
 
@@ -40,23 +40,23 @@ export async function misses() {
 }
 
 export async function backToAPageOfAList() {
-  const ids = Array.from({ length: 62 }, (_, n) => String(100 + n));
-  await api("POST", "send", ids.map((id) => JSON.stringify({ function: "test/many", id, type: "t/T", json: 1 })).join("\n"));
+  const ids = Array.from({ length: 52 }, (_, n) => String(100 + n));
+  await sendAll(ids.map((id) => ({ function: "test/many", id, type: "t/T", json: 1 })));
   await eventually("all have state", async () => (await read("state/test/many")).items.length === ids.length);
   await visit("#/function/test/many");
   const list = panel("Ids with state");
   await button("Next").click();
-  await list.getByRole("link", { name: "161" }).click();
+  await list.getByRole("link", { name: "151" }).click();
   await shows(stateValue("count"), "1");
   await page.goBack();
   await shows(page.getByRole("heading", { level: 1 }), "test/many");
-  await send("test/many", "162", 1);
-  await shows(list, /160161162Page 2/);
+  await send("test/many", "152", 1);
+  await shows(list, /150115111521Page 2/);
 
   // A link begins at the first page.
   await navigation("Addresses").click();
   await page.getByRole("link", { name: "test/many" }).click();
-  await shows(list, /100101.*Page 1/);
+  await shows(list, /10011011.*Page 1/);
 
   await navigation("Dead letters").click();
   const filter = page.getByLabel("Function or egress");

@@ -1,18 +1,22 @@
 // Plays a list of scenes in one page, and watches throughout for errors and for requests that leave the worker.
 
 import assert from "node:assert/strict";
-import { revokedToken, signIn, workerAway } from "./access.mjs";
+import { revokedToken, signIn, signInAsAdministrator, workerAway } from "./access.mjs";
 import { browser, page, worker } from "./browser.mjs";
 import { arithmetic, hostileText, jsonAsText, oddIds, valuesSurviveEditing } from "./fidelity.mjs";
 import * as finding from "./finding.mjs";
+import { flowOfManyFunctions, realFlow } from "./flow.mjs";
+import { failedOrder, finishedRuns, followingASend, olderEntries, onlyAHistory } from "./history.mjs";
 import { heldPartitions, restoredCopy, stuckConnectors } from "./holds.mjs";
 import { incident } from "./incident.mjs";
 import * as letters from "./letters.mjs";
 import { agentRun, deadLetters, hiddenTab, overview, sendAndCall } from "./pages.mjs";
 import { doubleClicks, heldKeys, movingList } from "./presses.mjs";
 import * as repairs from "./repairs.mjs";
+import { longSearch, prefixAndFilter } from "./search.mjs";
 import { lostAnswers, uncertainSend } from "./sends.mjs";
 import * as signs from "./signs.mjs";
+import { liveTail, markupStaysText } from "./stream.mjs";
 import { cancelAndCompensate, cancelOfAMessageThatIsGone, deadSignal, signalAndQuery } from "./waits.mjs";
 
 /** The first argument names one of these. @type {Record<string, (() => Promise<void>)[]>} */
@@ -27,6 +31,10 @@ const plays = {
     letters.ticksAcrossPages, letters.lettersWithNowhereToGo, letters.toastKeepsOutOfTheWay, letters.retryAllThatKeepsSome,
   ],
   waits: [signalAndQuery, cancelAndCompensate, cancelOfAMessageThatIsGone, deadSignal],
+  shop: [
+    signInAsAdministrator, failedOrder, followingASend, onlyAHistory, olderEntries, finishedRuns, realFlow,
+    prefixAndFilter, longSearch, liveTail, markupStaysText, flowOfManyFunctions,
+  ],
   restored: [restoredCopy],
   connectors: [stuckConnectors],
   partitions: [heldPartitions],

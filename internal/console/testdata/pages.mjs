@@ -76,8 +76,8 @@ export async function agentRun() {
   assert.equal(await run.locator(".track i").count(), 3);
   await button("Cancel run…").click();
   await confirm("Cancel run");
-  await shows(run, /Ended\. The console did not see whether/);
-  assert.deepEqual(await run.locator("tbody .badge").allTextContents(), ["committed", "committed", "unknown"]);
+  await shows(run, /^Runcancelled .*cancelled by an operator/);
+  assert.deepEqual(await run.locator("tbody .badge").allTextContents(), ["committed", "committed", "cancelled"]);
   await shows(panel("Mailbox"), /No message is waiting/);
   await shows(stateValue("deposits"), "2");
 }

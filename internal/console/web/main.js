@@ -142,7 +142,7 @@ window.addEventListener("hashchange", () => {
   visit.scrollY = window.scrollY;
   open();
   window.scrollTo(0, visit.scrollY);
-  byId("page").focus({ preventScroll: true });
+  (visit.page.focused ?? byId("page")).focus({ preventScroll: true });
   refresh();
 });
 watchAccess((locked) => {

@@ -6,6 +6,7 @@ import { addressPage } from "./pages/address.js";
 import { addressesPage } from "./pages/addresses.js";
 import { deadLettersPage } from "./pages/dead-letters.js";
 import { failingPage } from "./pages/failing.js";
+import { flowPage } from "./pages/flow.js";
 import { functionPage } from "./pages/function.js";
 import { holdsPage } from "./pages/holds.js";
 import { overviewPage } from "./pages/overview.js";
@@ -16,12 +17,13 @@ import { heading } from "./ui/parts.js";
 
 /** @import {Page} from "./pages/page.js" */
 
-/** Each has the link that it is under in the navigation. @type {[string, {under: string, open: (rest: string) => Page}][]} */
+/** Each has the link that it is under in the navigation. @type {[string, {under: string, open: (rest: string, parameter: (name: string) => string) => Page}][]} */
 const routes = [
   ["", { under: "#/", open: overviewPage }],
+  ["flow", { under: "#/flow", open: (rest) => flowPage(rest && parseType(rest)) }],
   ["addresses", { under: "#/addresses", open: addressesPage }],
-  ["function", { under: "#/addresses", open: (rest) => functionPage(parseType(rest)) }],
-  ["address", { under: "#/addresses", open: (rest) => addressPage(parseAddress(rest)) }],
+  ["function", { under: "#/addresses", open: (rest, parameter) => functionPage(parseType(rest), { prefix: parameter("prefix"), where: parameter("where") }) }],
+  ["address", { under: "#/addresses", open: (rest, parameter) => addressPage(parseAddress(rest), { message: parameter("message"), kind: parameter("kind") }) }],
   ["waiting", { under: "#/waiting", open: (rest) => waitingPage(rest && parseType(rest)) }],
   ["holds", { under: "#/holds", open: holdsPage }],
   ["failing", { under: "#/failing", open: failingPage }],
@@ -39,10 +41,12 @@ function signalPage(rest) {
 
 /** @param {string} fragment @returns {{page: Page, under?: string}} */
 export function route(fragment) {
-  const [, name = "", ...rest] = fragment.split("/");
+  const [path] = fragment.split("?", 1);
+  const query = new URLSearchParams(fragment.slice(path.length));
+  const [, name = "", ...rest] = path.split("/");
   const found = new Map(routes).get(name);
   try {
-    return found ? { page: found.open(rest.join("/")), under: found.under } : { page: missingPage() };
+    return found ? { page: found.open(rest.join("/"), (parameter) => query.get(parameter) ?? ""), under: found.under } : { page: missingPage() };
   } catch (error) {
     if (error instanceof URIError) return { page: missingPage("Write %25 for a percent sign in the link.") };
     return { page: missingPage(/** @type {Error} */ (error).message) };

@@ -1,7 +1,7 @@
 // The routes that the console uses. /v1/openapi.json describes them.
 
 import { addressPath, typePath } from "./address.js";
-import { read, request, requestJSON } from "./http.js";
+import { begin, Problem, read, request, requestJSON } from "./http.js";
 import { bodyOf, jsonOf, valueOfBody } from "./values.js";
 
 /** @import {Address} from "./address.js" */
@@ -19,9 +19,11 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
  * @typedef {{app: string, time: string, partitions: number, latencyBounds: number[], workers: WorkerStats[],
  *   connectors: ConnectorStats[], module: Module}} Stats
  * @typedef {{address: string, partitions: number[], error?: string, backlog: number, timers: number, changelogBytes: number,
- *   waiting: number, cachedBytes: number, materializationAgeSeconds: number, functions: FunctionStats[]}} WorkerStats
+ *   waiting: number, cachedBytes: number, historyBytes: number, streamBytes: number, materializationAgeSeconds: number,
+ *   functions: FunctionStats[]}} WorkerStats
  * @typedef {{function: string, messages: number, calls: number, failedCalls: number, latency: number[], inFlight: number,
- *   runs: number, backlog: number, oldestWaitSeconds: number, unavailable: boolean}} FunctionStats
+ *   runs: number, backlog: number, oldestWaitSeconds: number, unavailable: boolean, sentTo: Sent[]}} FunctionStats
+ * @typedef {{target: string, egress?: boolean, messages: number}} Sent
  * @typedef {{id: string, kind: string, records: number, lagRecords: number, lagSeconds: number, problem?: string}} ConnectorStats
  * @typedef {{functions: string[], agents: string[], loadedAt?: string, reloadError?: string}} Module
  * @typedef {{backlog: number, since?: string, waitingFor?: string, paused: boolean, functionPaused: boolean, error?: string,
@@ -31,7 +33,7 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
  * @typedef {{address: string, message: string, action?: string, task?: number, since: string, waitingFor: string, waits: Wait[],
  *   moreWaits?: number, entries: number, cancelled: boolean}} Invocation
  * @typedef {{kind: string, name?: string, due?: string}} Wait
- * @typedef {{due: string, target: string, token?: string, message: Value}} Timer
+ * @typedef {{due: string, setBy: string, target: string, token?: string, message: Value}} Timer
  * @typedef {{address: string, error: string, attempts: number, backlog: number, retryAt?: string, outage?: boolean}} Failing
  * @typedef {{target: string, wholeFunction: boolean, agents?: string[]}} Paused
  * @typedef {{id: string, kind: string, subject: string, reason: string, since: string, choices: Choice[]}} Hold
@@ -41,7 +43,18 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
  * @typedef {{id: string, start: string, created: number, committed: number, tasks: Task[], next: string}} Run
  * @typedef {{number: number, action: string, event: string, status: string, attempts: number, steps: number, start?: string,
  *   end?: string, error?: string}} Task
+ * @typedef {{value?: Value, cut?: {type: string, start: string, size: number}}} Excerpt A value as a history keeps it.
+ * @typedef {Excerpt & {name: string, deleted?: boolean}} Change
+ * @typedef {Excerpt & {kind: string, target?: string, message?: string, name?: string, due?: string}} Send
+ * @typedef {Excerpt & {time: string, kind: string, message: string, task?: number, name?: string, origin?: string, error?: string,
+ *   attempts?: number, start?: string, waits?: Wait[], changes?: Change[], sends?: Send[], batch?: number, more?: number,
+ *   status?: string, event?: string, steps?: number, tasks?: number, deadLetterId?: string, state?: string, removed?: number}} Entry
+ * @typedef {{message?: string, kind?: string, since?: string, order?: "newest"}} HistoryQuery
+ * @typedef {{prefix: string, where: string}} SearchQuery
+ * @typedef {{id: string, values: Record<string, Value>}} Found
  */
+
+const allTimersMillis = 4000;
 
 /**
  * Returns the path and query of a route for an address. A browser would resolve the ids . and .. in a path,
@@ -56,12 +69,12 @@ function locate(route, { type, id }) {
 
 /**
  * @template Answer
- * @param {string} route @param {Address} address @param {Partial<Cursor>} cursor @param {AbortSignal} [signal]
+ * @param {string} route @param {Address} address @param {Record<string, string | number>} parameters @param {AbortSignal} [signal]
  * @returns {Promise<Answer>}
  */
-function readAddress(route, address, cursor, signal) {
+function readAddress(route, address, parameters, signal) {
   const { path, query } = locate(route, address);
-  return read(path, { query: { ...query, ...cursor }, signal });
+  return read(path, { query: { ...query, ...parameters }, signal });
 }
 
 /** @type {(signal?: AbortSignal) => Promise<Status>} */
@@ -76,8 +89,11 @@ export const rights = (trialToken) => read("v1/access", { trialToken });
 /** @type {(cursor: Cursor, signal: AbortSignal) => Promise<List<string>>} */
 export const functions = (query, signal) => read("v1/functions", { query, signal });
 
-/** @type {(type: string, cursor: Cursor, signal: AbortSignal) => Promise<List<string>>} */
-export const ids = (type, query, signal) => read(`v1/state/${typePath(type)}`, { query, signal });
+/** @type {(type: string, prefix: string, limit: number, signal: AbortSignal) => Promise<List<string>>} */
+export const ids = (type, prefix, limit, signal) => read(`v1/state/${typePath(type)}`, { query: { prefix, limit }, signal });
+
+/** @type {(type: string, query: SearchQuery, cursor: Cursor, signal: AbortSignal) => Promise<List<Found>>} */
+export const search = (type, query, cursor, signal) => read(`v1/state/${typePath(type)}`, { query: { ...query, ...cursor, values: "true" }, signal });
 
 /** @param {Address} address @param {AbortSignal} [signal] @returns {Promise<Map<string, Version>>} */
 export async function state(address, signal) {
@@ -89,8 +105,31 @@ export async function state(address, signal) {
 /** @type {(address: Address, limit: number, signal?: AbortSignal) => Promise<Mailbox>} */
 export const mailbox = (address, limit, signal) => readAddress("mailbox", address, { limit }, signal);
 
-/** @type {(address: Address, cursor: Cursor, signal?: AbortSignal) => Promise<List<Timer>>} */
-export const timers = (address, cursor, signal) => readAddress("timers", address, cursor, signal);
+/**
+ * The whole list needs every partition. If one is held or slow, this gives only the timers that the address keeps itself.
+ * @param {Address} address @param {Cursor} cursor @param {AbortSignal} [signal]
+ * @returns {Promise<List<Timer> & {onlyOwn?: boolean}>}
+ */
+export async function timers(address, cursor, signal) {
+  const timeout = AbortSignal.timeout(allTimersMillis);
+  try {
+    return await readAddress("timers", address, cursor, signal ? AbortSignal.any([signal, timeout]) : timeout);
+  } catch (error) {
+    if (!(error instanceof Problem) || error.status === 401) throw error;
+    /** @type {List<Timer>} */
+    const own = await readAddress("timers", address, { ...cursor, own: "true" }, signal);
+    return { ...own, onlyOwn: true };
+  }
+}
+
+/** @type {(address: Address, query: HistoryQuery & Partial<Cursor>, signal?: AbortSignal) => Promise<List<Entry>>} */
+export const history = (address, query, signal) => readAddress("history", address, query, signal);
+
+/** Answers with server-sent events. @param {Address} address @param {string} lastId @param {AbortSignal} signal */
+export function stream(address, lastId, signal) {
+  const { path, query } = locate("stream", address);
+  return begin("GET", path, { query, headers: { "Last-Event-ID": lastId }, signal });
+}
 
 /** @type {(address: Address, cursor: Cursor, signal: AbortSignal) => Promise<Run>} */
 export const run = (address, cursor, signal) => readAddress("runs", address, cursor, signal);

@@ -4,8 +4,8 @@ import { parseType } from "./address.js";
 import * as api from "./api.js";
 import { Problem } from "./http.js";
 
-/** @import {FunctionStats, Hold, Stats, Status} from "./api.js" */
-/** @typedef {{messages: number, failedCalls: number, latency: number[], backlog: number}} Work */
+/** @import {FunctionStats, Hold, Sent, Stats, Status} from "./api.js" */
+/** @typedef {{messages: number, failedCalls: number, latency: number[], backlog: number, sent: Map<string, number>}} Work Its sends are by targetKey. */
 /** @typedef {{time: number, seconds: number, functions: Map<string, Work>}} Sample What was done in the seconds before a time. */
 
 export const historyMillis = 5 * 60_000;
@@ -104,7 +104,9 @@ export function workBetween(before, after) {
     const counters = new Map(earlier?.functions.map((f) => [f.function, f]));
     for (const now of worker.functions) {
       const then = earlier ? counters.get(now.function) : now;
-      const from = then && then.calls <= now.calls ? then : undefined;
+      // Counters that have fallen have begun again. An agent makes no calls, so only its messages show that.
+      const from = then && then.calls <= now.calls && then.messages <= now.messages ? then : undefined;
+      const sentBefore = new Map(from?.sentTo.map((sent) => [targetKey(sent), sent.messages]));
       const work = functions.get(now.function) ?? noWork();
       functions.set(now.function, work);
       add(work, {
@@ -112,10 +114,16 @@ export function workBetween(before, after) {
         failedCalls: Math.max(now.failedCalls - (from?.failedCalls ?? 0), 0),
         latency: now.latency.map((calls, bucket) => Math.max(calls - (from?.latency[bucket] ?? 0), 0)),
         backlog: now.backlog,
+        sent: new Map(now.sentTo.map((sent) => [targetKey(sent), Math.max(sent.messages - (sentBefore.get(targetKey(sent)) ?? 0), 0)])),
       });
     }
   }
   return functions;
+}
+
+/** Tells a function from an egress of the same name. @param {Pick<Sent, "target" | "egress">} sent */
+export function targetKey({ target, egress }) {
+  return `${egress ? "egress" : "function"} ${target}`;
 }
 
 /** Estimates, in seconds, the time that a share of the calls stayed within. @param {number[]} latency @param {number} share */
@@ -130,19 +138,25 @@ export function quantile(latency, share, bounds = figures.stats?.latencyBounds ?
   return bounds.at(-1);
 }
 
-/** Adds up what one function, or all, did in the ten seconds up to a time. @param {number} time @param {string} [name] */
+/**
+ * Adds up what one function, or all, did in the ten seconds up to a time. All leaves out agents, since the message that
+ * begins a run is counted again by the action that takes it.
+ * @param {number} time
+ * @param {string} [name]
+ */
 export function recentWork(time, name) {
   const recent = figures.samples.filter((sample) => sample.time > time - recentMillis && sample.time <= time);
   const work = noWork();
   for (const { functions } of recent) {
-    for (const done of name === undefined ? functions.values() : [functions.get(name) ?? noWork()]) add(work, done);
+    const counted = name === undefined ? [...functions.keys()].filter((type) => !isAgent(type)) : [name];
+    for (const type of counted) add(work, functions.get(type) ?? noWork());
   }
   return { work, seconds: sum(recent.map((sample) => sample.seconds)) };
 }
 
 /** Sums up one function, or all, across workers. @param {string} [name] */
 export function summary(name) {
-  const { work, seconds } = recentWork(Date.parse(figures.stats?.time ?? ""), name);
+  const { work, seconds } = recentWork(workerTime(), name);
   const now = everyFunctionStats().filter((f) => name === undefined || f.function === name);
   return {
     messageRate: seconds ? work.messages / seconds : undefined,
@@ -177,6 +191,16 @@ export function isUnheardOf(type) {
   return !!figures.stats && !!figures.listed?.whole && isServed(type) && !functionNames().includes(type);
 }
 
+/** Is the worker's time when it last gave its figures, to compare with other times of its own. */
+export function workerTime() {
+  return figures.stats ? Date.parse(figures.stats.time) : Date.now();
+}
+
+/** @param {string} type */
+export function isAgent(type) {
+  return !!figures.stats?.module.agents.includes(type);
+}
+
 /** @param {string} type */
 export function isReserved(type) {
   return type.startsWith("io.statefun.runtime");
@@ -188,13 +212,13 @@ export function sum(numbers) {
 }
 
 /** @returns {FunctionStats[]} */
-function everyFunctionStats() {
+export function everyFunctionStats() {
   return figures.stats?.workers.flatMap((worker) => worker.functions) ?? [];
 }
 
 /** @returns {Work} */
 function noWork() {
-  return { messages: 0, failedCalls: 0, latency: [], backlog: 0 };
+  return { messages: 0, failedCalls: 0, latency: [], backlog: 0, sent: new Map() };
 }
 
 /** @param {Work} total @param {Work} work */
@@ -202,5 +226,6 @@ function add(total, work) {
   total.messages += work.messages;
   total.failedCalls += work.failedCalls;
   total.backlog += work.backlog;
+  for (const [target, messages] of work.sent) total.sent.set(target, (total.sent.get(target) ?? 0) + messages);
   for (const [bucket, calls] of work.latency.entries()) total.latency[bucket] = (total.latency[bucket] ?? 0) + calls;
 }

@@ -5,6 +5,7 @@ const whole = new Intl.NumberFormat("en");
 const rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const timeOfDay = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
+const exactTime = new Intl.DateTimeFormat("en", { hour: "2-digit", minute: "2-digit", second: "2-digit", fractionalSecondDigits: 3, hourCycle: "h23" });
 const dayAndTime = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
 /** @param {number | undefined} n */
@@ -56,6 +57,11 @@ export function bytes(n) {
 /** @param {number} time In milliseconds since 1970, as below. */
 export function clock(time) {
   return timeOfDay.format(time);
+}
+
+/** @param {number} time */
+export function exactClock(time) {
+  return exactTime.format(time);
 }
 
 /** @param {number} time */

@@ -11,7 +11,7 @@ const readTimeoutMillis = 20_000;
 export class Problem extends Error {
   /**
    * @param {number} status
-   * @param {{detail: string, uncertain?: boolean, replyId?: string, deadLetterId?: string, holdId?: string}} body
+   * @param {{detail: string, uncertain?: boolean, replyId?: string, deadLetterId?: string, holdId?: string, line?: number, column?: number}} body
    * @param {boolean} [fromWorker] False if the status is a proxy's.
    */
   constructor(status, body, fromWorker = false) {
@@ -23,6 +23,8 @@ export class Problem extends Error {
     this.replyId = body.replyId;
     this.deadLetterId = body.deadLetterId;
     this.holdId = body.holdId;
+    /** Where a filter is wrong. Both count from 1. */
+    this.place = body.line && body.column ? { line: body.line, column: body.column } : undefined;
   }
 }
 
@@ -49,12 +51,12 @@ export function setToken(token) {
  */
 
 /**
- * Returns the answer's headers and body, or throws a Problem.
+ * Returns an answer whose body has yet to be read, or throws a Problem.
  * @param {string} method
  * @param {string} path Relative to the page, so that a proxy may put both under a prefix.
  * @param {Options} [options]
  */
-export async function request(method, path, { query = {}, headers = {}, body, signal, trialToken } = {}) {
+export async function begin(method, path, { query = {}, headers = {}, body, signal, trialToken } = {}) {
   // A browser resolves these even when they are percent-encoded, and the request would hit another route.
   if (path.split("/").some((part) => part === "." || part === "..")) {
     throw new Error("A browser cannot ask for a name that is only a dot or two. Use the statefun command for this one.");
@@ -67,18 +69,28 @@ export async function request(method, path, { query = {}, headers = {}, body, si
     if (value) sent.set(name, byteString(new TextEncoder().encode(value)));
   }
 
-  let response, bytes;
+  const response = await orNoAnswer(method, fetch(url, { method, headers: sent, body, signal, cache: "no-store", redirect: "error" }));
+  if (response.ok) return response;
+  const bytes = new Uint8Array(await orNoAnswer(method, response.arrayBuffer()));
+  // A refusal of any token but the kept one says nothing of that.
+  if (response.status === 401 && token === sessionStorage.getItem(tokenKey)) access.dispatchEvent(new Event("unauthorized"));
+  throw problemOf(method, response, bytes);
+}
+
+/** Returns the answer's headers and body. @param {string} method @param {string} path @param {Options} [options] */
+export async function request(method, path, options) {
+  const response = await begin(method, path, options);
+  return { headers: response.headers, bytes: new Uint8Array(await orNoAnswer(method, response.arrayBuffer())) };
+}
+
+/** Turns a failure of the connection into a Problem. @template Result @param {string} method @param {Promise<Result>} transfer */
+export async function orNoAnswer(method, transfer) {
   try {
-    response = await fetch(url, { method, headers: sent, body, signal, cache: "no-store", redirect: "error" });
-    bytes = new Uint8Array(await response.arrayBuffer());
+    return await transfer;
   } catch (cause) {
     if (cause instanceof DOMException && cause.name === "AbortError") throw cause;
     throw new Problem(0, { detail: `The worker at ${location.host} does not answer.`, uncertain: method !== "GET" });
   }
-  if (response.ok) return { headers: response.headers, bytes };
-  // A refusal of any token but the kept one says nothing of that.
-  if (response.status === 401 && token === sessionStorage.getItem(tokenKey)) access.dispatchEvent(new Event("unauthorized"));
-  throw problemOf(method, response, bytes);
 }
 
 /** An answer with no body is an empty object. @template Answer @param {string} method @param {string} path @param {Options} options @returns {Promise<Answer>} */

@@ -53,6 +53,24 @@ export function compact(text) {
   return Array.from(tokensOf(text), ({ token }) => token).join("");
 }
 
+/** Splits a JSON object into the names and the source text of its members. @param {string} text @returns {[string, string][]} */
+export function members(text) {
+  /** @type {[string, string][]} */
+  const found = [];
+  let [depth, name, from] = [0, "", -1];
+  for (const { token, start } of tokensOf(text)) {
+    if (depth === 1 && from >= 0 && (token === "," || token === "}")) {
+      found.push([JSON.parse(name), text.slice(from, start).trim()]);
+      from = -1;
+    } else if (depth === 1 && from < 0) {
+      if (token === ":") from = start + 1;
+      else name = token;
+    }
+    depth += depthChange(token);
+  }
+  return found;
+}
+
 /** Tells whether the tokens are {"type":"…","value": or {"type":"…","json":. @param {string[]} tokens */
 function precedesContent([brace, name, , type, , member, colon]) {
   return colon === ":" && brace === "{" && name === '"type"' && type[0] === '"' && (member === '"value"' || member === '"json"');

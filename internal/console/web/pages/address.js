@@ -1,82 +1,103 @@
-// One address: its state, mailbox and timers, and its run if it is an agent's.
+// One address: its state, mailbox, timers, stream and history, and its runs if it is an agent's.
 
 import { showAddress } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { figures, isReserved, isServed, isUnheardOf, summary } from "../lib/figures.js";
+import { isAgent, isReserved, isServed, isUnheardOf, summary } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { links } from "../lib/links.js";
+import { Tail } from "../lib/tail.js";
 import { sendLink } from "../ui/button.js";
 import { content, functionLink, message, name, party, prose, typeTag } from "../ui/data.js";
 import { unheardOfAdvice, unservedNotice } from "../ui/function-badges.js";
+import { HistoryPanel } from "../ui/history.js";
 import { badge, empty, heading, notice, panel, when } from "../ui/parts.js";
 import { functionPauseNotices, inFlightNotice, pauseButton, retryButton } from "../ui/pauses.js";
 import * as repairs from "../ui/repairs.js";
+import { FinishedRuns } from "../ui/runs.js";
 import { addValueButton, deleteValueButton, editValueButton } from "../ui/state-edits.js";
-import { Pager, table } from "../ui/table.js";
+import { streamPanel } from "../ui/stream.js";
+import { table } from "../ui/table.js";
 import { Timeline } from "../ui/timeline.js";
+import { Timers } from "../ui/timers.js";
 import { live } from "./page.js";
 
 /** @import {Address} from "../lib/address.js" */
-/** @import {Mailbox, Timer, Version} from "../lib/api.js" */
+/** @import {Mailbox, Version} from "../lib/api.js" */
 
 const messagesShown = 10;
 
-/** @param {Address} address @returns {import("./page.js").Page} */
-export function addressPage(address) {
-  /** @type {Map<string, Version> | undefined} */
-  let values;
-  /** @type {Mailbox | undefined} */
-  let mailbox;
-  const timers = new Pager(10, (cursor, signal) => api.timers(address, cursor, signal));
+/** @param {Address} address @param {{message: string, kind: string}} filter For its history. @returns {import("./page.js").Page} */
+export function addressPage(address, filter) {
+  /** @type {{values: Map<string, Version>, mailbox: Mailbox} | undefined} */
+  let loaded;
+  // The worker's own addresses have only a mailbox.
+  const ordinary = !isReserved(address.type);
+  const timers = new Timers(address);
   const timeline = new Timeline(address);
+  const runs = new FinishedRuns(address);
+  const history = new HistoryPanel(address, filter, () => past.show());
+  const tail = new Tail(address, () => stream.show());
 
   /** @param {AbortSignal} signal */
   const load = async (signal) => {
-    const [state, waiting] = await Promise.all([api.state(address, signal), api.mailbox(address, messagesShown, signal), timers.load(signal)]);
-    await timeline.load(waiting.running, signal);
-    [values, mailbox] = [state, waiting];
+    const [values, mailbox] = await Promise.all([
+      api.state(address, signal), api.mailbox(address, messagesShown, signal), ordinary && timers.load(signal), ordinary && tail.follow(signal),
+    ]);
+    // These come second, so that they have the end of whatever the mailbox no longer has.
+    await Promise.all([timeline.load(mailbox.running, signal), ordinary && history.load(signal), isAgent(address.type) && runs.load(signal)]);
+    loaded = { values, mailbox };
   };
-  const view = () => {
-    if (!values || !mailbox) return top(address, undefined, true);
-    const vacant = values.size === 0 && mailbox.messages.length === 0 && mailbox.backlog === 0 && !timers.items?.length;
-    const run = timeline.view();
-    if (vacant && !isServed(address.type)) return [top(address, mailbox, vacant), unservedNotice(address.type)];
-    return [
-      top(address, mailbox, vacant),
-      unservedNotice(address.type),
-      vacant && !run && !isReserved(address.type) && vacantNotice(address),
-      ...troubles(address, mailbox),
-      run ?? (isAgent(address) && panel("Run", {}, empty("No run is in progress", "The agent’s next message begins one."))),
-      !isReserved(address.type) && statePanel(address, values),
-      mailboxPanel(address, mailbox),
-      !isReserved(address.type) && timersPanel(timers),
-    ];
+  const isVacant = () => !!loaded && loaded.values.size + loaded.mailbox.messages.length + loaded.mailbox.backlog === 0
+    && timers.isEmpty && history.isEmpty && tail.isEmpty;
+  /** A misspelt function gets no panels. @param {(now: NonNullable<typeof loaded>) => import("../lib/dom.js").Content} view */
+  const part = (view) => live(() => loaded && (!isVacant() || isServed(address.type)) && view(loaded));
+
+  const head = live(() => {
+    const purge = !isVacant() && repairs.purgeButton(address, !tail.isEmpty, () => {
+      tail.forget();
+      history.forget();
+    });
+    if (!loaded) return top(address, undefined, false);
+    const missed = isVacant() && ordinary && isServed(address.type) && !timeline.hasRun && !filter.message;
+    return [top(address, loaded.mailbox, purge), unservedNotice(address.type), missed && vacantNotice(address), ...troubles(address, loaded.mailbox)];
+  });
+  const present = part(({ values, mailbox }) => [
+    timeline.view() ?? (isAgent(address.type) && panel("Run", {}, empty("No run is in progress. The agent’s next message begins one."))),
+    isAgent(address.type) && runs.view(),
+    ordinary && statePanel(address, values),
+    mailboxPanel(address, mailbox),
+    ordinary && timers.view(),
+  ]);
+  const stream = part(() => ordinary && streamPanel(tail));
+  const past = part(({ mailbox }) => ordinary && history.view(mailbox));
+  const shelf = h("div", { class: "shelf" }, present.elements, stream.elements);
+  return {
+    title: showAddress(address),
+    // A link into the history leads straight to it.
+    elements: [...head.elements, ...(filter.message || filter.kind ? [...past.elements, shelf] : [shelf, ...past.elements])],
+    load,
+    show: () => [head, present, stream, past].forEach(({ show }) => show()),
   };
-  return { title: showAddress(address), load, ...live(view) };
 }
 
 /** @param {Address} address */
-function isAgent({ type }) {
-  return figures.stats?.module.agents.includes(type);
-}
-
-/** @param {Address} address */
-function vacantNotice({ type }) {
+function vacantNotice({ type, id }) {
+  const similar = h("a", { href: links.function(type, { prefix: id }) }, "See those that start like this one");
   return notice("info", "Nothing is stored at this address", [
-    "It has no state, waiting messages or timers. ",
-    isUnheardOf(type) ? unheardOfAdvice : ["Ids must match exactly, in case and spaces too. ", h("a", { href: links.function(type) }, "See those that have state"), "."],
+    "It has no state, waiting messages, timers, events or history. ",
+    isUnheardOf(type) ? unheardOfAdvice : ["Ids must match exactly, in case and spaces too. ", similar, "."],
   ]);
 }
 
-/** @param {Address} address @param {Mailbox | undefined} mailbox @param {boolean} vacant It has nothing to purge. */
-function top(address, mailbox, vacant) {
+/** @param {Address} address @param {Mailbox | undefined} mailbox @param {Node | false} purge Its button, if there is anything to purge. */
+function top(address, mailbox, purge) {
   const served = isServed(address.type);
   if (isReserved(address.type)) {
     return heading(name(address.id), {
       below: "These egress records wait behind one of their sender’s that could not be written. Other senders are not held up.",
       badges: mailbox && [mailbox.error && badge("bad", "failing")],
-      actions: !vacant && [repairs.purgeButton(address)],
+      actions: purge,
     });
   }
   return heading(name(address.id), {
@@ -88,8 +109,8 @@ function top(address, mailbox, vacant) {
     ],
     actions: mailbox && [
       served && sendLink("Send a message", links.send(address)),
-      (served || !vacant || mailbox.paused) && pauseButton(address, mailbox.paused),
-      !vacant && repairs.purgeButton(address),
+      (served || purge || mailbox.paused) && pauseButton(address, mailbox.paused),
+      purge,
     ],
   });
 }
@@ -153,18 +174,4 @@ function mailboxPanel(address, { backlog, since, waitingFor, steps, running, mes
       ] },
     ]),
     backlog > rows.length && h("footer", { class: "muted" }, `and ${format.count(backlog - rows.length)} more`));
-}
-
-/** @param {Pager<Timer>} timers */
-function timersPanel(timers) {
-  const rows = timers.items ?? [];
-  if (rows.length === 0) return panel("Timers", {}, empty("No timer is set"));
-  return panel("Timers", { note: "Delayed messages, soonest first" },
-    table({ label: "Timers", rows, key: (timer) => `${timer.due} ${timer.target}` }, [
-      { title: "Due", kind: "tight", cell: (timer) => when(timer.due) },
-      { title: "To", kind: "tight", cell: (timer) => party(timer.target) },
-      { title: "Message", kind: "wide", cell: (timer) => message(timer.message) },
-      { title: "Token", kind: "tight", cell: (timer) => (timer.token ? name(timer.token) : "–") },
-    ]),
-    timers.controls());
 }

@@ -22,7 +22,7 @@ export function addressesPage() {
       panel("Find an address", {},
         h("div", { class: "padded" },
           searchForm("Open", destination, fields.elements),
-          h("p", { class: "hint" }, String.raw`With no id you get the function’s list. Put an id in quotes to use escapes: "two\nlines", or "" for the empty one.`))),
+          h("p", { class: "hint" }, String.raw`With no id you get the function’s search. Put an id in quotes to use escapes: "two\nlines", or "" for the empty one.`))),
       ...browse.elements,
     ],
     show: browse.show,

@@ -55,6 +55,7 @@ function functions({ module }, names, { colors, crowded }) {
   }
   const note = [
     "Rates and latency over the last 10 seconds.",
+    module.agents.length > 0 && " An agent’s messages are its ended runs.",
     crowded && ` The charts show the ${colors.size} busiest.`,
     figures.listed?.whole === false && ` Of those that only have state, the first ${format.count(mostListed)} are listed.`,
   ];

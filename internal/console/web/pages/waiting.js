@@ -6,15 +6,16 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { links } from "../lib/links.js";
 import { sendLink } from "../ui/button.js";
-import { addressLink, name, party, prose } from "../ui/data.js";
+import { addressLink, name, prose } from "../ui/data.js";
 import { field, functionInput, searchForm } from "../ui/fields.js";
 import { badge, empty, heading, panel, when } from "../ui/parts.js";
 import { cancelFirstButton } from "../ui/repairs.js";
 import { Pager, table } from "../ui/table.js";
+import { describeWait } from "../ui/waits.js";
 import { live } from "./page.js";
 
 /** @import {Address} from "../lib/address.js" */
-/** @import {Invocation, Wait} from "../lib/api.js" */
+/** @import {Invocation} from "../lib/api.js" */
 /** @typedef {Invocation & {target: Address}} Row */
 
 /** @param {string} type The function or agent to filter by, or empty. @returns {import("./page.js").Page} */
@@ -53,16 +54,9 @@ function invocations(items, type) {
 function waits({ waits: all, moreWaits, waitingFor, target }) {
   if (all.length === 0) return prose(waitingFor);
   return [
-    all.map((wait, place) => h("div", {}, place > 0 && "or ", describe(wait, target))),
+    all.map((wait, place) => h("div", {}, place > 0 && "or ", describeWait(wait, target))),
     !!moreWaits && h("div", { class: "muted" }, `or one of ${format.count(moreWaits)} more`),
   ];
-}
-
-/** @param {Wait} wait @param {Address} address */
-function describe({ kind, name: subject = "", due }, address) {
-  if (kind === "timer") return ["a timer, due ", when(due)];
-  if (kind === "call") return ["the reply from ", party(subject)];
-  return [`the ${kind} `, kind === "signal" ? h("a", { href: links.signal(address, subject), title: "Send this signal" }, name(subject)) : name(subject)];
 }
 
 /** @param {Row} row */

@@ -37,6 +37,8 @@ function workers({ workers: rows }) {
     { title: "Waiting", kind: "number", cell: known((w) => format.count(w.waiting)) },
     { title: "Timers", kind: "number", cell: known((w) => format.count(w.timers)) },
     { title: "Cache", kind: "number", cell: known((w) => format.bytes(w.cachedBytes)) },
+    { title: "History", kind: "number", cell: known((w) => format.bytes(w.historyBytes)) },
+    { title: "Streams", kind: "number", cell: known((w) => format.bytes(w.streamBytes)) },
     { title: "Changelog", kind: "number", cell: known((w) => format.bytes(w.changelogBytes)) },
     { title: "Materialized", kind: "number", cell: known((w) =>
       w.materializationAgeSeconds < 1 ? "up to date" : `${format.duration(Math.round(w.materializationAgeSeconds))} ago`) },

@@ -4,15 +4,18 @@ import { parseAddress } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { isReserved } from "../lib/figures.js";
 import * as format from "../lib/format.js";
+import { members } from "../lib/json.js";
 import { links } from "../lib/links.js";
 import { clip, showName, visible } from "../lib/text.js";
 import { draftOf, oneLine, shortType } from "../lib/values.js";
 
 /** @import {Address} from "../lib/address.js" */
+/** @import {Excerpt} from "../lib/api.js" */
 /** @import {Value} from "../lib/values.js" */
 
 const lineLength = 80;
 const proseLength = 240;
+const mostFields = 6;
 const mostShown = 50_000;
 /** The worker’s own types, to which a function replies. */
 const callers = new Map([["io.statefun.runtime/reply", "an HTTP call"], ["io.statefun.runtime/journal", "a function’s call"]]);
@@ -27,9 +30,9 @@ export function addressName({ type, id }) {
   return h("span", { class: "code address" }, h("span", { class: "type" }, name(type), "/"), name(id));
 }
 
-/** @param {Address} address */
-export function addressLink(address) {
-  return h("a", { href: links.address(address) }, addressName(address));
+/** @param {Address} address @param {string} [message] Leads to that message in the address's history. */
+export function addressLink(address, message) {
+  return h("a", { href: links.address(address, { message }) }, addressName(address));
 }
 
 /** The figures of functions beyond the worker's limit go by "other", which has no page. @param {string} type */
@@ -37,8 +40,8 @@ export function functionLink(type) {
   return type.includes("/") ? h("a", { href: links.function(type) }, name(type)) : name(type);
 }
 
-/** Shows a sender or a target, which may also be "outside" or a place in a connector's source. @param {string} path */
-export function party(path) {
+/** Shows a sender or a target, which may also be "outside" or a place in a connector's source. @param {string} path @param {string} [message] */
+export function party(path, message) {
   let address;
   try {
     address = parseAddress(path);
@@ -47,7 +50,7 @@ export function party(path) {
   }
   if (isReserved(address.type)) return h("span", { class: "muted" }, callers.get(address.type) ?? name(address.type));
   // The API encodes these in an address, so this only looks like one.
-  return /[ :@]/.test(path) ? h("span", { class: "muted" }, visible(path)) : addressLink(address);
+  return /[ :@]/.test(path) ? h("span", { class: "muted" }, visible(path)) : addressLink(address, message);
 }
 
 /** The name stays percent-encoded: a dead letter's egress may be anything that a function made up. @param {string} path */
@@ -77,6 +80,27 @@ export function contentBlock(value) {
 /** @param {Value} value */
 export function message(value) {
   return h("div", { class: "message" }, typeTag(value), content(value));
+}
+
+/** Shows a value from a history, which may have only its start. @param {Excerpt} kept */
+export function excerpt({ value, cut }) {
+  if (!cut) return value && content(value);
+  const start = visible(cut.start);
+  return expandable("code value", clip(start.replaceAll("\n", " "), proseLength), h("div", {},
+    h("pre", { class: "block", tabindex: 0 }, start, "…"),
+    h("p", { class: "hint" }, `The history keeps only the start of this value of ${format.bytes(cut.size)}.`)));
+}
+
+/** Shows a JSON object as its first few fields, and any other value as content does. @param {Value} value */
+export function fields(value) {
+  const all = value.json?.startsWith("{") ? members(value.json) : [];
+  if (all.length === 0) return content(value);
+  const shown = all.slice(0, mostFields);
+  const list = h("span", { class: "members code" }, shown.map(([member, text]) =>
+    h("span", {}, h("bdi", { class: "muted" }, clip(showName(member), lineLength / 2), ": "), h("bdi", {}, clip(visible(text), lineLength / 2)), " ")),
+  all.length > shown.length && h("span", { class: "muted" }, `and ${format.count(all.length - shown.length)} more`));
+  const whole = all.length === shown.length && shown.flat().every((text) => text.length <= lineLength / 2);
+  return whole ? list : h("details", {}, h("summary", {}, list), contentBlock(value));
 }
 
 /** Shows an error, which opens if it is long or has a stack trace. @param {string} text */

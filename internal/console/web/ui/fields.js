@@ -1,6 +1,7 @@
 // The fields of forms. A form is built once, and polling never touches it.
 
 import { readType } from "../lib/address.js";
+import * as api from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { readName, showName } from "../lib/text.js";
 import { builtinTypes, fullType, shortType } from "../lib/values.js";
@@ -13,6 +14,8 @@ import { explain } from "./messages.js";
 /** @type {Record<Notation, string>} */
 const notations = { text: "Text", json: "JSON", quoted: "Quoted text, with escapes", base64: "Base64 bytes" };
 const verbatim = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
+const mostSuggested = 10;
+const typingPauseMillis = 150;
 let made = 0;
 
 /** @param {string} label @param {HTMLElement} control @param {string} [hint] */
@@ -35,12 +38,41 @@ export function functionInput(type, props) {
   return textInput({ list: "functions", placeholder: "namespace/name", value: type && showName(type), ...props });
 }
 
+/**
+ * Suggests the ids with state that start with what has been typed.
+ * @param {string} label
+ * @param {() => string} type Gives the function, or throws if there is none yet.
+ * @param {Props} props
+ * @param {string} [hint]
+ */
+export function idField(label, type, props, hint) {
+  const list = h("datalist", { id: `ids-${++made}` });
+  let asking = new AbortController();
+  const suggest = () => {
+    asking.abort();
+    const { signal } = (asking = new AbortController());
+    setTimeout(async () => {
+      let ids = /** @type {string[]} */ ([]);
+      try {
+        ids = (await api.ids(type(), readName(input.value), mostSuggested, signal)).items;
+      } catch {
+        // Half a name has no suggestions, and the form says what is wrong once it is submitted.
+      }
+      if (!signal.aborted) render(list, ids.map((id) => h("option", { key: id, value: showName(id) })));
+    }, typingPauseMillis);
+  };
+  const input = textInput({ ...props, list: list.id, on: { input: suggest, focus: suggest, blur: () => asking.abort() } });
+  const element = field(label, input, hint);
+  element.append(list);
+  return { input, element };
+}
+
 /** @param {Address | undefined} address @param {{idRequired: boolean, idHint?: string}} options */
 export function addressFields(address, { idRequired, idHint }) {
   const type = functionInput(address?.type, { required: true });
-  const id = textInput({ value: address && showName(address.id), required: idRequired });
+  const { input: id, element } = idField("Id", () => readType(type.value), { value: address && showName(address.id), required: idRequired }, idHint);
   return {
-    elements: [field("Function", type), field("Id", id, idHint)],
+    elements: [field("Function", type), element],
     hasId: () => id.value !== "",
     /** @returns {Address} */
     read: () => ({ type: readType(type.value), id: readName(id.value) }),

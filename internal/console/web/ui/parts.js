@@ -60,6 +60,24 @@ export function when(iso) {
   return h("time", { datetime: iso, title: format.dateAndTime(time) }, format.fromNow(time));
 }
 
+/** Turns a panel's updates off and on. @param {string} about @param {boolean} on @param {(on: boolean) => void} change */
+export function liveSwitch(about, on, change) {
+  return h("label", { class: "switch", key: "live" },
+    h("input", { type: "checkbox", checked: on, "aria-label": `Live ${about}`, on: { change: () => change(!on) } }), "Live");
+}
+
+/**
+ * Draws a part of a stretch of time as a bar. All are in milliseconds.
+ * @param {{from: number, to: number} | undefined} part
+ * @param {{from: number, to: number}} whole
+ * @param {Tone} tone
+ */
+export function track(part, whole, tone) {
+  /** @param {number} time */
+  const share = (time) => String(Math.min(Math.max(time - whole.from, 0) / Math.max(whole.to - whole.from, 1), 1));
+  return h("div", { class: "track" }, part && h("i", { class: tone, style: { "--from": share(part.from), "--to": share(part.to) } }));
+}
+
 /** Is read out, but not shown. @param {string} text */
 export function spoken(text) {
   return h("span", { class: "spoken" }, text);

@@ -95,13 +95,15 @@ export function rerunButton(address) {
   }, { tone: "danger" });
 }
 
-/** @param {Address} address */
-export function purgeButton(address) {
+/** @param {Address} address @param {boolean} hasEvents Its stream has some. @param {() => void} onPurged */
+export function purgeButton(address, hasEvents, onPurged) {
   return adminButton("Purge…", async () => {
-    const [values, { backlog, messages }, timers] = await Promise.all([
-      api.state(address), api.mailbox(address, 1), api.timers(address, { after: "", limit: mostTimersCounted }),
+    const [values, { backlog, messages }, timers, history] = await Promise.all([
+      api.state(address), api.mailbox(address, 1), api.timers(address, { after: "", limit: mostTimersCounted }), api.history(address, { limit: 1 }),
     ]);
-    if (values.size === 0 && messages.length === 0 && timers.items.length === 0) return { warning: `Nothing is stored at ${label(address)} any more, so there is nothing to purge.` };
+    if (values.size + messages.length + timers.items.length + history.items.length === 0 && !hasEvents) {
+      return { warning: `Nothing is stored at ${label(address)} any more, so there is nothing to purge.` };
+    }
     return ask({
       title: "Purge this address?",
       body: [
@@ -109,12 +111,14 @@ export function purgeButton(address) {
         h("ul", { class: "exhibit" },
           h("li", {}, format.counted(values.size, "state value")),
           h("li", {}, format.counted(backlog, "waiting message")),
-          h("li", {}, timers.next && "at least ", format.counted(timers.items.length, "timer"))),
+          h("li", {}, (timers.next || timers.onlyOwn) && "at least ", format.counted(timers.items.length, "timer"), ", set by it or for it"),
+          h("li", {}, "its history and its stream")),
       ],
       confirm: "Purge address",
       danger: true,
       action: async () => {
         await api.purge(address);
+        onPurged();
         return `Purged ${label(address)}.`;
       },
     });
@@ -186,4 +190,17 @@ export function cancelButton(address, runId) {
       },
     });
   }, { tone: "danger", small: true, key: runId });
+}
+
+/** @param {string} id */
+export function retryLetterButton(id) {
+  return adminButton("Retry message", async () => {
+    try {
+      await api.retryDeadLetter(id);
+      return "Put the message at the end of its mailbox.";
+    } catch (error) {
+      if (hasStatus(error, 404)) return { warning: "This dead letter has been retried or deleted already." };
+      throw error;
+    }
+  }, { small: true, key: id });
 }

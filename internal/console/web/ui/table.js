@@ -67,7 +67,6 @@ export class Pager {
   }
 
   controls() {
-    if (this.isWhole) return null;
     const previous = () => {
       this.#trail.pop();
       return refresh();
@@ -76,10 +75,15 @@ export class Pager {
       if (this.#trail.at(-1) !== this.#next) this.#trail.push(this.#next);
       return refresh();
     };
-    return h("footer", {},
-      h("span", { class: "muted" }, `Page ${this.#trail.length + 1}`),
-      h("div", { class: "actions" },
-        button("Previous", previous, { small: true, disabled: this.#trail.length === 0 }),
-        button("Next", next, { small: true, disabled: !this.#next })));
+    return pageControls(this.#trail.length, !!this.#next, (step) => (step < 0 ? previous() : next()));
   }
+}
+
+/** @param {number} index Of the page, from 0. @param {boolean} hasNext @param {(step: -1 | 1) => Promise<void> | void} turn */
+export function pageControls(index, hasNext, turn) {
+  return (index > 0 || hasNext) && h("footer", { key: "pages" },
+    h("span", { class: "muted" }, `Page ${index + 1}`),
+    h("div", { class: "actions" },
+      button("Previous", () => turn(-1), { small: true, disabled: index === 0 }),
+      button("Next", () => turn(1), { small: true, disabled: !hasNext })));
 }
