@@ -44,7 +44,7 @@ export async function oddIds() {
   await button("Delete… limit").click();
   await confirm("Delete value");
   await button("Purge…").click();
-  await shows(dialog, /bank\/account\/\. holds.*2 state values0 waiting messages0 timers/);
+  await shows(dialog, /bank\/account\/\. holds.*2 state values0 waiting messages(at least )?0 timers/);
   await confirm("Purge address");
   await shows(panel("State"), /No state/);
   // A browser turns a path that ends in /. into that of the empty id.

@@ -1,7 +1,7 @@
 // The picture of which functions send to which.
 
 import assert from "node:assert/strict";
-import { navigation, page, panel, shows, visit } from "./browser.mjs";
+import { eventually, navigation, page, panel, setHidden, shows, visit } from "./browser.mjs";
 
 const picture = panel("Picture");
 
@@ -22,7 +22,8 @@ export async function flowOfManyFunctions() {
   await page.route("**/v1/stats", async (route) => {
     const stats = await (await route.fetch()).json();
     const [worker] = stats.workers;
-    seconds += 2;
+    // Rates are over ten seconds, and so over the last two answers alone.
+    seconds += 20;
     stats.time = new Date(seconds * 1000).toISOString();
     stats.module = { functions: ["many/*"], agents: ["many/f0"] };
     worker.functions = Array.from({ length: count }, (_, n) => ({
@@ -32,20 +33,22 @@ export async function flowOfManyFunctions() {
     await route.fulfill({ json: stats });
   });
   await visit("#/flow");
-  for (const [functions, boxes] of [[1, 1], [10, 10], [200, 24]]) {
+  for (const [functions, least, most] of [[1, 1, 1], [10, 10, 10], [200, 11, 24]]) {
     count = functions;
-    await page.reload();
-    await shows(picture.locator(".link text").first(), "5/s");
-    assert.deepEqual(new Set(await picture.locator(".link text").allTextContents()), new Set(["5/s"]));
-    const drawn = await picture.locator(".box").count();
-    assert(functions === 200 ? drawn > 10 && drawn <= boxes : drawn === boxes, `${drawn} boxes for ${functions} functions`);
+    await eventually(`${functions} functions are drawn with their rates`, async () => {
+      // This saves waiting for the next poll.
+      await setHidden(false);
+      await page.waitForResponse("**/v1/stats");
+      const drawn = await picture.locator(".box").count();
+      return drawn >= least && drawn <= most && [...new Set(await picture.locator(".link text").allTextContents())].join() === "5/s";
+    });
     const overlaps = await picture.locator(".box rect, .link text").evaluateAll((all) => {
       const places = all.map((element) => element.getBoundingClientRect());
       return places.filter((a) => places.some((b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)).length;
     });
     assert.equal(overlaps, 0);
   }
-  await shows(picture, /busiest of 59\d links/);
+  await shows(picture, /\d+ of 59\d links, around the busiest/);
   await page.getByLabel("Function", { exact: true }).fill("many/f150");
   await page.keyboard.press("Enter");
   await shows(picture, /Only the links of many\/f150/);

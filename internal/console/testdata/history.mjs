@@ -1,7 +1,7 @@
 // What has happened to an address, and to an agent's runs.
 
 import assert from "node:assert/strict";
-import { api, button, confirm, dialog, eventually, navigation, page, panel, polled, put, read, send, sendAll, shows, stateValue, visit } from "./browser.mjs";
+import { api, button, confirm, dialog, eventually, navigation, page, panel, put, read, send, sendAll, setHidden, shows, stateValue, visit } from "./browser.mjs";
 
 const history = panel("History");
 const stories = history.locator("details.story");
@@ -65,6 +65,9 @@ export async function followingASend() {
 
   await page.route(/v1\/timers\/(?!.*own=true)/, (route) => route.fulfill({ status: 503 }));
   await shows(panel("Timers"), /other addresses have set for this one are left out.*It has set no timer/);
+  await page.route("**/v1/history/**", (route) => route.fulfill({ status: 500 }));
+  await shows(history, /The history could not be read/);
+  await shows(page.locator("#connection"), "Live");
   await page.unrouteAll({ behavior: "wait" });
 }
 
@@ -105,9 +108,11 @@ export async function olderEntries() {
   await stories.nth(122).waitFor();
   assert.deepEqual(await listed(), countdown(123));
 
-  await history.getByLabel("Live history").uncheck();
+  // More than a page at once would leave a gap, so the list stays as it is.
+  await setHidden(true);
   await sell(123, 230);
-  await polled();
+  await setHidden(false);
+  await shows(history, /Not taking in new entries/);
   assert.deepEqual(await listed(), countdown(123));
   await history.getByLabel("Live history").check();
   await shows(history.locator(".gist > bdi").first(), "229");
@@ -116,6 +121,7 @@ export async function olderEntries() {
 
 export async function finishedRuns() {
   for (const text of ["fine", "spam", "unsure"]) await send("shop/review", "r", text);
+  await eventually("the third run waits", async () => /verdict/.test((await read("mailbox/shop/review/r")).waitingFor));
   await visit("#/address/shop/review/r");
   await shows(panel("Run"), /1 of 2 tasks committed/);
   await shows(stories.first(), /Waiting for task 1 the signal verdict/);
@@ -132,4 +138,13 @@ export async function finishedRuns() {
   assert.deepEqual(badges, ["cancelled warn", "finished good", "failed bad", "finished good"]);
   await runs.nth(2).locator("summary").click();
   await shows(runs.nth(2).locator("tbody"), /^0shop\/read.*committed.*1shop\/judge.*failed.*this is spam/);
+}
+
+export async function repeatedFailures() {
+  await send("test/failing", "f", "x");
+  await visit("#/address/test/failing/f");
+  await shows(stories, /^failing .*Received.*Failed (at least )?\d+ times in a row.*answered 500/);
+  assert.equal(await stories.getByRole("listitem").count(), 2);
+  await api("POST", "skip/test/failing/f");
+  await shows(stories, /^dead letter .*Operator skipped the message/);
 }

@@ -6,7 +6,7 @@ import { browser, page, worker } from "./browser.mjs";
 import { arithmetic, hostileText, jsonAsText, oddIds, valuesSurviveEditing } from "./fidelity.mjs";
 import * as finding from "./finding.mjs";
 import { flowOfManyFunctions, realFlow } from "./flow.mjs";
-import { failedOrder, finishedRuns, followingASend, olderEntries, onlyAHistory } from "./history.mjs";
+import { failedOrder, finishedRuns, followingASend, olderEntries, onlyAHistory, repeatedFailures } from "./history.mjs";
 import { heldPartitions, restoredCopy, stuckConnectors } from "./holds.mjs";
 import { incident } from "./incident.mjs";
 import * as letters from "./letters.mjs";
@@ -32,7 +32,7 @@ const plays = {
   ],
   waits: [signalAndQuery, cancelAndCompensate, cancelOfAMessageThatIsGone, deadSignal],
   shop: [
-    signInAsAdministrator, failedOrder, followingASend, onlyAHistory, olderEntries, finishedRuns, realFlow,
+    signInAsAdministrator, failedOrder, followingASend, onlyAHistory, olderEntries, finishedRuns, repeatedFailures, realFlow,
     prefixAndFilter, longSearch, liveTail, markupStaysText, flowOfManyFunctions,
   ],
   restored: [restoredCopy],

@@ -48,7 +48,7 @@ export async function liveTail() {
   await shows(stream, /The last 200 of 250 events.*expired or were purged before they were read/);
   assert.deepEqual(await events.allTextContents(), Array.from({ length: 200 }, (_, n) => `n${n + 50}`));
 
-  assert.equal(open.size, 1);
+  await eventually("one connection is open", async () => open.size === 1);
   await navigation("Workers").click();
   await closed();
 }

@@ -106,7 +106,6 @@ export function workBetween(before, after) {
       const then = earlier ? counters.get(now.function) : now;
       // Counters that have fallen have begun again. An agent makes no calls, so only its messages show that.
       const from = then && then.calls <= now.calls && then.messages <= now.messages ? then : undefined;
-      const sentBefore = new Map(from?.sentTo.map((sent) => [targetKey(sent), sent.messages]));
       const work = functions.get(now.function) ?? noWork();
       functions.set(now.function, work);
       add(work, {
@@ -114,11 +113,20 @@ export function workBetween(before, after) {
         failedCalls: Math.max(now.failedCalls - (from?.failedCalls ?? 0), 0),
         latency: now.latency.map((calls, bucket) => Math.max(calls - (from?.latency[bucket] ?? 0), 0)),
         backlog: now.backlog,
-        sent: new Map(now.sentTo.map((sent) => [targetKey(sent), Math.max(sent.messages - (sentBefore.get(targetKey(sent)) ?? 0), 0)])),
+        sent: sentBetween(from?.sentTo ?? [], now.sentTo),
       });
     }
   }
   return functions;
+}
+
+/** Leaves out the targets that got nothing. @param {Sent[]} before @param {Sent[]} after */
+function sentBetween(before, after) {
+  const counters = new Map(before.map((sent) => [targetKey(sent), sent.messages]));
+  return new Map(after.flatMap((sent) => {
+    const messages = sent.messages - (counters.get(targetKey(sent)) ?? 0);
+    return messages > 0 ? [[targetKey(sent), messages]] : [];
+  }));
 }
 
 /** Tells a function from an egress of the same name. @param {Pick<Sent, "target" | "egress">} sent */

@@ -17,12 +17,11 @@ export class History {
   #next = "";
   #extended = false;
   #address;
-  #filter;
 
   /** @param {Address} address @param {{message: string, kind: string}} filter */
   constructor(address, filter) {
     this.#address = address;
-    this.#filter = filter;
+    this.filter = filter;
   }
 
   get hasOlder() {
@@ -61,6 +60,6 @@ export class History {
 
   /** @param {string} after @param {AbortSignal} [signal] */
   #read(after, signal) {
-    return api.history(this.#address, { ...this.#filter, order: "newest", after, limit: pageLength }, signal);
+    return api.history(this.#address, { ...this.filter, order: "newest", after, limit: pageLength }, signal);
   }
 }

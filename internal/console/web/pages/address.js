@@ -45,7 +45,8 @@ export function addressPage(address, filter) {
       api.state(address, signal), api.mailbox(address, messagesShown, signal), ordinary && timers.load(signal), ordinary && tail.follow(signal),
     ]);
     // These come second, so that they have the end of whatever the mailbox no longer has.
-    await Promise.all([timeline.load(mailbox.running, signal), ordinary && history.load(signal), isAgent(address.type) && runs.load(signal)]);
+    const loadPast = async () => (await history.load(signal)) && isAgent(address.type) && runs.load(signal);
+    await Promise.all([timeline.load(mailbox.running, signal), ordinary && loadPast()]);
     loaded = { values, mailbox };
   };
   const isVacant = () => !!loaded && loaded.values.size + loaded.mailbox.messages.length + loaded.mailbox.backlog === 0
@@ -54,7 +55,7 @@ export function addressPage(address, filter) {
   const part = (view) => live(() => loaded && (!isVacant() || isServed(address.type)) && view(loaded));
 
   const head = live(() => {
-    const purge = !isVacant() && repairs.purgeButton(address, !tail.isEmpty, () => {
+    const purge = !isVacant() && repairs.purgeButton(address, !tail.isEmpty || !history.isEmpty, () => {
       tail.forget();
       history.forget();
     });
@@ -63,7 +64,7 @@ export function addressPage(address, filter) {
     return [top(address, loaded.mailbox, purge), unservedNotice(address.type), missed && vacantNotice(address), ...troubles(address, loaded.mailbox)];
   });
   const present = part(({ values, mailbox }) => [
-    timeline.view() ?? (isAgent(address.type) && panel("Run", {}, empty("No run is in progress. The agent’s next message begins one."))),
+    timeline.view() ?? (isAgent(address.type) && panel("Run", {}, empty("No run is in progress"))),
     isAgent(address.type) && runs.view(),
     ordinary && statePanel(address, values),
     mailboxPanel(address, mailbox),

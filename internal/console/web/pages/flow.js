@@ -34,9 +34,10 @@ export function flowPage(type) {
     if (drawn.parties.size === 0) return panel("Picture", {}, empty("No function has sent anything", "Each send since the workers started is drawn here. Replies are left out."));
     const note = [
       chosen && ["Only the links of ", name(type), ". ", h("a", { href: links.flow() }, "Show all"), ". "],
-      drawn.links.length < all.length && `The ${drawn.links.length} busiest of ${format.counted(all.length, "link")}. ${chosen ? "" : "Choose a function to see its own. "}`,
+      drawn.links.length < all.length && `${drawn.links.length} of ${format.counted(all.length, "link")}, around the busiest. `,
+      drawn.links.length < all.length && !chosen && "Choose a function to see its own. ",
       all.length === 0 ? "Nothing has been sent since the workers started, replies aside." : "Rates over the last 10 seconds. A dashed link is idle.",
-    ].flat();
+    ];
     return panel("Picture", { note }, picture.view(drawn.parties, drawn.links, chosen && chosen.key));
   };
   /** @param {Link[]} all */

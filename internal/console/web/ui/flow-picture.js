@@ -12,7 +12,7 @@ import { showName } from "../lib/text.js";
 /** @import {Path, Slot} from "../lib/layers.js" */
 
 const boxHeight = 46;
-const loopHeight = 26;
+const loopHeight = 32;
 const characterWidth = 7.4;
 const longestName = 28;
 const margin = 4;

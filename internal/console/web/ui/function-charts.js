@@ -1,7 +1,7 @@
 // The charts of throughput, latency and backlog, with a line for each function.
 
 import { h } from "../lib/dom.js";
-import { figures, quantile, recentWork, sum } from "../lib/figures.js";
+import { figures, isAgent, quantile, recentWork, sum } from "../lib/figures.js";
 import * as format from "../lib/format.js";
 import { Chart } from "./chart.js";
 
@@ -43,7 +43,8 @@ export class FunctionCharts {
         ...counts, title: "Throughput", unit: unit("messages a second"), showValue: format.rate,
         lines: lines(({ functions, seconds }, name) => (functions.get(name)?.messages ?? 0) / seconds),
       }),
-      this.#charts.latency.view({
+      // An agent makes no calls of its own.
+      !(names.length === 1 && isAgent(names[0])) && this.#charts.latency.view({
         title: "Call latency", unit: this.#shareChoice(), samples, least: 0.002, vacant: vacant("No calls"),
         showTick: format.duration, showValue: format.duration,
         // One sample has too few calls for a steady percentile.

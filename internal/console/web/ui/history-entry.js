@@ -14,6 +14,8 @@ import { describeWait } from "./waits.js";
 /** @typedef {{tone: Tone, title: string, words?: (Leaf | Leaf[])[], below?: Content}} Description */
 
 const effectsShown = 6;
+// After this many failures in a row, a history keeps only some.
+const failuresKept = 10;
 
 /** @type {Record<string, Tone>} */
 export const outcomeTones = {
@@ -42,19 +44,19 @@ export function describe(entry, waitingAt) {
     case "step":
       return { tone: error ? "bad" : "good", title: "Step", words: [name(subject), ...result(entry)], below: why };
     case "wait": {
-      const all = waits.map((wait, place) => [place > 0 && "or ", ...describeWait(wait, waitingAt)]);
+      const all = waits.map((wait, place) => [place > 0 && "or ", ...(wait.due && !waitingAt ? [pastTimer(entry, wait.due)] : describeWait(wait, waitingAt))]);
       return { tone: "info", title: waitingAt ? "Waiting for" : "Waited for", words: [...all, more > 0 && `or one of ${format.count(more)} more`] };
     }
     case "resumed":
-      return { tone: error ? "warn" : "info", title: "Resumed", words: [waits[0] && ["by ", ...describeWait(waits[0])], ...result(entry)], below: why };
+      return { tone: error ? "warn" : "info", title: "Resumed", words: [waits[0] && ["by ", ...describeWait({ ...waits[0], due: undefined })], ...result(entry)], below: why };
     case "failed":
-      return { tone: "bad", title: "Failed", words: [attempts > 1 && `${format.count(attempts)} attempts in a row`], below: why };
+      return { tone: "bad", title: "Failed", words: [attempts > 1 && `${attempts >= failuresKept ? "at least " : ""}${format.count(attempts)} times in a row`], below: why };
     case "committed":
       return { tone: "good", title: "Committed", words: [commitNote(entry)], below: effects(entry) };
     case "dead-letter":
       return { tone: "bad", title: "Dead letter", below: why };
     case "task":
-      return { tone: outcomeTones[status] ?? "plain", title: `Task ${status}`, words: taskWords(entry), below: why };
+      return { tone: outcomeTones[status] ?? "plain", title: `Task ${entry.task} ${status}`, words: taskWords(entry), below: why };
     case "run":
       return { tone: outcomeTones[status] ?? "plain", title: `Run ${status}`, words: [format.counted(entry.tasks ?? 0, "task")], below: why };
     case "repair": {
@@ -76,6 +78,11 @@ export function phrase(words) {
 export function typeOf({ value, cut }) {
   const whole = value ?? cut;
   return whole && typeTag(whole);
+}
+
+/** @param {Entry} wait @param {string} due */
+function pastTimer({ time }, due) {
+  return `a timer of ${format.duration((Date.parse(due) - Date.parse(time)) / 1000)}`;
 }
 
 /** @param {Excerpt} kept */
@@ -111,7 +118,7 @@ const verb = (text) => h("span", { class: "verb" }, text);
 
 /** @param {Change} changed */
 function change(changed) {
-  return changed.deleted ? [verb("deleted"), name(changed.name)] : [verb("set"), name(changed.name), excerpt(changed)];
+  return changed.deleted ? [verb("deleted"), name(changed.name)] : [verb("set"), name(changed.name), h("span", { class: "muted" }, "to"), excerpt(changed)];
 }
 
 /** @param {Send} sent */

@@ -4,11 +4,13 @@ import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { History } from "../lib/history.js";
+import { Problem } from "../lib/http.js";
 import { links } from "../lib/links.js";
 import { refresh } from "../lib/poll.js";
 import { storiesOf } from "../lib/stories.js";
 import { button } from "./button.js";
 import { textInput } from "./fields.js";
+import { cause } from "./messages.js";
 import { empty, liveSwitch, panel } from "./parts.js";
 import { storyView } from "./story.js";
 
@@ -23,44 +25,57 @@ const openAtFirst = 2;
 const keptByDefault = "By default it keeps the messages that took a step, waited, ran as an agent or failed, and every signal and repair, for 24 hours.";
 
 export class HistoryPanel {
-  /** The address has no entries, whatever the filter. */
+  /** The address is known to have no entries, whatever the filter. */
   isEmpty = true;
+  /** @type {Problem | undefined} */
+  #failure;
   #address;
   #filter;
   #history;
+  /** Is the one above once that has loaded, so that the panel keeps its height while the filter changes. */
+  #shown;
   #redraw;
 
   /** @param {Address} address @param {{message: string, kind: string}} filter @param {() => void} redraw */
   constructor(address, { message, kind }, redraw) {
     this.#address = address;
     this.#filter = { message, kind: kinds.has(kind) ? kind : "" };
-    this.#history = new History(address, this.#filter);
+    this.#shown = this.#history = new History(address, this.#filter);
     this.#redraw = redraw;
   }
 
-  /** @param {AbortSignal} signal */
+  /** Tells whether it could be read. If not, the rest of the page still lets the address be repaired. @param {AbortSignal} signal */
   async load(signal) {
-    await this.#history.loadNewest(signal);
-    const filtered = this.#filter.message || this.#filter.kind;
-    this.isEmpty = !this.#history.entries?.length && (!filtered || (await api.history(this.#address, { limit: 1 }, signal)).items.length === 0);
+    try {
+      await this.#history.loadNewest(signal);
+      this.#shown = this.#history;
+      const filtered = this.#filter.message || this.#filter.kind;
+      this.isEmpty = !this.#shown.entries?.length && (!filtered || (await api.history(this.#address, { limit: 1 }, signal)).items.length === 0);
+      this.#failure = undefined;
+    } catch (error) {
+      if (!(error instanceof Problem)) throw error;
+      [this.#failure, this.isEmpty] = [error, false];
+    }
+    return !this.#failure;
   }
 
-  /** Drops the entries that have been loaded. */
+  /** Has the next load begin afresh. */
   forget() {
     this.#history = new History(this.#address, this.#filter);
   }
 
   /** @param {Mailbox} mailbox */
   view(mailbox) {
-    const { entries, hasOlder, live } = this.#history;
-    const { message, kind } = this.#filter;
+    const { entries, hasOlder, live } = this.#shown;
+    const { message, kind } = this.#shown.filter;
     const stories = storiesOf(entries ?? []);
     const all = message && h("a", { href: links.address(this.#address) }, "Show all messages");
     const older = async () => {
-      await this.#history.loadOlder();
+      await this.#shown.loadOlder();
       this.#redraw();
     };
-    return panel("History", { note: live ? all || "Newest message first" : "Not taking in new entries", actions: this.#controls() },
+    return panel("History", { note: live ? all || (stories.length > 1 && "Newest message first") : "Not taking in new entries", actions: this.#controls() },
+      this.#failure && h("p", { class: "reason warn" }, `The history could not be read. ${cause(this.#failure)}`),
       entries?.length === 0 && this.#explanation(mailbox),
       stories.map((story, place) => storyView(story, { address: this.#address, mailbox, allKinds: !kind, open: !!kind || place < openAtFirst })),
       hasOlder && h("footer", {},
@@ -86,7 +101,10 @@ export class HistoryPanel {
       location.hash = links.address(this.#address, { ...this.#filter, message });
     };
     return [
-      textInput({ class: "compact", "aria-label": "Only this message", placeholder: "message id", value: this.#filter.message, on: { change: setMessage } }),
+      textInput({
+        class: "compact", "aria-label": "Only this message", placeholder: "message id", size: this.#filter.message ? 33 : 12,
+        value: this.#filter.message, on: { change: setMessage },
+      }),
       h("select", { class: "compact", "aria-label": "Kind of entry", on: { change: setKind } },
         Array.from(kinds, ([value, label]) => h("option", { value, selected: value === this.#filter.kind }, label))),
       liveSwitch("history", this.#history.live, (live) => {
@@ -99,7 +117,7 @@ export class HistoryPanel {
 
   /** @param {Mailbox} mailbox */
   #explanation({ messages }) {
-    const { message, kind } = this.#filter;
+    const { message, kind } = this.#shown.filter;
     const setting = ["To keep every message, give the endpoint ", h("code", { class: "code" }, "history: {all: true}"), "."];
     if (kind && !this.isEmpty) return empty("No entry of this kind", message ? "This message has none." : "Choose “All kinds” to see the others.");
     if (!message) return empty("The history is empty", keptByDefault, " ", setting);

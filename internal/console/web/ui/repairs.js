@@ -95,13 +95,13 @@ export function rerunButton(address) {
   }, { tone: "danger" });
 }
 
-/** @param {Address} address @param {boolean} hasEvents Its stream has some. @param {() => void} onPurged */
-export function purgeButton(address, hasEvents, onPurged) {
+/** @param {Address} address @param {boolean} hasPast It has a history or events. @param {() => void} onPurged */
+export function purgeButton(address, hasPast, onPurged) {
   return adminButton("Purge…", async () => {
-    const [values, { backlog, messages }, timers, history] = await Promise.all([
-      api.state(address), api.mailbox(address, 1), api.timers(address, { after: "", limit: mostTimersCounted }), api.history(address, { limit: 1 }),
+    const [values, { backlog, messages }, timers] = await Promise.all([
+      api.state(address), api.mailbox(address, 1), api.timers(address, { after: "", limit: mostTimersCounted }),
     ]);
-    if (values.size + messages.length + timers.items.length + history.items.length === 0 && !hasEvents) {
+    if (values.size + messages.length + timers.items.length === 0 && !hasPast) {
       return { warning: `Nothing is stored at ${label(address)} any more, so there is nothing to purge.` };
     }
     return ask({

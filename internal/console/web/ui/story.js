@@ -37,12 +37,12 @@ export function storyView(story, { address, mailbox, allKinds, open }) {
         h("bdi", { class: trouble ? "alarm" : "code" }, gist === undefined ? message : clip(visible(gist), gistLength))), " ",
       h("span", { class: "took" }, whole.to > whole.from && format.duration((whole.to - whole.from) / 1000)), " ",
       when(last.time)),
-    h("ol", { class: "lines" }, lines.map((line) => lineView(line, whole, address))),
+    h("ol", { class: "lines" }, lines.map((line, place) => lineView(line, lines[place - 1], whole, address))),
     h("div", { class: "story-end" },
       h("p", { class: "hint" },
         "Message ", h("a", { class: "code", href: links.address(address, { message }), title: "Show only this message" }, message),
         allKinds && !received && ". Its beginning is older than these entries."),
-      last.deadLetterId && last.kind === "dead-letter" && allKinds && retryLetterButton(last.deadLetterId)));
+      last.deadLetterId && last.kind === "dead-letter" && outcome && outcome !== "finished" && retryLetterButton(last.deadLetterId)));
 }
 
 /** A repair or a signal, which happens at a moment. @param {string} key @param {Entry} entry */
@@ -51,14 +51,15 @@ function aside(key, entry) {
   return h("div", { class: "story aside", key }, h("span", { class: "outcome" }, badge(tone, title.toLowerCase())), " ", phrase(words), when(entry.time));
 }
 
-/** @param {Line} line @param {{from: number, to: number}} whole @param {Address} address */
-function lineView({ entry, from, to, lasts, open }, whole, address) {
+/** @param {Line} line @param {Line | undefined} before @param {{from: number, to: number}} whole @param {Address} address */
+function lineView({ entry, from, to, lasts, open }, before, whole, address) {
   const { tone, title, words = [], below } = describe(entry, open ? address : undefined);
+  const repeatsError = entry.kind === "dead-letter" && entry.error === before?.entry.error;
   const time = Date.parse(entry.time);
-  const task = entry.task !== undefined && h("span", { class: "tag" }, `task ${entry.task}`);
+  const task = entry.task !== undefined && entry.kind !== "task" && h("span", { class: "tag" }, `task ${entry.task}`);
   return h("li", { class: open ? `${tone} open` : tone },
     h("time", { datetime: entry.time, title: format.dateAndTime(time) }, format.exactClock(time)), " ",
-    h("div", { class: "what" }, phrase([h("b", {}, title), task, ...words]), below),
+    h("div", { class: "what" }, phrase([h("b", {}, title), task, ...words]), !repeatsError && below),
     track({ from, to }, whole, tone),
     h("span", { class: "took" }, lasts && (to > from ? format.duration((to - from) / 1000) : "< 1 ms")));
 }

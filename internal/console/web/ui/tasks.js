@@ -32,7 +32,7 @@ export function taskTable(tasks, start, until) {
     { title: "Timeline", kind: "wide", header: scale, cell: ({ span, tone, error }) => [
       track(span, whole, tone),
       span && spoken(`started ${format.duration((span.from - start) / 1000)} into the run`),
-      error && prose(error),
+      error && h("div", { class: tone === "bad" ? "bad" : "warn" }, prose(error)),
     ] },
     { title: "Took", kind: "number", cell: ({ span }) => format.duration(span && (span.to - span.from) / 1000) },
     { title: "Attempts", kind: "number", cell: (task) => format.count(task.attempts) },
