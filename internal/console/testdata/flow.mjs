@@ -27,7 +27,7 @@ export async function flowOfManyFunctions() {
     stats.time = new Date(seconds * 1000).toISOString();
     stats.module = { functions: ["many/*"], agents: ["many/f0"] };
     worker.functions = Array.from({ length: count }, (_, n) => ({
-      ...worker.functions[0], function: `many/f${n}`, messages: 3 * seconds, calls: 0, failedCalls: 0,
+      function: `many/f${n}`, messages: 3 * seconds, calls: 0, failedCalls: 0, latency: [], inFlight: 0, runs: 0, backlog: 0, oldestWaitSeconds: 0,
       sentTo: [...new Set([n, (n + 1) % count, (n * 7 + 3) % count])].map((to) => ({ target: `many/f${to}`, messages: 5 * seconds })),
     }));
     await route.fulfill({ json: stats });
