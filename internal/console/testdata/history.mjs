@@ -57,6 +57,11 @@ export async function followingASend() {
   assert.equal(await stories.count(), 1);
   await history.getByRole("link", { name: "Show all messages" }).click();
   await stories.nth(2).waitFor();
+  const [{ message }] = (await read("history/shop/stock/tea")).items;
+  await history.getByLabel("Only this message").fill(message);
+  await page.keyboard.press("Enter");
+  await shows(history, /Show all messages.*set sold/);
+  assert.deepEqual(await stories.locator(".story-end a").allTextContents(), [message]);
 
   await visit("#/address/shop/customer/c2");
   await history.locator(".phrase", { hasText: /^sent to/ }).getByRole("link").click();
