@@ -184,6 +184,9 @@ func TestAHistoryCutsLargeValuesAndLongLists(t *testing.T) {
 			want(t, "the start and the size", fmt.Sprint(string(value.Data), value.Size), fmt.Sprint(large[:1024], len(large)))
 		}
 		want(t, "sends, more, and bytes of the change", fmt.Sprint(len(committed.Sends), committed.More, len(committed.Changes[0].Value.Data)), "100 50 1024")
+		a.must(a.Send(t.Context(), dispatcher.Submission{Target: stock("2"), Value: protocol.Value{Type: protocol.StringType, Data: []byte("\nDear " + large)}}))
+		a.flush()
+		want(t, "bytes of a damaged string", len(a.entries(stock("2"), dispatcher.HistoryQuery{}, 10)[0].Value.Data), 1024)
 		want(t, "entries of a cut message at its target", len(a.entries(stock("1"), dispatcher.HistoryQuery{Message: committed.Sends[7].Message}, 10)), 2)
 	})
 }
@@ -237,6 +240,8 @@ func TestAnAgentsHistoryTellsHowEachRunEnded(t *testing.T) {
 		want(t, "steps of a committed task", a.run(review("1")).Tasks[1].Steps, 1)
 		a.must(a.Cancel(t.Context(), review("1"), dispatcher.Precondition{}))
 		wantList(t, "runs", linesOf(a.entries(review("1"), dispatcher.HistoryQuery{Kind: "run", NewestFirst: true}, 1)), "run cancelled !", "run failed !", "run finished")
+		wantList(t, "the last tasks", linesOf(a.entries(review("1"), dispatcher.HistoryQuery{Kind: "task"}, 10)[3:]),
+			"task #1 act/research failed !", "task #0 act/plan committed", "task #1 act/research committed", "task #2 act/research dropped !")
 		at := slices.IndexFunc(a.Stats().Functions, func(f shard.FunctionStats) bool { return f.Function == reviewType.String() })
 		want(t, "the agent's messages", a.Stats().Functions[at].Messages, 3)
 	})
@@ -304,6 +309,30 @@ func TestEachFunctionsHistoryLeavesTheStoreInItsOwnTime(t *testing.T) {
 		wantList(t, "addresses in the store", a.storedHistory())
 		a.wantNoRows()
 		want(t, "bytes counted", a.Stats().HistoryBytes, 0)
+	})
+}
+
+func TestRestoresKeepEachHistoryInOrderAndLetItExpireInTime(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.carts.History.All = true
+		a.carts.deploy(always(nil))
+		a.open()
+		a.send(cart("old"), "old")
+		pass(23 * time.Hour)
+		ids, lines := numbered(12), map[string][]string{}
+		for i, number := range numbered(600) {
+			id, body := ids[i*i%len(ids)+i/590], number+strings.Repeat(".", 800)
+			a.send(cart(id), body)
+			lines[id] = append([]string{"committed", "received " + body}, lines[id]...)
+			pass(time.Millisecond)
+		}
+		restored := a.restoredTwice()
+		restored.open()
+		for id, want := range lines {
+			wantList(t, "the history, newest first", linesOf(restored.entries(cart(id), dispatcher.HistoryQuery{NewestFirst: true}, 5)), want...)
+		}
+		pass(time.Hour)
+		want(t, "whether the store has what has expired", slices.Contains(restored.storedHistory(), cart("old").String()), false)
 	})
 }
 

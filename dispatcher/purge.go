@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/ops"
 	"github.com/statefun-go/statefun/dispatcher/partition"
@@ -15,9 +16,21 @@ func (d *Dispatcher) Purge(ctx context.Context, address protocol.Address) error 
 	if err := checkRepairable(address); err != nil {
 		return err
 	}
-	// Those timers go first, so that none fires into the empty address. A partition that is out of reach must not keep the rest from going.
-	unreached := d.dropTimersFor(ctx, address)
-	err := d.repair(ctx, address, nil, &ops.Repair{Kind: partition.Purge})
+	// Those timers go first, so that none fires into the empty address. A partition that is slow or out of reach must not keep the
+	// address from being emptied meanwhile.
+	const patience = time.Second
+	var unreached, err error
+	dropped, purge := make(chan error, 1), func() error { return d.repair(ctx, address, nil, &ops.Repair{Kind: partition.Purge}) }
+	go func() { dropped <- d.dropTimersFor(ctx, address) }()
+	select {
+	case unreached = <-dropped:
+		err = purge()
+	case <-time.After(patience):
+		err = purge()
+		if unreached = <-dropped; err == nil && unreached == nil {
+			err = purge()
+		}
+	}
 	if err == nil && unreached != nil {
 		return fmt.Errorf("%w in full: the address is empty, but timers that others have set for it may be left, so repeat it (%s)", ErrUncertain, unreached.Error())
 	}

@@ -45,10 +45,6 @@ type Search struct {
 	deadline time.Time
 }
 
-func (s Search) overdue(ctx context.Context) bool {
-	return ctx.Err() != nil || time.Now().After(s.deadline)
-}
-
 // Found is an address that a search has found.
 type Found struct {
 	ID     string
@@ -69,8 +65,13 @@ func (d *Dispatcher) Search(ctx context.Context, s Search, after string, limit i
 	}
 	// For each partition, what has been found but is not on the page yet, and where its reading goes on.
 	pending := slices.Repeat([]Page[Found]{{Next: span.From}}, d.Partitions())
-	s.deadline = time.Now().Add(searchTime)
-	for bytes := 0; ; span.Limit = min(2*span.Limit, maxSearchKeys) {
+	if s.Where != nil {
+		span.Limit = minScanKeys
+	}
+	began := time.Now()
+	s.deadline = began.Add(2 * searchTime)
+	for bytes := 0; ; {
+		roundBegan := time.Now()
 		if err := d.searchOn(ctx, s, span, pending); err != nil {
 			return page, err
 		}
@@ -82,9 +83,13 @@ func (d *Dispatcher) Search(ctx context.Context, s Search, after string, limit i
 			}
 			page.Items, bytes = append(page.Items, item), bytes+item.bytes
 		}
-		if reach == "" || s.overdue(ctx) || (len(page.Items) == limit && s.Where != nil) {
+		if reach == "" || time.Since(began) >= searchTime || (len(page.Items) == limit && s.Where != nil) {
 			page.Next = cursorOf(reach)
 			return page, nil
+		}
+		// The rounds stay short, because one that the deadline cuts off has gone furthest in some partitions for nothing.
+		if time.Since(roundBegan) < searchTime/8 {
+			span.Limit = min(2*span.Limit, maxSearchKeys)
 		}
 	}
 }
@@ -93,11 +98,8 @@ func (d *Dispatcher) Search(ctx context.Context, s Search, after string, limit i
 func (d *Dispatcher) searchOn(ctx context.Context, s Search, span state.Range, pending []Page[Found]) error {
 	spent := slices.DeleteFunc(d.everyPartition(), func(number int) bool { return pending[number].Next == "" || len(pending[number].Items) > 0 })
 	_, err := askAll(spent, func(number int) (_ ops.None, err error) {
-		if err = d.searching.Acquire(ctx, 1); err == nil {
-			defer d.searching.Release(1)
-			defer d.recoverDamage(&err)
-			pending[number], err = d.searchPage(ctx, s, number, state.Range{From: pending[number].Next, To: span.To, Limit: span.Limit})
-		}
+		defer d.recoverDamage(&err)
+		pending[number], err = d.searchPage(ctx, s, number, state.Range{From: pending[number].Next, To: span.To, Limit: span.Limit})
 		return ops.None{}, err
 	})
 	return err
@@ -112,6 +114,10 @@ func (d *Dispatcher) searchPage(ctx context.Context, s Search, number int, span 
 		}
 		return Page[Found]{page.Items, keys.Next}, err
 	}
+	if err := d.searching.Acquire(ctx, 1); err != nil {
+		return page, err
+	}
+	defer d.searching.Release(1)
 	scan := partition.StateScan{Range: span, MaxBytes: min(searchPageBytes, 2*maxPageBytes/d.Partitions())}
 	if s.Where != nil {
 		scan.Names, scan.All = s.Where.Names()
@@ -119,7 +125,7 @@ func (d *Dispatcher) searchPage(ctx context.Context, s Search, number int, span 
 	scan.All = scan.All || s.Values
 	states, err := query(ctx, d, &ops.ScanState{Partition: number, Scan: scan})
 	for i, state := range states.Found {
-		if i > 0 && s.overdue(ctx) {
+		if i > 0 && (ctx.Err() != nil || time.Now().After(s.deadline)) {
 			states.Next = state.Key
 			break
 		}

@@ -110,6 +110,7 @@ func TestASlowSearchComesInShortPagesAndDelaysNoCall(t *testing.T) {
 		a.must(<-done)
 		wantList(t, "ids", ids, "0399")
 		wantBetween(t, "the time for a page", time.Since(began)/time.Duration(pages), time.Second, 5*time.Second)
+		wantBetween(t, "the time for all", time.Since(began), 100*time.Second, 200*time.Second)
 	})
 }
 

@@ -13,13 +13,14 @@ import (
 var ErrGone = partition.ErrGone
 
 // FollowStream returns the events after a cursor. If there are none, it waits for some, but for no more than [ops.FollowSlice].
-func (d *Dispatcher) FollowStream(ctx context.Context, address protocol.Address, cursor partition.StreamCursor) (partition.StreamPage, error) {
-	return follow(ctx, d, address, &ops.FollowStream{Address: address, Cursor: cursor})
+// An event over [partition.SmallPageBytes] comes only if the reader has made room for it.
+func (d *Dispatcher) FollowStream(ctx context.Context, address protocol.Address, cursor partition.StreamCursor, room int) (partition.StreamPage, error) {
+	return follow(ctx, d, address, &ops.FollowStream{Address: address, Cursor: cursor, Room: room})
 }
 
 // FollowState returns an address's values once they differ from those with a tag, or else that tag after [ops.FollowSlice].
-func (d *Dispatcher) FollowState(ctx context.Context, address protocol.Address, tag uint64) (partition.StateView, error) {
-	return follow(ctx, d, address, &ops.FollowState{Address: address, Tag: tag})
+func (d *Dispatcher) FollowState(ctx context.Context, address protocol.Address, tag uint64, room int) (partition.StateView, error) {
+	return follow(ctx, d, address, &ops.FollowState{Address: address, Tag: tag, Room: room})
 }
 
 // follow returns [ErrDraining] as soon as the worker begins to stop, so that its readers go to another.

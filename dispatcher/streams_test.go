@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -45,7 +46,7 @@ func (a *app) tail(address protocol.Address, cursor partition.StreamCursor) *tai
 	}
 	go func() {
 		for page, err := (partition.StreamPage{Cursor: cursor}), error(nil); err == nil; {
-			page, err = d.FollowStream(ctx, address, page.Cursor)
+			page, err = d.FollowStream(ctx, address, page.Cursor, page.Needs)
 			t.mu.Lock()
 			for _, event := range page.Events {
 				t.words, t.cursor = append(t.words, [...]string{"", "~", "retry"}[event.Kind]+string(event.Value.Data)), event.Cursor
@@ -137,6 +138,70 @@ func TestAnEventIDThatIsTooOldSaysSo(t *testing.T) {
 	})
 }
 
+func TestAnIDFromBeforeTheFirstEventAgesToo(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.carts.run(chat(new(atomic.Int64), "a", "b"))
+		a.open()
+		reader := a.tail(cart("1"), partition.StreamCursor{})
+		a.send(cart("1"), "ask")
+		reader.want(t, "~a")
+		reader.stop()
+		pass(30 * time.Minute)
+		a.tail(cart("1"), reader.cursor).want(t, "retry ab")
+		pass(40 * time.Minute)
+		wantIs(t, a.tail(cart("1"), reader.cursor).err, dispatcher.ErrGone)
+		a.send(cart("1"), "ask")
+		pass(time.Minute)
+		wantIs(t, a.tail(cart("1"), reader.cursor).err, dispatcher.ErrGone)
+	})
+}
+
+func TestAnIDThatARestoreHasTakenBackIsNotMistakenForAnother(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.carts.run(publishing)
+		a.open()
+		reader := a.tail(cart("1"), partition.StreamCursor{})
+		a.send(cart("1"), "saved")
+		saved, restored := reader.cursor, a.restoredTwice()
+		a.send(cart("1"), "undone")
+		pass(time.Second)
+		restored.carts.run(publishing)
+		restored.open()
+		wantIs(t, restored.tail(cart("1"), reader.cursor).err, dispatcher.ErrGone)
+		restored.send(cart("1"), "other words")
+		wantIs(t, restored.tail(cart("1"), reader.cursor).err, dispatcher.ErrGone)
+		restored.tail(cart("1"), saved).want(t, "other words")
+	})
+}
+
+func TestALargeEventOrStateWaitsForRoomAndIsShared(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		large := strings.Repeat("x", 100<<10)
+		a.carts.run(func(x *exchange) error { return errors.Join(publishing(x), remember(x)) })
+		a.open()
+		a.send(cart("1"), large)
+		follow := func(room int) partition.StreamPage {
+			page, err := a.FollowStream(t.Context(), cart("1"), partition.StreamCursor{}, room)
+			a.must(err)
+			return page
+		}
+		without := follow(0)
+		want(t, "events without room", len(without.Events), 0)
+		want(t, "where two readers have the bytes", &follow(without.Needs).Events[0].Value.Data[0], &follow(without.Needs).Events[0].Value.Data[0])
+
+		var tag uint64
+		for _, body := range []string{"", "b"} {
+			view, err := a.FollowState(t.Context(), cart("1"), tag, 0)
+			want(t, "the view without room", fmt.Sprint(len(view.Values), view.Tag, err), fmt.Sprint(0, tag, nil))
+			view, err = a.FollowState(t.Context(), cart("1"), tag, view.Needs)
+			a.must(err)
+			want(t, "the value", strings.Join(strings.Fields(string(view.Values[seen].Data)), ""), large+body)
+			tag = view.Tag
+			a.send(cart("1"), "b")
+		}
+	})
+}
+
 func TestAReaderHearsOfEventsThatWentForLackOfRoom(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		p.far.historyBytes = 1 << 10
@@ -144,7 +209,7 @@ func TestAReaderHearsOfEventsThatWentForLackOfRoom(t *testing.T) {
 		p.open()
 		// The reader is told that it is up to date, and is slow to ask again.
 		address := in(farPartition, cart)
-		page, err := p.near.FollowStream(t.Context(), address, partition.StreamCursor{})
+		page, err := p.near.FollowStream(t.Context(), address, partition.StreamCursor{}, 0)
 		p.near.must(err)
 		p.near.send(address, strings.Repeat("x", 2<<10))
 		pass(time.Second)
@@ -185,7 +250,7 @@ func TestAPurgeRemovesAStream(t *testing.T) {
 		a.send(cart("1"), strings.Join(numbered(2000), " "))
 		a.restart()
 		a.must(a.Purge(t.Context(), cart("1")))
-		a.restart()
+		pass(2 * time.Minute)
 		a.wantNoRows()
 		want(t, "bytes counted", a.Stats().StreamBytes, 0)
 	})
@@ -295,6 +360,20 @@ func TestOnlyTheLatestProgressIsKept(t *testing.T) {
 	})
 }
 
+func TestTheProgressOfOtherAddressesCutsNoDraftShort(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.budget = 1 << 20
+		a.stocks.run(chat(new(atomic.Int64), slices.Repeat([]string{strings.Repeat("x", 1<<10)}, 100)...))
+		a.carts.run(chat(new(atomic.Int64), "a", "b", "c", "d"))
+		a.open()
+		a.send(stock("1"), "loud")
+		pass(time.Minute)
+		a.send(cart("1"), "quiet")
+		pass(3 * time.Second)
+		a.tail(cart("1"), partition.StreamCursor{}).want(t, "~a ~b ~c ~d")
+	})
+}
+
 func TestAWatchSeesEachDurableChangeAndNothingElse(t *testing.T) {
 	withEachCount(t, func(t *testing.T, a *app, open func()) {
 		a.carts.deploy(unless("same", func(x *exchange) error {
@@ -305,7 +384,7 @@ func TestAWatchSeesEachDurableChangeAndNothingElse(t *testing.T) {
 		address, views := in(farPartition, cart), make(chan string, 100)
 		go func() {
 			for tag := uint64(0); ; {
-				view, err := a.FollowState(t.Context(), address, tag)
+				view, err := a.FollowState(t.Context(), address, tag, 0)
 				if err != nil {
 					return
 				}

@@ -75,6 +75,22 @@ func TestAPurgeGoesAheadWhileAnotherPartitionIsHeld(t *testing.T) {
 	})
 }
 
+func TestAPurgeDoesNotWaitForAWorkerThatHangs(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		p.open()
+		a, address := p.near, in(nearPartition, cart)
+		a.send(address, "state")
+		p.far.store.reads.hold()
+		purged := inBackground(func() error { return a.Purge(t.Context(), address) })
+		pass(2 * time.Second)
+		a.wantApplied(address)
+		a.send(address, "as from a timer")
+		p.far.store.reads.release()
+		a.must(<-purged)
+		a.wantApplied(address)
+	})
+}
+
 func TestTimersOfOlderFormatsComeToBeListedUnderTheirTargets(t *testing.T) {
 	withApp(t, func(t *testing.T, old *app) {
 		old.carts.run(reminding)
@@ -90,7 +106,14 @@ func TestTimersOfOlderFormatsComeToBeListedUnderTheirTargets(t *testing.T) {
 				a.plant(row)
 			}
 		}
+		a.budget = smallBudget
+		a.store.writes.hold()
 		a.open()
+		_, err := a.Timers(t.Context(), stock("socks"), false, "", 10)
+		wantIs(t, err, dispatcher.ErrUnavailable)
+		wantIs(t, a.Purge(t.Context(), stock("other")), dispatcher.ErrUncertain)
+		a.store.writes.release()
+		pass(time.Minute)
 		want(t, "timers", len(a.timersOf(stock("socks"), false, 1000)), 1500)
 		pass(2 * time.Hour)
 		want(t, "rows of the index, and of its cursor", len(a.stored(rows.TimerTargets))+len(a.stored(rows.IndexedTimers)), 0)

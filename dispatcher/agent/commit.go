@@ -72,9 +72,8 @@ func (t *Task) retire(w state.Writer, status rows.Task_Status, events []Event) {
 	run := t.run
 	t.row.Steps = t.row.GetJournal().GetSteps()
 	t.prune(w)
-	if t.row.Status, t.row.Journal, t.row.Access = status, nil, nil; status != rows.Task_PUT_OFF {
-		t.note()
-	}
+	t.row.Status, t.row.Journal, t.row.Access = status, nil, nil
+	t.note()
 	t.Save(w)
 	run.window[0], run.window = nil, run.window[1:]
 	run.row.Committed++

@@ -47,9 +47,21 @@ func RunID(run *rows.Run) string { return hex.EncodeToString(run.GetIdentity()) 
 
 func (t *Task) report(event string) { t.run.Mailbox.Report(event, t.describe(), event == taskFailed) }
 
-// note adds a task that has had its turn to the history.
+// NoteUnfinished adds the tasks that have begun, and end with their run, to the history. It follows [Run.LoadWindow].
+func (run *Run) NoteUnfinished() {
+	for _, t := range run.window {
+		if t.row.GetStartedAt() != 0 {
+			t.note()
+		}
+	}
+}
+
+// note adds a task that has ended to the history.
 func (t *Task) note() {
 	info := t.describe()
+	if status := t.row.GetStatus(); status == rows.Task_PENDING || status == rows.Task_FINISHED || status == rows.Task_PUT_OFF {
+		info.Status = "dropped"
+	}
 	t.run.Mailbox.Note(&rows.Happening{
 		Kind: rows.Happening_TASK, Task: t.number + 1, Name: info.Action.String(), Subject: info.EventType, Status: info.Status,
 		Error: history.Text(info.Error), Attempts: info.Attempts, Count: info.Steps, StartedAt: t.row.GetStartedAt(),

@@ -29,11 +29,8 @@ func Text(text string) string {
 // cut returns the start of a value that is too large, and its whole size. Otherwise the size is zero.
 func cut(value protocol.Value) (start []byte, size int64) {
 	data := value.Data
-	if len(data) > MaxValueBytes && value.Type == protocol.StringType {
-		if wrapper := wire.Reader(data); len(wrapper.Bytes(1)) <= MaxValueBytes && wrapper.Done() {
-			return data, 0
-		}
-		if text := (*wire.Reader)(&data).Bytes(1); text != nil {
+	if wrapper := wire.Reader(data); len(data) > MaxValueBytes && value.Type == protocol.StringType {
+		if text := wrapper.Bytes(1); wrapper.Done() {
 			data = text
 		}
 	}

@@ -23,6 +23,7 @@ func followOf(address protocol.Address, partitions int) Traits {
 type FollowStream struct {
 	Address protocol.Address
 	Cursor  partition.StreamCursor
+	Room    int
 }
 
 // Traits implements [Op].
@@ -30,13 +31,14 @@ func (f *FollowStream) Traits(partitions int) Traits { return followOf(f.Address
 
 // Apply implements [Op].
 func (f *FollowStream) Apply(r Request[partition.StreamPage]) {
-	r.OnImpatience(r.FollowStream(rows.KeyOf(f.Address), f.Cursor, r.Answer).Expire)
+	r.OnImpatience(r.FollowStream(rows.KeyOf(f.Address), f.Cursor, f.Room, r.Answer).Expire)
 }
 
 // FollowState waits for an address's values to differ from those with a tag.
 type FollowState struct {
 	Address protocol.Address
 	Tag     uint64
+	Room    int
 }
 
 // Traits implements [Op].
@@ -44,5 +46,5 @@ func (f *FollowState) Traits(partitions int) Traits { return followOf(f.Address,
 
 // Apply implements [Op].
 func (f *FollowState) Apply(r Request[partition.StateView]) {
-	r.OnImpatience(r.FollowState(rows.KeyOf(f.Address), f.Tag, r.Give).Expire)
+	r.OnImpatience(r.FollowState(rows.KeyOf(f.Address), f.Tag, f.Room, r.Give).Expire)
 }

@@ -49,7 +49,7 @@ type Scan struct {
 func (s *Scan) Traits(int) Traits { return Traits{Partition: s.Partition, Repeatable: true} }
 
 // Apply implements [Op].
-func (s *Scan) Apply(r Request[state.Page]) { r.Scan(s.Range, r.Give) }
+func (s *Scan) Apply(r Request[state.Page]) { r.Scan(s.Range, r.Answer) }
 
 // readOf is the traits of a read of one address.
 func readOf(address protocol.Address, partitions int) Traits {

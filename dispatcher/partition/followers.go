@@ -21,21 +21,12 @@ type Follower struct {
 }
 
 // goesOn lists a follower that has no news yet, unless it has waited long enough, and reports whether it did.
-func (f *Follower) goesOn(isNews bool) bool {
+func (f *Follower) goesOn() bool {
 	p := f.partition
-	if f.listed = !isNews && !f.expired && !p.closed; f.listed {
+	if f.listed = !f.expired && !p.closed; f.listed {
 		p.followers[f.key] = append(p.followers[f.key], f)
 	}
 	return f.listed
-}
-
-// answer delivers news once it is durable. Thousands of idle readers must not cause a flush each, only to hear that there is none.
-func (f *Follower) answer(isNews bool, deliver func()) {
-	if isNews {
-		f.partition.AfterDurable(deliver)
-	} else {
-		deliver()
-	}
 }
 
 // Expire has a follower answered with whatever there is.
@@ -75,28 +66,49 @@ func (p *Partition) releaseFollowers() {
 // StateView is an address's values, and a tag that changes with them.
 type StateView struct {
 	Values map[string]protocol.Value
-	// Tag is never zero. If it is the one that was asked with, the values are left out.
-	Tag uint64
+	// Tag is the one that was asked with if they are left out: because they are the same, or because they need so much room.
+	Tag   uint64
+	Needs int
 }
 
-// FollowState delivers an address's live values once they are durable, and differ from those with a tag.
-func (p *Partition) FollowState(owner rows.AddressKey, tag uint64, deliver func(StateView)) *Follower {
+// FollowState delivers an address's live values once they are durable, and differ from those with a tag. Zero is the tag of none.
+// room is that of [Partition.FollowStream].
+func (p *Partition) FollowState(owner rows.AddressKey, tag uint64, room int, deliver func(StateView)) *Follower {
 	f := &Follower{partition: p, key: owner.In(rows.States)}
 	f.look = func(r *reads) {
-		view := StateView{Values: p.readValues(r, owner)}
+		view, size := StateView{Values: p.readValues(r, owner)}, 0
 		if r.Waits() {
 			return
 		}
 		for name, value := range view.Values {
-			view.Tag += xxhash.Sum64(binary.BigEndian.AppendUint64([]byte(name+"\x00"+value.Type), xxhash.Sum64(value.Data)))
+			view.Tag += xxhash.Sum64(binary.BigEndian.AppendUint64([]byte(name+"\x00"+value.Type), p.hashOf(owner, name, value.Data)))
+			size += len(name) + len(value.Type) + len(value.Data)
 		}
-		if view.Tag |= 1; view.Tag == tag {
-			view.Values = nil
-		}
-		if !f.goesOn(view.Tag != tag) {
-			f.answer(view.Tag != tag, func() { deliver(view) })
+		switch view.Tag |= 1; {
+		case view.Tag != tag && size > max(room, SmallPageBytes):
+			deliver(StateView{Tag: tag, Needs: size})
+		case view.Tag != tag:
+			p.AfterDurable(func() { deliver(view) })
+		case !f.goesOn():
+			deliver(StateView{Tag: tag})
 		}
 	}
 	p.run(f.look)
 	return f
+}
+
+// hashOf remembers the hashes of large values, which all their followers need at each change to any other.
+func (p *Partition) hashOf(owner rows.AddressKey, name string, data []byte) uint64 {
+	const maxRemembered = 256
+	if len(data) <= SmallPageBytes {
+		return xxhash.Sum64(data)
+	}
+	key := rows.LargeValueKey(owner, name)
+	if _, known := p.largeHashes[key]; !known {
+		if len(p.largeHashes) >= maxRemembered {
+			clear(p.largeHashes)
+		}
+		p.largeHashes[key] = xxhash.Sum64(data)
+	}
+	return p.largeHashes[key]
 }

@@ -155,6 +155,9 @@ func (g *purge) forget(then func()) {
 	}, then)
 }
 
+// OpenHistoryBytes returns the size of the records that are in no segment yet.
+func (p *Partition) OpenHistoryBytes() int64 { return int64(len(p.history.open)) }
+
 // HistoryPage says where some of an address's history is.
 type HistoryPage struct {
 	// Segments has the keys of those that may hold some.

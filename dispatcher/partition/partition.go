@@ -111,12 +111,15 @@ type Partition struct {
 
 	history historyLog
 	unnoted unnotedRepair
-	// feeds has the progress of steps, of which there has been so much.
+	// feeds has the progress of steps, of which there has been so much. None expires before feedsDue.
+	feedsDue   int64
 	feeds      map[rows.AddressKey]*feed
 	progressed uint64
 	// followers is keyed by the row that they wait for. woken are to look at theirs.
 	followers map[string][]*Follower
 	woken     []*Follower
+	// largeHashes is keyed by the values' rows.
+	largeHashes map[string]uint64
 
 	// probed has the latest probes that have passed, and impatient the repairs that will insist.
 	probed    map[probeVisit]bool
@@ -135,23 +138,24 @@ type Partition struct {
 func New(id int, config Config, worker *Worker, flushing *Flushing, cache *state.Cache) *Partition {
 	p := &Partition{
 		id: id, config: config, worker: worker, Flushing: flushing, cache: cache, openedAt: worker.Now.UnixMilli(),
-		arrivals:  uint64(worker.Now.UnixMilli()),
-		gate:      gate{counts: map[Wait]int{}},
-		served:    map[string]bool{},
-		paused:    map[protocol.TypeName]bool{},
-		purging:   map[protocol.TypeName]int64{},
-		egresses:  map[protocol.TypeName]*egressShare{},
-		sides:     map[rows.AddressKey]*sides{},
-		counters:  &rows.Counters{},
-		mailboxes: map[rows.AddressKey]*Mailbox{},
-		backlogs:  map[protocol.TypeName]*backlog{},
-		outboxes:  map[int]*outbox{},
-		marks:     map[int]uint64{},
-		loans:     map[rows.AddressKey]loan{},
-		waiters:   map[string][]*Waiter{},
-		feeds:     map[rows.AddressKey]*feed{},
-		followers: map[string][]*Follower{},
-		probed:    map[probeVisit]bool{},
+		arrivals:    uint64(worker.Now.UnixMilli()),
+		gate:        gate{counts: map[Wait]int{}},
+		served:      map[string]bool{},
+		paused:      map[protocol.TypeName]bool{},
+		purging:     map[protocol.TypeName]int64{},
+		egresses:    map[protocol.TypeName]*egressShare{},
+		sides:       map[rows.AddressKey]*sides{},
+		counters:    &rows.Counters{},
+		mailboxes:   map[rows.AddressKey]*Mailbox{},
+		backlogs:    map[protocol.TypeName]*backlog{},
+		outboxes:    map[int]*outbox{},
+		marks:       map[int]uint64{},
+		loans:       map[rows.AddressKey]loan{},
+		waiters:     map[string][]*Waiter{},
+		feeds:       map[rows.AddressKey]*feed{},
+		largeHashes: map[string]uint64{},
+		followers:   map[string][]*Follower{},
+		probed:      map[probeVisit]bool{},
 	}
 	p.timers = newDueIndex(p, rows.DueIndex, needTimerDue, writer.fireTimer)
 	p.retries = newDueIndex(p, rows.RetryIndex, p.needRetry, writer.fireRetry)
@@ -348,8 +352,12 @@ func (p *Partition) AddTotals(totals *Totals) {
 }
 
 // Scan delivers a page of keys, once they are durable.
-func (p *Partition) Scan(span state.Range, deliver func(state.Page)) {
-	p.cache.Scan(span, func(page state.Page) { p.AfterDurable(func() { deliver(page) }) })
+func (p *Partition) Scan(span state.Range, deliver func(state.Page, error)) {
+	if p.unindexed != "" && strings.HasPrefix(span.From, rows.TimerTargets) {
+		deliver(state.Page{}, errUnindexed)
+		return
+	}
+	p.cache.Scan(span, func(page state.Page) { p.AfterDurable(func() { deliver(page, nil) }) })
 }
 
 // Get delivers one row, once it is durable.

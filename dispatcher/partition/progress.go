@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"math"
 	"slices"
 	"sort"
 
@@ -48,6 +49,7 @@ func (p *Partition) Progress(owner rows.AddressKey, by Reporter, value protocol.
 	if f == nil {
 		f = &feed{lacks: p.progressed, running: map[Reporter]bool{}}
 		p.feeds[owner] = f
+		p.worker.feeds++
 	}
 	f.running[by] = true
 	p.addToFeed(owner, f, feedItem{kind: Progress, value: value, by: by})
@@ -62,7 +64,7 @@ func (p *Partition) EndProgress(owner rows.AddressKey, by Reporter, hasOutcome b
 	inDraft := f.running[by]
 	delete(f.running, by)
 	f.idleSince = p.now()
-	p.worker.wakeAt(f.idleSince + lingerMillis)
+	p.lookAtFeeds(f.idleSince + lingerMillis)
 	isOwn, draft := func(item feedItem) bool { return item.by == by }, f.items[f.draft:]
 	if hasOutcome || !inDraft {
 		return
@@ -98,12 +100,23 @@ func (p *Partition) addToFeed(owner rows.AddressKey, f *feed, item feedItem) {
 		f.draft = len(f.items)
 	}
 	p.countFeed(f, item.size())
-	for len(f.items) > 1 && (f.bytes > maxFeedBytes || p.worker.progressBytes > p.worker.MaxProgressBytes) {
+	for len(f.items) > 1 && p.worker.overfull(f) {
 		p.countFeed(f, -f.items[0].size())
 		f.lacks, f.items[0] = f.items[0].number, feedItem{}
 		f.items, f.draft = f.items[1:], max(f.draft-1, 0)
 	}
 	p.wakeFollowers(owner.In(rows.Streams))
+}
+
+// overfull spares a feed that is within its share, so that others cannot cut it short. They give their excess back as they go on, or end.
+func (w *Worker) overfull(f *feed) bool {
+	over := w.progressBytes > w.MaxProgressBytes
+	return f.bytes > maxFeedBytes || (over && f.bytes > w.MaxProgressBytes/w.feeds/2) || w.progressBytes > 2*w.MaxProgressBytes
+}
+
+func (p *Partition) lookAtFeeds(at int64) {
+	p.feedsDue = min(p.feedsDue, at)
+	p.worker.wakeAt(p.feedsDue)
 }
 
 func (p *Partition) countFeed(f *feed, bytes int64) {
@@ -114,17 +127,24 @@ func (p *Partition) dropFeed(owner rows.AddressKey) {
 	if f := p.feeds[owner]; f != nil {
 		p.countFeed(f, -f.bytes)
 		delete(p.feeds, owner)
+		p.worker.feeds--
 	}
 }
 
 // expireFeeds first ends the draft of an idle feed, so that its readers do not take the feed's absence for a crash.
 func (p *Partition) expireFeeds() {
+	if p.feedsDue > p.now() {
+		p.lookAtFeeds(p.feedsDue)
+		return
+	}
+	p.feedsDue = math.MaxInt64
 	var idle []rows.AddressKey
 	for owner, f := range p.feeds {
 		if due := f.idleSince + lingerMillis; len(f.running) == 0 && due <= p.now() {
 			idle = append(idle, owner)
 		} else if len(f.running) == 0 {
-			p.worker.wakeAt(due)
+			// Not more than once a second, since this visits them all.
+			p.lookAtFeeds(max(due, p.now()+1000))
 		}
 	}
 	slices.Sort(idle)
@@ -132,7 +152,7 @@ func (p *Partition) expireFeeds() {
 		if f := p.feeds[owner]; f.draft < len(f.items) {
 			p.endDraft(owner, 0)
 			f.idleSince = p.now()
-			p.worker.wakeAt(f.idleSince + lingerMillis)
+			p.lookAtFeeds(f.idleSince + lingerMillis)
 		} else {
 			p.dropFeed(owner)
 		}

@@ -143,11 +143,9 @@ func (g *purge) dropState(r *reads) {
 		return
 	}
 	s := p.readState(r, &g.mailbox.state)
-	readStream(r, g.mailbox.key)
 	if w, ok := p.writer(r); ok {
 		w.removeValues(s, func(rows.StoredValue) bool { return true })
 		w.writeState(s, nil)
-		w.dropEmptyStream(g.mailbox.key)
 		w.dropFeed(g.mailbox.key)
 		g.done(nil)
 	}

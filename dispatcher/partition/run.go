@@ -128,6 +128,7 @@ func (p *Partition) endRun(r *reads, m *Mailbox, reason string) {
 	if w.removeValues(s, endsWithRun) {
 		w.writeState(s, nil)
 	}
+	m.run.NoteUnfinished()
 	m.noteRun(reason)
 	p.worker.RunsEnded = append(p.worker.RunsEnded, m.address.Type)
 	if reason == "" {

@@ -1,12 +1,16 @@
 package partition
 
 import (
+	"fmt"
+
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/state"
 )
 
 // A timer is stored with the address that set it. If it is for another, [rows.TimerTargets] has it too, so that it can be listed and
 // purged there.
+
+var errUnindexed = fmt.Errorf("%w: the timers from before the upgrade are still being indexed. Retry shortly", ErrUnavailable)
 
 // indexOldTimers fills that table in for the timers of older formats, a page at a time.
 func (p *Partition) indexOldTimers() {
@@ -54,14 +58,17 @@ func (p *Partition) DropTimersFor(target rows.AddressKey, done func(more bool, e
 			done(false, errHalted)
 			return
 		}
+		if p.unindexed != "" {
+			done(false, errUnindexed)
+			return
+		}
 		timerKeys := make([]string, len(page.Keys))
 		for i, key := range page.Keys {
 			timerKeys[i], _ = rows.TimerKey(rows.DueKeyFor(key))
 		}
 		left := p.dropLoaded(r, timerKeys, needTimer, writer.dropTimer)
 		if page.Keys = page.Keys[len(page.Keys)-len(left):]; !r.Waits() {
-			more := page.Next != "" || p.unindexed != ""
-			p.AfterDurable(func() { done(more, nil) })
+			p.AfterDurable(func() { done(page.Next != "", nil) })
 		}
 	})
 }

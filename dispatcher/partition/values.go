@@ -128,7 +128,9 @@ func (w writer) mutate(s *keyedState, mutation call.Mutation) {
 	}
 	if len(mutation.Data) > rows.MaxInlineValue {
 		value.Data, value.LargeSize = nil, int64(len(mutation.Data))
-		w.Put(s.largeKey(mutation.Name), bytes.Clone(mutation.Data))
+		key := s.largeKey(mutation.Name)
+		w.Put(key, bytes.Clone(mutation.Data))
+		delete(w.largeHashes, key)
 	}
 	s.Values = append(s.Values, value)
 }
@@ -203,7 +205,7 @@ func (w writer) sweep(entry string) {
 	case rows.Signals:
 		w.expireSignal(key)
 	case rows.Streams:
-		w.dropEmptyStream(rows.AddressIn(key))
+		w.forgetStream(rows.AddressIn(key))
 	case rows.Summaries:
 		w.sweepSegment(key)
 	default:

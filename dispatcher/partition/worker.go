@@ -22,8 +22,8 @@ type Worker struct {
 	// Neighbours has, by number, the partitions that take requests.
 	Neighbours []*Partition
 	// History and Streams each have a share of the store, and the progress of steps one of the memory.
-	History, Streams                Allowance
-	MaxProgressBytes, progressBytes int64
+	History, Streams                       Allowance
+	MaxProgressBytes, progressBytes, feeds int64
 
 	Output
 }

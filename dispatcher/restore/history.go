@@ -11,7 +11,8 @@ func (t *target) copyStream(_ context.Context, _ source, key string, value []byt
 	owner, isEvent := rows.StreamIn(key)
 	partition := t.owner(owner.Address())
 	if t.put(partition, key, value); isEvent {
-		entry, size := rows.StreamIndexKey(key, rows.Decode(value, &rows.StreamEvent{}).GetExpiresAt(), len(value))
+		_, expiresAt := rows.ReadStreamEvent(value)
+		entry, size := rows.StreamIndexKey(key, expiresAt, len(value))
 		t.put(partition, entry, nil)
 		t.totals[partition].streamBytes += size
 	} else if stream := rows.Decode(value, &rows.Stream{}); stream.GetFirst() == stream.GetNext() {
@@ -20,34 +21,34 @@ func (t *target) copyStream(_ context.Context, _ source, key string, value []byt
 	return nil
 }
 
-func (t *target) copyHistory(_ context.Context, _ source, _ string, segment []byte) error {
-	t.addHistory(history.Unpack(segment))
+func (t *target) copyHistory(_ context.Context, _ source, key string, segment []byte) error {
+	t.splitHistory(history.Unpack(segment), rows.StampIn(key))
 	return nil
 }
 
-// addHistory sorts records into the segments of their new partitions. A reader relies on an address's segments not overlapping. So
-// a segment has records of only one old partition, and ends where they go back in time: those that were in no segment come first.
-func (t *target) addHistory(log history.Log) {
-	for record := range log.Records() {
-		partition := t.owner(rows.AddressKey(record.Address).Address())
-		sum := &t.totals[partition]
-		if record.Stamp < sum.stamp || len(sum.history) >= history.MaxSegmentBytes {
-			t.putSegment(partition)
-		}
-		sum.history, sum.stamp, t.stamp = append(sum.history, record.Encoded...), record.Stamp, max(t.stamp, record.Stamp)
+// copyOpenHistory makes segments of the records that were in none, once all of an old partition's have been read.
+func (t *target) copyOpenHistory() {
+	if len(t.openHistory) > 0 {
+		t.splitHistory(t.openHistory, t.openHistory.Pack().Stamp)
+		t.openHistory = nil
 	}
 }
 
-func (t *target) putSegment(partition int) {
-	sum := &t.totals[partition]
-	if len(sum.history) == 0 {
-		return
+// splitHistory gives each new partition its part of a segment. The parts keep its stamp and are joined with no others, since a reader
+// relies on an address's segments not overlapping, and a segment stays until its last record has expired.
+func (t *target) splitHistory(log history.Log, stamp uint64) {
+	parts := map[int]history.Log{}
+	for record := range log.Records() {
+		partition := t.owner(rows.AddressKey(record.Address).Address())
+		parts[partition] = append(parts[partition], record.Encoded...)
 	}
-	t.lists++
-	segment := sum.history.Pack()
-	key := rows.SummaryKey(segment.Stamp, t.lists)
-	t.put(partition, rows.SegmentKey(key), segment.Row)
-	t.put(partition, key, rows.Encode(segment.Summary))
-	t.put(partition, rows.IndexKey(rows.ExpiryIndex, segment.Summary.GetSweepAt(), key), nil)
-	sum.history, sum.historyBytes = nil, sum.historyBytes+segment.Summary.GetBytes()
+	t.lists, t.stamp = t.lists+1, max(t.stamp, stamp)
+	key := rows.SummaryKey(stamp, t.lists)
+	for partition, part := range parts {
+		segment := part.Pack()
+		t.put(partition, rows.SegmentKey(key), segment.Row)
+		t.put(partition, key, rows.Encode(segment.Summary))
+		t.put(partition, rows.IndexKey(rows.ExpiryIndex, segment.Summary.GetSweepAt(), key), nil)
+		t.totals[partition].historyBytes += segment.Summary.GetBytes()
+	}
 }

@@ -33,9 +33,7 @@ func Repartition(ctx context.Context, from state.Store, fromPartitions int, to s
 		if err := t.copyTables(ctx, s); err != nil {
 			return err
 		}
-		for partition := range t.totals {
-			t.putSegment(partition)
-		}
+		t.copyOpenHistory()
 	}
 	// Only now is every mailbox and reply slot in place, for what was still on its way to them.
 	for _, s := range sources {
@@ -54,8 +52,10 @@ type target struct {
 	sequence uint64
 	// lists numbers the lists of receipts, and the segments of history.
 	lists uint64
-	// stamp is the highest in any history.
-	stamp uint64
+	// stamp is the highest in any history, and so are the numbers of events in the old partitions' counters.
+	stamp, lastEvent, forgottenEvent uint64
+	// openHistory is that of the partition being copied.
+	openHistory history.Log
 	// everywhere holds the rows that every partition gets, if any old one had them.
 	everywhere map[string][]byte
 	// sourceClock is the steady clock of the partition being copied, or zero. clock is the earliest of those that
@@ -68,9 +68,6 @@ type totals struct {
 	backlogs                             map[protocol.TypeName]int64
 	receipts                             receiptList
 	historyBytes, streamBytes            int64
-	// history is the segment that is being filled, and stamp that of its last record.
-	history history.Log
-	stamp   uint64
 }
 
 // receiptList is one that is still being filled.
@@ -145,7 +142,7 @@ func (t *target) copyTables(ctx context.Context, s source) error {
 
 func (t *target) copyMeta(_ context.Context, _ source, key string, value []byte) error {
 	if strings.HasPrefix(key, rows.OpenHistory) {
-		t.addHistory(value)
+		t.openHistory = append(t.openHistory, value...)
 	}
 	switch key {
 	case rows.VersionKey: // It sorts first, so the copy of another partition begins here.
@@ -153,7 +150,8 @@ func (t *target) copyMeta(_ context.Context, _ source, key string, value []byte)
 	case rows.ClockKey:
 		t.sourceClock = rows.DecodeNumber(value)
 	case rows.CountersKey:
-		t.sequence = max(t.sequence, rows.Decode(value, &rows.Counters{}).GetSequence())
+		old := rows.Decode(value, &rows.Counters{})
+		t.sequence, t.lastEvent, t.forgottenEvent = max(t.sequence, old.GetSequence()), max(t.lastEvent, old.GetLastEvent()), max(t.forgottenEvent, old.GetForgottenEvent())
 	}
 	if strings.HasPrefix(key, rows.Holds) {
 		if queue := rows.DecodeHold(value).Question.Queue; queue != "" {
@@ -337,7 +335,7 @@ func (t *target) finish(ctx context.Context) error {
 		t.put(partition, rows.VersionKey, rows.EncodeNumber(rows.FormatVersion))
 		t.put(partition, rows.CountersKey, rows.Encode(&rows.Counters{
 			Sequence: max(t.sequence, t.lists), Timers: sum.timers, DeadLetters: sum.deadLetters, Failing: sum.failing, Paused: sum.paused,
-			HistoryBytes: sum.historyBytes, StreamBytes: sum.streamBytes, HistoryStamp: t.stamp,
+			HistoryBytes: sum.historyBytes, StreamBytes: sum.streamBytes, HistoryStamp: t.stamp, LastEvent: t.lastEvent, ForgottenEvent: t.forgottenEvent,
 		}))
 		for key, value := range t.everywhere {
 			t.put(partition, key, value)

@@ -41,7 +41,7 @@
 //	h  address name number       Signal
 //	S  address                   Stream
 //	S  address number            StreamEvent
-//	H  stamp sequence            a segment of the history, under its last stamp
+//	H  stamp sequence            a segment of the history, under the last stamp that it has had
 //	I  stamp sequence            HistorySummary of that segment
 //	j  address task              index of journals
 //	n  address name              a connector's note, under its queue

@@ -2290,9 +2290,12 @@ type Counters struct {
 	HistoryBytes int64 `protobuf:"varint,6,opt,name=history_bytes,json=historyBytes,proto3" json:"history_bytes,omitempty"`
 	StreamBytes  int64 `protobuf:"varint,7,opt,name=stream_bytes,json=streamBytes,proto3" json:"stream_bytes,omitempty"`
 	// No record in a segment of its history has a later stamp.
-	HistoryStamp  uint64 `protobuf:"varint,8,opt,name=history_stamp,json=historyStamp,proto3" json:"history_stamp,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	HistoryStamp uint64 `protobuf:"varint,8,opt,name=history_stamp,json=historyStamp,proto3" json:"history_stamp,omitempty"`
+	// No stream event has had a higher number than last_event, and none of a stream that has no row left than forgotten_event.
+	LastEvent      uint64 `protobuf:"varint,9,opt,name=last_event,json=lastEvent,proto3" json:"last_event,omitempty"`
+	ForgottenEvent uint64 `protobuf:"varint,10,opt,name=forgotten_event,json=forgottenEvent,proto3" json:"forgotten_event,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Counters) Reset() {
@@ -2381,13 +2384,27 @@ func (x *Counters) GetHistoryStamp() uint64 {
 	return 0
 }
 
+func (x *Counters) GetLastEvent() uint64 {
+	if x != nil {
+		return x.LastEvent
+	}
+	return 0
+}
+
+func (x *Counters) GetForgottenEvent() uint64 {
+	if x != nil {
+		return x.ForgottenEvent
+	}
+	return 0
+}
+
 // What an address has published and is still kept: the events from first up to next.
 type Stream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	First uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
 	Next  uint64                 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
-	// The number of its first event ever. It is the time in Unix microseconds, so that a later stream has other numbers.
-	Began uint64 `protobuf:"varint,3,opt,name=began,proto3" json:"began,omitempty"`
+	// No event with a higher number has gone.
+	Dropped uint64 `protobuf:"varint,3,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// That of its latest event. With none left, it is the time of this row's entry in the expiry index.
 	ExpiresAt     int64 `protobuf:"varint,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2438,9 +2455,9 @@ func (x *Stream) GetNext() uint64 {
 	return 0
 }
 
-func (x *Stream) GetBegan() uint64 {
+func (x *Stream) GetDropped() uint64 {
 	if x != nil {
-		return x.Began
+		return x.Dropped
 	}
 	return 0
 }
@@ -3752,7 +3769,7 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06source\x18\x04 \x01(\tR\x06source\x12\x14\n" +
 	"\x05final\x18\x05 \x01(\bR\x05final\x12\x16\n" +
-	"\x06signal\x18\x06 \x01(\tR\x06signal\"\x80\x02\n" +
+	"\x06signal\x18\x06 \x01(\tR\x06signal\"\xc8\x02\n" +
 	"\bCounters\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x16\n" +
 	"\x06timers\x18\x02 \x01(\x03R\x06timers\x12!\n" +
@@ -3761,11 +3778,15 @@ const file_github_com_statefun_go_statefun_dispatcher_rows_rows_proto_rawDesc = 
 	"\x06paused\x18\x05 \x01(\x03R\x06paused\x12#\n" +
 	"\rhistory_bytes\x18\x06 \x01(\x03R\fhistoryBytes\x12!\n" +
 	"\fstream_bytes\x18\a \x01(\x03R\vstreamBytes\x12#\n" +
-	"\rhistory_stamp\x18\b \x01(\x04R\fhistoryStamp\"g\n" +
+	"\rhistory_stamp\x18\b \x01(\x04R\fhistoryStamp\x12\x1d\n" +
+	"\n" +
+	"last_event\x18\t \x01(\x04R\tlastEvent\x12'\n" +
+	"\x0fforgotten_event\x18\n" +
+	" \x01(\x04R\x0eforgottenEvent\"k\n" +
 	"\x06Stream\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x14\n" +
-	"\x05began\x18\x03 \x01(\x04R\x05began\x12\x1d\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x18\n" +
+	"\adropped\x18\x03 \x01(\x04R\adropped\x12\x1d\n" +
 	"\n" +
 	"expires_at\x18\x04 \x01(\x03R\texpiresAt\"T\n" +
 	"\vStreamEvent\x12\x12\n" +

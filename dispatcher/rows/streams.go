@@ -1,5 +1,10 @@
 package rows
 
+import (
+	"github.com/statefun-go/statefun/protocol"
+	"github.com/statefun-go/statefun/protocol/wire"
+)
+
 // StreamEventKey returns the key of a StreamEvent.
 func StreamEventKey(owner AddressKey, event uint64) string { return owner.In(Streams) + number(event) }
 
@@ -7,6 +12,15 @@ func StreamEventKey(owner AddressKey, event uint64) string { return owner.In(Str
 func StreamIn(key string) (owner AddressKey, isEvent bool) {
 	owner, rest := cutAddress(key[len(Streams):])
 	return owner, rest != ""
+}
+
+// ReadStreamEvent decodes a StreamEvent. Its value shares the row's bytes, since thousands of readers may get it at once.
+func ReadStreamEvent(row []byte) (value protocol.Value, expiresAt int64) {
+	Check(wire.Read[StreamEvent](row, func(in wire.Reader) bool {
+		value.Type, value.Data, expiresAt = in.Text(1), in.Bytes(2), int64(in.Number(3))
+		return in.Done()
+	}))
+	return value, expiresAt
 }
 
 // RowOverhead is about what a store needs for a row beyond its bytes. Redis holds each key twice.

@@ -152,6 +152,7 @@ func (d *Driver) Stats() Stats {
 		}
 		stats.Partitions = append(stats.Partitions, o.Number)
 		o.AddTotals(&stats.Totals)
+		stats.HistoryBytes += o.OpenHistoryBytes()
 		o.EachWaiting(func(name protocol.TypeName, waiting partition.Waiting) {
 			s := d.statsOf(name)
 			s.Backlog, s.OldestWait = s.Backlog+waiting.Messages, max(s.OldestWait, d.now.Sub(waiting.Since).Truncate(time.Second))

@@ -45,12 +45,12 @@ func (r *reader) follow() {
 			return
 		}
 		if err != nil {
-			page.Cursor, page.Cursor.Live = r.cursor, false
+			page.Cursor = r.cursor
 		}
 		for _, event := range page.Events {
 			if r.take(event); r.faulty && r.oneIn(5) {
 				if page.Cursor = event.Cursor; !event.Cursor.Draft {
-					page.Cursor = partition.StreamCursor{After: event.Cursor.After}
+					page.Cursor = partition.StreamCursor{After: event.Cursor.After, Check: event.Cursor.Check}
 				}
 				break
 			}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher"
+	"github.com/statefun-go/statefun/dispatcher/ops"
 	"github.com/statefun-go/statefun/internal/api/problem"
 )
 
@@ -16,64 +18,70 @@ import (
 var eventPatience = 10 * time.Second
 
 const (
-	// A reader gets smallEventBytes without asking. More than that comes out of eventRoomBytes, which all readers share.
-	smallEventBytes, eventRoomBytes = 16 << 10, 32 << 20
-	// retryPause is how long a stream waits before it asks again, when its partition or that room is not to be had.
+	// eventRoomBytes is shared by the readers that are getting more than [partition.SmallPageBytes] at once.
+	eventRoomBytes = 32 << 20
+	// retryPause is how long a stream waits before it asks again, when its partition is out of reach.
 	retryPause = 200 * time.Millisecond
 )
 
 // news is what a stream has to say after one wait.
 type news struct {
-	// bytes is about how much encode adds to the frames.
-	bytes  int
-	encode func(frames *bytes.Buffer)
+	frames bytes.Buffer
+	// needs, if not zero, is the room for which the next news waits.
+	needs int
 	// pause is how long the next wait is put off.
 	pause time.Duration
 }
 
-// serveEvents answers with server-sent events. next waits for news, or for so long that a heartbeat is due. If encode is not called,
-// the next call must bring the same again. Only the first error is answered as a problem: any other that lasts ends the response.
-func (s *server) serveEvents(w http.ResponseWriter, r *http.Request, next func() (news, error)) error {
+// source waits for news that fit in some room, or for so long that a heartbeat is due.
+type source func(n *news, room int) error
+
+// serveEvents answers with server-sent events. Only the first error is answered as a problem: any other that lasts ends the response.
+func (s *server) serveEvents(w http.ResponseWriter, r *http.Request, next source) error {
 	if open, entered := s.Callers.EnterStream(); !entered {
 		return problem.New(http.StatusTooManyRequests, "%d streams are open, which is their share of this worker: try again shortly. %s", open, moreClients)
 	}
 	defer s.Callers.LeaveStream()
 	s.OpenStreams.Add(1)
 	defer s.OpenStreams.Add(-1)
-	n, err := next()
-	if err != nil {
+	var n news
+	if err := next(&n, 0); err != nil {
 		return err
 	}
 	header := w.Header()
 	header["Content-Type"], header["Cache-Control"], header["X-Content-Type-Options"] = []string{"text/event-stream"}, noStore, noSniff
 	header.Set("X-Accel-Buffering", "no") // for nginx
-	for s.writeNews(w, &n) == nil && sleep(r.Context(), n.pause) {
-		if n, err = next(); errors.Is(err, dispatcher.ErrUnavailable) && !errors.Is(err, dispatcher.ErrDraining) {
-			n.pause = retryPause
-		} else if err != nil {
-			_ = s.writeNews(w, &n) // It fails only if the reader has gone.
-			break
-		}
+	for err := n.write(w); err == nil && sleep(r.Context(), n.pause); {
+		err = s.relay(r.Context(), w, next, &n)
 	}
 	// The end of the response has yet to be written. If this fails, so does that.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(eventPatience))
 	return nil
 }
 
-// writeNews sends a heartbeat if there is nothing else, or no room for it. It lets go of the news before it waits for the reader.
-func (s *server) writeNews(w http.ResponseWriter, n *news) error {
-	var frames bytes.Buffer
-	if room := int64(min(n.bytes, eventRoomBytes)); room > smallEventBytes {
-		if s.eventRoom.TryAcquire(room) {
-			defer s.eventRoom.Release(room)
-		} else {
-			n.encode, n.pause = nil, retryPause
+// relay waits for the next news, and writes them. It makes room first, so that readers who wait for that hold nothing.
+func (s *server) relay(ctx context.Context, w http.ResponseWriter, next source, n *news) error {
+	room := n.needs
+	if share := int64(min(room, eventRoomBytes)); share > 0 {
+		ctx, cancel := context.WithTimeout(ctx, ops.FollowSlice)
+		defer cancel()
+		if s.eventRoom.Acquire(ctx, share) != nil {
+			return n.write(w)
 		}
+		defer s.eventRoom.Release(share)
 	}
-	if n.encode != nil {
-		n.encode(&frames)
+	*n = news{}
+	err := next(n, room)
+	if errors.Is(err, dispatcher.ErrUnavailable) && !errors.Is(err, dispatcher.ErrDraining) {
+		n.pause, err = retryPause, nil
 	}
-	if n.encode = nil; frames.Len() == 0 {
+	return cmp.Or(n.write(w), err)
+}
+
+// write sends a heartbeat if there is nothing else.
+func (n *news) write(w http.ResponseWriter) error {
+	frames := n.frames
+	if n.frames = (bytes.Buffer{}); frames.Len() == 0 {
 		frames.WriteString(":\n\n")
 	}
 	response := http.NewResponseController(w)

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -23,7 +22,7 @@ import (
 )
 
 // followOverPipe serves the events of next on a worker's kind of server, in a bubble of synctest, and returns the body.
-func followOverPipe(t *testing.T, major int, s *server, next func() (news, error)) *bufio.Reader {
+func followOverPipe(t *testing.T, major int, s *server, next source) *bufio.Reader {
 	t.Helper()
 	var protocols http.Protocols
 	protocols.SetHTTP1(major == 1)
@@ -67,19 +66,25 @@ func overBothProtocols(t *testing.T, test func(t *testing.T, major int)) {
 	}
 }
 
-func textNews(text string) news {
-	return news{bytes: len(text), encode: func(frames *bytes.Buffer) { appendEvent(frames, "", text) }}
+// offer gives a text if there is room for it, and otherwise asks for that.
+func offer(n *news, room int, text string) {
+	if room < len(text) {
+		n.needs = len(text)
+	} else {
+		appendEvent(&n.frames, "", text)
+	}
 }
 
 func TestAStreamOutlivesTheServersTimeouts(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, major int) {
 		end := time.Now().Add(3 * max(requestTimeout, exchangeTimeout))
-		body := followOverPipe(t, major, newEventServer(), func() (news, error) {
+		body := followOverPipe(t, major, newEventServer(), func(n *news, _ int) error {
 			// A partition that is slow to answer makes the gap longer than the patience for a reader.
 			if time.Sleep(ops.FollowSlice + eventPatience); time.Now().After(end) {
-				return textNews("last"), dispatcher.ErrDraining
+				appendEvent(&n.frames, "", "last")
+				return dispatcher.ErrDraining
 			}
-			return news{}, nil
+			return nil
 		})
 		if all, err := io.ReadAll(body); err != nil || !strings.HasSuffix(string(all), ":\n\ndata: \"last\"\n\n") {
 			t.Errorf("got %q, %v", all, err)
@@ -90,7 +95,10 @@ func TestAStreamOutlivesTheServersTimeouts(t *testing.T) {
 func TestAReaderThatStallsIsDroppedAndGivesItsRoomBack(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, major int) {
 		s := newEventServer()
-		followOverPipe(t, major, s, func() (news, error) { return textNews(strings.Repeat("x", 1<<20)), nil })
+		followOverPipe(t, major, s, func(n *news, room int) error {
+			offer(n, room, strings.Repeat("x", 1<<20))
+			return nil
+		})
 		if time.Sleep(eventPatience - time.Second); s.OpenStreams.Load() != 1 {
 			t.Error("it was dropped early")
 		}
@@ -102,20 +110,18 @@ func TestAReaderThatStallsIsDroppedAndGivesItsRoomBack(t *testing.T) {
 
 func TestAStreamWaitsForItsPartitionAndForRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, large := newEventServer(), strings.Repeat("x", 2*smallEventBytes)
+		s := newEventServer()
 		s.eventRoom.TryAcquire(eventRoomBytes)
+		time.AfterFunc(ops.FollowSlice+time.Second, func() { s.eventRoom.Release(eventRoomBytes) })
 		failures := []error{nil, dispatcher.ErrUnavailable, nil, nil, errors.New("damage")}
-		body := followOverPipe(t, 1, s, func() (n news, err error) {
-			if err, failures = failures[0], failures[1:]; len(failures) == 1 {
-				s.eventRoom.Release(eventRoomBytes)
+		body := followOverPipe(t, 1, s, func(n *news, room int) (err error) {
+			if err, failures = failures[0], failures[1:]; err == nil {
+				offer(n, room, "large")
 			}
-			if err == nil {
-				n = textNews(large)
-			}
-			return n, err
+			return err
 		})
-		if all, err := io.ReadAll(body); err != nil || string(all) != ":\n\n:\n\n:\n\ndata: \""+large+"\"\n\n:\n\n" {
-			t.Errorf("got %.40q, %v, want three heartbeats and then the event, once", all, err)
+		if all, err := io.ReadAll(body); err != nil || string(all) != strings.Repeat(":\n\n", 4)+"data: \"large\"\n\n:\n\n" {
+			t.Errorf("got %q, %v, want four heartbeats and then the event, once", all, err)
 		}
 	})
 }

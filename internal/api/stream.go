@@ -20,19 +20,15 @@ const watchPause = 50 * time.Millisecond
 
 func (s *server) watch(w http.ResponseWriter, r *http.Request, address protocol.Address) error {
 	var tag uint64
-	return s.serveEvents(w, r, func() (n news, _ error) {
-		view, err := s.Dispatcher.FollowState(r.Context(), address, tag)
-		if err != nil || view.Tag == tag {
-			return n, err
+	return s.serveEvents(w, r, func(n *news, room int) error {
+		view, err := s.Dispatcher.FollowState(r.Context(), address, tag, room)
+		if err == nil && view.Tag != tag {
+			tag, n.pause = view.Tag, watchPause
+			appendEvent(&n.frames, "", tagged(view.Values))
 		}
-		for _, value := range view.Values {
-			n.bytes += len(value.Data)
-		}
-		n.pause, n.encode = watchPause, func(frames *bytes.Buffer) {
-			tag = view.Tag
-			appendEvent(frames, "", tagged(view.Values))
-		}
-		return n, nil
+		// A state that grows with every change must not outrun the room that was made for it.
+		n.needs = view.Needs + view.Needs/4
+		return err
 	})
 }
 
@@ -56,56 +52,56 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request) error {
 			return refused.Err
 		}
 	}
-	return s.serveEvents(w, r, func() (n news, _ error) {
-		page, err := s.Dispatcher.FollowStream(r.Context(), address, cursor)
-		if err != nil {
-			if errors.Is(err, dispatcher.ErrGone) && cursor.After == 0 {
-				// With no id, its reader would come back and not hear that it has missed something.
-				n.encode = func(frames *bytes.Buffer) { frames.WriteString("id: 1\n\n") }
-			}
-			cursor.Live = false
-			return n, err
+	// told is the number in the last id that the reader has, or zero.
+	told := cursor.After
+	return s.serveEvents(w, r, func(n *news, room int) error {
+		page, err := s.Dispatcher.FollowStream(r.Context(), address, cursor, room)
+		if err == nil {
+			cursor, n.needs = page.Cursor, page.Needs
 		}
 		for _, event := range page.Events {
-			n.bytes += len(event.Value.Data)
+			told = event.Cursor.After
+			appendStreamEvent(&n.frames, event)
 		}
-		n.encode = func(frames *bytes.Buffer) {
-			appendPage(frames, cursor, page)
-			cursor = page.Cursor
+		// The id of an idle reader must not grow too old. One that has none needs it only to hear of a gap when it comes back.
+		if told != cursor.After && (told != 0 || errors.Is(err, dispatcher.ErrGone)) {
+			told = cursor.After
+			n.frames.WriteString("id: " + eventID(cursor) + "\n\n")
 		}
-		return n, nil
+		return err
 	})
 }
 
-func appendPage(frames *bytes.Buffer, cursor partition.StreamCursor, page partition.StreamPage) {
-	for _, event := range page.Events {
-		switch cursor = event.Cursor; event.Kind {
-		case partition.Published:
-			appendEvent(frames, "id: "+eventID(cursor)+"\n", event.Value)
-		case partition.Progress:
-			appendEvent(frames, "event: progress\nid: "+eventID(cursor)+"\n", event.Value)
-		case partition.Retried:
-			appendEvent(frames, "event: retry\nid: "+eventID(cursor)+"\n", struct{}{})
-		}
-	}
-	if page.Cursor.After != cursor.After {
-		// The stream has expired while its reader was up to date, whose id would from now on be too old.
-		frames.WriteString("id: " + eventID(page.Cursor) + "\n\n")
+func appendStreamEvent(frames *bytes.Buffer, event partition.StreamEvent) {
+	switch id := "id: " + eventID(event.Cursor) + "\n"; event.Kind {
+	case partition.Published:
+		appendEvent(frames, id, event.Value)
+	case partition.Progress:
+		appendEvent(frames, "event: progress\n"+id, event.Value)
+	case partition.Retried:
+		appendEvent(frames, "event: retry\n"+id, struct{}{})
 	}
 }
 
-// eventID is the number of the last published event. After progress, it goes on to say how far that has come.
+const checks = partition.MaxCheck + 1
+
+// eventID is a number that rises with each published event. After progress, it goes on to say how far that has come.
 func eventID(cursor partition.StreamCursor) string {
+	number := cursor.After*checks + uint64(cursor.Check)
 	if cursor.Draft {
-		return fmt.Sprintf("%d-%d-%d", cursor.After, cursor.Owner, cursor.Seen)
+		return fmt.Sprintf("%d-%d-%d", number, cursor.Owner, cursor.Seen)
 	}
-	return strconv.FormatUint(cursor.After, 10)
+	return strconv.FormatUint(number, 10)
 }
 
 func parseEventID(id string) (cursor partition.StreamCursor, _ error) {
-	parts, _ := fmt.Sscanf(id, "%d-%d-%d", &cursor.After, &cursor.Owner, &cursor.Seen)
-	if cursor.Draft = parts > 1; id != "" && eventID(cursor) != id {
+	var number uint64
+	parts, _ := fmt.Sscanf(id, "%d-%d-%d", &number, &cursor.Owner, &cursor.Seen)
+	if cursor.After, cursor.Check, cursor.Draft = number/checks, uint32(number%checks), parts > 1; id != "" && eventID(cursor) != id {
 		return cursor, problem.New(http.StatusBadRequest, "%.100q is not the id of an event: send the last one that the stream gave, or none to begin with the oldest", id)
+	}
+	if number > 0 && cursor.After == 0 {
+		return cursor, problem.New(http.StatusGone, "the stream has no event with the id %q: read the state, and follow again without the id", id)
 	}
 	return cursor, nil
 }

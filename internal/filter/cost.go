@@ -3,6 +3,7 @@ package filter
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
@@ -16,6 +17,9 @@ import (
 // maxCost is in CEL's units, of which a comparison takes about one. It bounds both what an expression may cost by its form,
 // with lists of assumedSize items, and what it does cost on one address. Building a text costs one for every bytesPerUnit.
 const maxCost, assumedSize, bytesPerUnit = 200_000, 100, 100
+
+// maxTime ends a loop whose steps are far dearer than they count, as comparisons of large values are.
+var maxTime = 5 * time.Second
 
 const costRemedy = "nest fewer of all, exists, filter and map, or put a cheap condition first"
 
@@ -70,10 +74,14 @@ func (sizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *co
 	return nil
 }
 
-// textCost charges for the text that a call builds. CEL does so only where it knows the types beforehand, which it never does of state.
-type textCost struct{}
+// textCost charges for the text that a call builds or matches. CEL does so only where it knows the types beforehand, which it never
+// does of state.
+type textCost struct{ patterns }
 
-func (textCost) CallCost(_, _ string, _ []ref.Val, result ref.Val) *uint64 {
+func (c textCost) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
+	if function == overloads.Matches {
+		return new(c.cost(args))
+	}
 	switch text := result.(type) {
 	case types.String:
 		return new(1 + uint64(len(text))/bytesPerUnit)

@@ -2,6 +2,7 @@
 package filter
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/interpreter"
 
 	"github.com/statefun-go/statefun/dispatcher"
@@ -29,6 +31,8 @@ const (
 type Filter struct {
 	program cel.Program
 	names   []string
+	// counted is from [needsCounting].
+	counted bool
 }
 
 // SyntaxError is an expression that cannot be used.
@@ -45,7 +49,7 @@ func (e *SyntaxError) Error() string {
 
 var language = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewCustomEnv(append(withArithmetic(), cel.CrossTypeNumericComparisons(true), cel.EnableErrorOnBadPresenceTest(true),
-		cel.ParserExpressionSizeLimit(maxLength), cel.RegexProgramSizeLimit(1000))...)
+		cel.ParserExpressionSizeLimit(maxLength))...)
 })
 
 // Compile checks an expression.
@@ -62,8 +66,7 @@ func Compile(expression string) (*Filter, error) {
 		return nil, firstOf(issues)
 	}
 	f := &Filter{}
-	var counted bool
-	f.names, counted = survey(tree)
+	f.names, f.counted = survey(tree)
 	if env, err = env.Extend(declare(f.names)...); err != nil {
 		return nil, err
 	}
@@ -73,12 +76,15 @@ func Compile(expression string) (*Filter, error) {
 	if result := tree.OutputType(); result != cel.BoolType && result != cel.DynType {
 		return nil, &SyntaxError{Line: 1, Column: 1, Reason: fmt.Sprintf("it gives a value of type %s, and not true or false", result)}
 	}
+	if err := checkPatterns(tree); err != nil {
+		return nil, err
+	}
 	if isTooCostly(env, tree) {
 		return nil, errors.New("the filter is too costly: " + costRemedy)
 	}
 	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-	if counted {
-		options = append(options, cel.CostTracking(textCost{}), cel.CostLimit(maxCost))
+	if sizes := (patterns{}); f.counted {
+		options = append(options, sizes.option(), cel.CostTracking(textCost{sizes}), cel.CostLimit(maxCost), cel.InterruptCheckFrequency(1))
 	}
 	if f.program, err = env.Program(tree, options...); err != nil {
 		return nil, &SyntaxError{Line: 1, Column: 1, Reason: err.Error()}
@@ -126,9 +132,23 @@ func (f *Filter) Names() (names []string, all bool) {
 
 // Match implements [dispatcher.Filter]. An expression that has no result, because a value is missing or of another type, does not match.
 func (f *Filter) Match(id string, values []dispatcher.NamedValue) (bool, error) {
-	result, _, err := f.program.Eval(&address{id: id, values: values})
+	result, err := f.evaluate(&address{id: id, values: values})
 	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
 		return false, fmt.Errorf("the filter is too costly for the id %.200q: %s", id, costRemedy)
 	}
 	return result == types.True, nil
+}
+
+func (f *Filter) evaluate(a *address) (ref.Val, error) {
+	if !f.counted {
+		result, _, err := f.program.Eval(a)
+		return result, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), maxTime)
+	defer cancel()
+	result, _, err := f.program.ContextEval(ctx, a)
+	if ctx.Err() != nil {
+		err = interpreter.EvalCancelledError{Cause: interpreter.ContextCancelled}
+	}
+	return result, err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/protocol"
@@ -152,7 +153,9 @@ func TestAMistakeHasItsPlace(t *testing.T) {
 
 func TestACostlyFormIsRefused(t *testing.T) {
 	for expression, want := range map[string]string{
-		`id == "` + strings.Repeat("é", maxLength-7) + `"`:                          "over the limit of 4096",
+		`id == "` + strings.Repeat("é", maxLength-7) + `"`: "over the limit of 4096",
+		`a.matches(b)`:                                                              "a pattern must be a text in quotes",
+		`a.matches("x{1000}y{1000}")`:                                               "a pattern is too large",
 		`a.all(x, a.all(y, a.all(z, x + y + z > 0)))`:                               "too costly",
 		`["text"]` + strings.Repeat(`.map(a, a + a)`, 40) + ` == []`:                "too costly",
 		`[[]]` + strings.Repeat(`.map(a, [a, a])`, 40) + `.all(a, a == a)`:          "too costly",
@@ -173,6 +176,7 @@ func TestAFilterStopsAtAnAddressOnWhichItIsCostly(t *testing.T) {
 		`a.all(x, a.all(y, x == y))`:                   {listOf(100), listOf(1000)},
 		`a` + strings.Repeat(" + a", 20) + ` != ""`:    {protocol.StringValue("x"), long},
 		`[1, 2, 3, 4, 5, 6].all(n, a + a + a != "")`:   {protocol.StringValue("x"), long},
+		`matches(a, "x|[a-z]{900}[0-9]")`:              {protocol.StringValue("x"), protocol.StringValue(strings.Repeat("y", 30<<10))},
 		`a.matches("^(x|xx|xxx|xxxx|xxxxx|xxxxxx)*$")`: {protocol.StringValue("x"), long},
 	} {
 		f := compile(t, expression)
@@ -182,6 +186,14 @@ func TestAFilterStopsAtAnAddressOnWhichItIsCostly(t *testing.T) {
 		if _, err := match(f, "large", state{"a": c.costly}); err == nil || !strings.Contains(err.Error(), `too costly for the id "large"`) {
 			t.Errorf("%s on a large value: got %v", expression, err)
 		}
+	}
+}
+
+func TestALoopEndsWhenItsTimeIsUp(t *testing.T) {
+	defer func(usual time.Duration) { maxTime = usual }(maxTime)
+	maxTime = 0
+	if _, err := match(compile(t, `a.all(x, a == a)`), "slow", state{"a": listOf(100)}); err == nil || !strings.Contains(err.Error(), "too costly") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -41,7 +41,7 @@ type HistoryEntry struct {
 	// More counts the waits, changes and sends that are left out.
 	More int64 `json:"more,omitempty"`
 
-	// Status is committed or failed for a task, and finished, failed or cancelled for a run.
+	// Status is committed, failed or dropped for a task, and finished, failed or cancelled for a run.
 	Status string `json:"status,omitempty"`
 	// Event is the type that a task was called with, and Steps the length of its journal. Tasks counts those of a run.
 	Event string `json:"event,omitempty"`

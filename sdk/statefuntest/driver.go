@@ -287,7 +287,7 @@ func (d *driver) keys(prefix string) (keys []string, err error) {
 	const pageSize = 128
 	for span := rows.Prefixed(prefix, pageSize); span.From != ""; {
 		scan := func() {
-			d.only.Scan(span, func(page state.Page) { keys, span.From = append(keys, page.Keys...), page.Next })
+			d.only.Scan(span, func(page state.Page, _ error) { keys, span.From = append(keys, page.Keys...), page.Next })
 		}
 		if err := d.step(scan); err != nil {
 			return nil, err

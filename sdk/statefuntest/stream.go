@@ -25,7 +25,7 @@ func (a *App) Published(address statefun.Address) []statefun.Message {
 // stream is a copy of an address's stream, in which nothing expires.
 type stream struct {
 	events []statefun.Message
-	last   uint64
+	last   partition.StreamCursor
 }
 
 // streamOf returns the copy of a stream, which is kept up from then on.
@@ -43,20 +43,20 @@ func (d *driver) readStream(address protocol.Address) ([]statefun.Message, error
 		var page partition.StreamPage
 		var refusal error
 		err := d.step(func() {
-			d.only.FollowStream(rows.KeyOf(address), partition.StreamCursor{After: s.last}, func(read partition.StreamPage, err error) {
+			d.only.FollowStream(rows.KeyOf(address), s.last, 2*protocol.MaxEventBytes, func(read partition.StreamPage, err error) {
 				page, refusal = read, err
 			})
 		})
 		if errors.Is(refusal, partition.ErrGone) {
 			// The stream has expired, after it was copied. Any that there is now has begun since.
-			s.last = 0
+			s.last = partition.StreamCursor{}
 			continue
 		}
 		if err = errors.Join(refusal, err); err != nil || len(page.Events) == 0 {
 			return s.events, err
 		}
 		for _, event := range page.Events {
-			s.events, s.last = append(s.events, statefun.MessageFromProtocol(event.Value)), event.Cursor.After
+			s.events, s.last = append(s.events, statefun.MessageFromProtocol(event.Value)), partition.StreamCursor{After: event.Cursor.After, Check: event.Cursor.Check}
 		}
 	}
 }
