@@ -172,6 +172,7 @@ func TestAStreamRefusesAnIDThatIsWrongOrTooOld(t *testing.T) {
 	announce(t, w, "a", "old")
 	announce(t, w, "b", "purged")
 	old, purged := listen(t, w, "/v1/stream/test/announce/a").want("", "old"), listen(t, w, "/v1/stream/test/announce/b").want("", "purged")
+	announce(t, w, "b", "missed")
 	w.Do(t, "POST /v1/purge/test/announce/b", "").Want(204)
 	w.Do(t, "GET /v1/stream/test/announce/b?after="+purged.id, "").Want(410, "follow again without the id")
 
