@@ -107,16 +107,22 @@ func (o openStreams) measure(ctx context.Context, s *stage) error {
 
 // idsOwnedBy returns so many ids in the partitions of one of the workers.
 func (d *deployment) idsOwnedBy(ctx context.Context, worker, count int) (ids []string, _ error) {
-	status, err := d.client.Status(ctx)
+	var owned []int
+	// The status shows a worker's partitions a beat after it has claimed them.
+	err := poll(ctx, 20*time.Millisecond, func() error {
+		status, err := d.client.Status(ctx)
+		at := slices.IndexFunc(status.Workers, func(w client.Worker) bool { return "http://"+w.Address == d.urls[worker] && len(w.Partitions) > 0 })
+		if at < 0 {
+			return errors.Join(err, fmt.Errorf("%s has no partition among the workers %v", d.urls[worker], status.Workers))
+		}
+		owned = status.Workers[at].Partitions
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	at := slices.IndexFunc(status.Workers, func(w client.Worker) bool { return "http://"+w.Address == d.urls[worker] })
-	if at < 0 {
-		return nil, fmt.Errorf("%s is not among the workers %v", d.urls[worker], status.Workers)
-	}
 	for key := 0; len(ids) < count; key++ {
-		if id := strconv.Itoa(key); slices.Contains(status.Workers[at].Partitions, partitionOf(id)) {
+		if id := strconv.Itoa(key); slices.Contains(owned, partitionOf(id)) {
 			ids = append(ids, id)
 		}
 	}
