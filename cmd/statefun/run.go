@@ -51,7 +51,7 @@ Once one is set, requests need one. OTEL_EXPORTER_OTLP_ENDPOINT turns traces on.
 			}
 			// Whatever reads JSON has no use for the greeting, and would miss a plain last line.
 			config.Quiet = logFormat == telemetry.JSONLog
-			tuneCollector(p.environment, config.MemoryBudget)
+			tuneCollector(command.Context(), p.environment, config.MemoryBudget)
 			if err = runWithSignals(command.Context(), config); err != nil && config.Quiet {
 				config.Logger.Error("the worker cannot run", "error", err)
 			}
