@@ -27,16 +27,17 @@ func paceCollector(ctx context.Context, memoryBudget int64) {
 	if ctx.Err() != nil {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}, {Name: "/gc/gogc:percent"}}
 	metrics.Read(samples)
+	live, current := samples[0].Value.Uint64()+samples[1].Value.Uint64(), samples[2].Value.Uint64()
 	// Setting it stops the world for a moment.
-	if percent := growthPercent(int64(samples[0].Value.Uint64()), memoryBudget); uint64(percent) != samples[1].Value.Uint64() {
+	if percent := growthPercent(int64(live), memoryBudget); uint64(percent) != current {
 		debug.SetGCPercent(percent)
 	}
 	runtime.AddCleanup(new(*byte), func(budget int64) { paceCollector(ctx, budget) }, memoryBudget)
 }
 
-// growthPercent lets garbage take the heap to half the budget and 64 MiB, which by default leaves the whole process within the budget.
+// growthPercent lets garbage take the heap and the stacks to half the budget and 64 MiB, which by default leaves the whole process within the budget.
 // It is never under Go's own 100.
 func growthPercent(liveBytes, memoryBudget int64) int {
 	const step, least, most = 25, 100, 400

@@ -38,9 +38,36 @@ type connection struct {
 	// list and element say where it is among the idle. Removing it a second time does nothing.
 	list    *list.List
 	element *list.Element
+	// kept says that it still counts after net/http has given it up.
+	kept bool
 }
 
-type socketKey struct{}
+// link is what a request knows of its connection.
+type link struct {
+	connections *Connections
+	socket      net.Conn
+	// detached, if set, ends with a response that outlives its handler.
+	detached context.Context
+}
+
+type linkKey struct{}
+
+// linkOf returns nil on a server that has no limit.
+func linkOf(r *http.Request) *link {
+	found, _ := r.Context().Value(linkKey{}).(*link)
+	return found
+}
+
+// keepUntil counts the connection as busy until ctx ends.
+func (l *link) keepUntil(ctx context.Context) {
+	l.detached = ctx
+	l.connections.mu.Lock()
+	defer l.connections.mu.Unlock()
+	if conn, open := l.connections.open[l.socket]; open {
+		conn.kept = true
+	}
+	context.AfterFunc(ctx, func() { l.connections.end(l.socket, false) })
+}
 
 // NewConnections returns a limit that no port uses yet.
 func NewConnections(limit int) *Connections {
@@ -50,16 +77,16 @@ func NewConnections(limit int) *Connections {
 // Limit makes a server keep to the limit, and returns the listener that it must serve, with or without TLS on top.
 func (c *Connections) Limit(server *http.Server, listener net.Listener) net.Listener {
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		return context.WithValue(ctx, socketKey{}, socketOf(conn))
+		return context.WithValue(ctx, linkKey{}, &link{connections: c, socket: socketOf(conn)})
 	}
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
 		if state == http.StateClosed || state == http.StateHijacked {
-			c.end(socketOf(conn))
+			c.end(socketOf(conn), state == http.StateHijacked)
 		}
 	}
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		socket := r.Context().Value(socketKey{}).(net.Conn)
+		socket := linkOf(r).socket
 		open, crowded := c.beginRequest(socket)
 		if !open {
 			// The request came just as its connection was closed. Nobody would hear of its effect.
@@ -97,7 +124,7 @@ func (c *Connections) beginRequest(socket net.Conn) (open, crowded bool) {
 func (c *Connections) endRequest(socket net.Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if conn, open := c.open[socket]; open {
+	if conn, open := c.open[socket]; open && !conn.kept {
 		conn.idleIn(&c.answered)
 	}
 }
@@ -106,11 +133,11 @@ func (c *connection) idleIn(idle *list.List) {
 	c.idleSince, c.list, c.element = time.Now(), idle, idle.PushBack(c)
 }
 
-func (c *Connections) end(socket net.Conn) {
+func (c *Connections) end(socket net.Conn, hijacked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn, open := c.open[socket]
-	if !open {
+	if !open || (hijacked && conn.kept) {
 		return
 	}
 	conn.list.Remove(conn.element)

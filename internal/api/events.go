@@ -34,33 +34,56 @@ type news struct {
 }
 
 // source waits for news that fit in some room, or for so long that a heartbeat is due.
-type source func(n *news, room int) error
+type source func(ctx context.Context, n *news, room int) error
+
+// sink sends frames to the reader, and fails if that takes over [eventPatience].
+type sink func(frames []byte) error
 
 // serveEvents answers with server-sent events. Only the first error is answered as a problem: any other that lasts ends the response.
 func (s *server) serveEvents(w http.ResponseWriter, r *http.Request, next source) error {
 	if open, entered := s.Callers.EnterStream(); !entered {
 		return problem.New(http.StatusTooManyRequests, "%d streams are open, which is their share of this worker: try again shortly. %s", open, moreClients)
 	}
-	defer s.Callers.LeaveStream()
 	s.OpenStreams.Add(1)
-	defer s.OpenStreams.Add(-1)
+	defer afterResponse(r, func() {
+		s.Callers.LeaveStream()
+		s.OpenStreams.Add(-1)
+	})
 	var n news
-	if err := next(&n, 0); err != nil {
+	if err := next(r.Context(), &n, 0); err != nil {
 		return err
 	}
 	header := w.Header()
 	header["Content-Type"], header["Cache-Control"], header["X-Content-Type-Options"] = []string{"text/event-stream"}, noStore, noSniff
 	header.Set("X-Accel-Buffering", "no") // for nginx
-	for err := n.write(w); err == nil && sleep(r.Context(), n.pause); {
-		err = s.relay(r.Context(), w, next, &n)
+	attached := func(frames []byte) error { return writeFrames(w, frames) }
+	if !canDetach(r) {
+		s.relayAll(r.Context(), attached, next, &n)
+		// The end of the response has yet to be written. If this fails, so does that.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(eventPatience))
+		return nil
 	}
-	// The end of the response has yet to be written. If this fails, so does that.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(eventPatience))
+	header.Set("Connection", "close")
+	_ = attached(nil) // If this fails, so does the first write of the body.
+	ctx, body, err := detach(w, r)
+	if err == nil {
+		go func() {
+			defer body.close()
+			s.relayAll(ctx, body.write, next, &n)
+		}()
+	}
 	return nil
 }
 
+// relayAll writes n and all later news, until the reader or the source fails.
+func (s *server) relayAll(ctx context.Context, w sink, next source, n *news) {
+	for err := n.write(w); err == nil && sleep(ctx, n.pause); {
+		err = s.relay(ctx, w, next, n)
+	}
+}
+
 // relay waits for the next news, and writes them. It makes room first, so that readers who wait for that hold nothing.
-func (s *server) relay(ctx context.Context, w http.ResponseWriter, next source, n *news) error {
+func (s *server) relay(ctx context.Context, w sink, next source, n *news) error {
 	room := n.needs
 	if share := int64(min(room, eventRoomBytes)); share > 0 {
 		ctx, cancel := context.WithTimeout(ctx, ops.FollowSlice)
@@ -71,7 +94,7 @@ func (s *server) relay(ctx context.Context, w http.ResponseWriter, next source, 
 		defer s.eventRoom.Release(share)
 	}
 	*n = news{}
-	err := next(n, room)
+	err := next(ctx, n, room)
 	if errors.Is(err, dispatcher.ErrUnavailable) && !errors.Is(err, dispatcher.ErrDraining) {
 		n.pause, err = retryPause, nil
 	}
@@ -79,14 +102,18 @@ func (s *server) relay(ctx context.Context, w http.ResponseWriter, next source, 
 }
 
 // write sends a heartbeat if there is nothing else.
-func (n *news) write(w http.ResponseWriter) error {
+func (n *news) write(w sink) error {
 	frames := n.frames
 	if n.frames = (bytes.Buffer{}); frames.Len() == 0 {
 		frames.WriteString(":\n\n")
 	}
+	return w(frames.Bytes())
+}
+
+func writeFrames(w http.ResponseWriter, frames []byte) error {
 	response := http.NewResponseController(w)
 	_ = response.SetWriteDeadline(time.Now().Add(eventPatience)) // If these fail, so does the write.
-	_, _ = w.Write(frames.Bytes())
+	_, _ = w.Write(frames)
 	err := response.Flush()
 	// Over HTTP/2, a deadline ends the response even while nothing is being written.
 	_ = response.SetWriteDeadline(time.Time{})

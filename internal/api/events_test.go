@@ -36,7 +36,8 @@ func followOverPipe(t *testing.T, major int, s *server, next source) *bufio.Read
 	near, far := net.Pipe()
 	listener := make(pipeListener, 1)
 	listener <- far
-	go func() { _ = server.Serve(listener) }()
+	limited := NewConnections(8).Limit(server, listener)
+	go func() { _ = server.Serve(limited) }()
 	transport := &http.Transport{Protocols: &protocols, DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil }}
 	response, err := transport.RoundTrip(must(http.NewRequest(http.MethodGet, "http://localhost/", nil)))
 	if err != nil || response.ProtoMajor != major {
@@ -78,7 +79,7 @@ func offer(n *news, room int, text string) {
 func TestAStreamOutlivesTheServersTimeouts(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, major int) {
 		end := time.Now().Add(3 * max(requestTimeout, exchangeTimeout))
-		body := followOverPipe(t, major, newEventServer(), func(n *news, _ int) error {
+		body := followOverPipe(t, major, newEventServer(), func(_ context.Context, n *news, _ int) error {
 			// A partition that is slow to answer makes the gap longer than the patience for a reader.
 			if time.Sleep(ops.FollowSlice + eventPatience); time.Now().After(end) {
 				appendEvent(&n.frames, "", "last")
@@ -95,7 +96,7 @@ func TestAStreamOutlivesTheServersTimeouts(t *testing.T) {
 func TestAReaderThatStallsIsDroppedAndGivesItsRoomBack(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, major int) {
 		s := newEventServer()
-		followOverPipe(t, major, s, func(n *news, room int) error {
+		followOverPipe(t, major, s, func(_ context.Context, n *news, room int) error {
 			offer(n, room, strings.Repeat("x", 1<<20))
 			return nil
 		})
@@ -114,7 +115,7 @@ func TestAStreamWaitsForItsPartitionAndForRoom(t *testing.T) {
 		s.eventRoom.TryAcquire(eventRoomBytes)
 		time.AfterFunc(ops.FollowSlice+time.Second, func() { s.eventRoom.Release(eventRoomBytes) })
 		failures := []error{nil, dispatcher.ErrUnavailable, nil, nil, errors.New("damage")}
-		body := followOverPipe(t, 1, s, func(n *news, room int) (err error) {
+		body := followOverPipe(t, 1, s, func(_ context.Context, n *news, room int) (err error) {
 			if err, failures = failures[0], failures[1:]; err == nil {
 				offer(n, room, "large")
 			}

@@ -56,7 +56,7 @@ func (s *Senders) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	if !s.room.TryAcquire(1) {
 		return false
 	}
-	defer s.room.Release(1)
+	defer afterResponse(r, func() { s.room.Release(1) })
 	next.ServeHTTP(w, r)
 	return true
 }

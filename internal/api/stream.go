@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -20,8 +21,8 @@ const watchPause = 50 * time.Millisecond
 
 func (s *server) watch(w http.ResponseWriter, r *http.Request, address protocol.Address) error {
 	var tag uint64
-	return s.serveEvents(w, r, func(n *news, room int) error {
-		view, err := s.Dispatcher.FollowState(r.Context(), address, tag, room)
+	return s.serveEvents(w, r, func(ctx context.Context, n *news, room int) error {
+		view, err := s.Dispatcher.FollowState(ctx, address, tag, room)
 		if err == nil && view.Tag != tag {
 			tag, n.pause = view.Tag, watchPause
 			appendEvent(&n.frames, "", tagged(view.Values))
@@ -54,8 +55,8 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request) error {
 	}
 	// told is the number in the last id that the reader has, or zero.
 	told := cursor.After
-	return s.serveEvents(w, r, func(n *news, room int) error {
-		page, err := s.Dispatcher.FollowStream(r.Context(), address, cursor, room)
+	return s.serveEvents(w, r, func(ctx context.Context, n *news, room int) error {
+		page, err := s.Dispatcher.FollowStream(ctx, address, cursor, room)
 		if err == nil {
 			cursor, n.needs = page.Cursor, page.Needs
 		}
