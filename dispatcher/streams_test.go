@@ -30,16 +30,26 @@ func publishing(x *exchange) error {
 
 // tail is a client that follows a stream.
 type tail struct {
-	mu     sync.Mutex
+	mu   sync.Mutex
+	now  heard
+	stop func()
+}
+
+type heard struct {
 	words  []string
 	cursor partition.StreamCursor
 	err    error
-	stop   func()
+}
+
+func (reader *tail) seen() heard {
+	reader.mu.Lock()
+	defer reader.mu.Unlock()
+	return reader.now
 }
 
 func (a *app) tail(address protocol.Address, cursor partition.StreamCursor) *tail {
 	ctx, cancel := context.WithCancel(a.t.Context())
-	t, d := &tail{cursor: cursor}, a.Dispatcher
+	t, d := &tail{now: heard{cursor: cursor}}, a.Dispatcher
 	t.stop = func() {
 		cancel()
 		synctest.Wait()
@@ -49,9 +59,9 @@ func (a *app) tail(address protocol.Address, cursor partition.StreamCursor) *tai
 			page, err = d.FollowStream(ctx, address, page.Cursor, page.Needs)
 			t.mu.Lock()
 			for _, event := range page.Events {
-				t.words, t.cursor = append(t.words, [...]string{"", "~", "retry"}[event.Kind]+string(event.Value.Data)), event.Cursor
+				t.now.words, t.now.cursor = append(t.now.words, [...]string{"", "~", "retry"}[event.Kind]+string(event.Value.Data)), event.Cursor
 			}
-			t.err = err
+			t.now.err = err
 			t.mu.Unlock()
 		}
 	}()
@@ -65,8 +75,8 @@ func (reader *tail) want(t *testing.T, words string) {
 	synctest.Wait()
 	reader.mu.Lock()
 	defer reader.mu.Unlock()
-	want(t, "events", strings.Join(reader.words, " "), words)
-	reader.words = nil
+	want(t, "events", strings.Join(reader.now.words, " "), words)
+	reader.now.words = nil
 }
 
 func TestAStreamHasEachEventOnceAndOnlyWhenItIsDurable(t *testing.T) {
@@ -84,9 +94,9 @@ func TestAStreamHasEachEventOnceAndOnlyWhenItIsDurable(t *testing.T) {
 		pass(2 * time.Second)
 		a.crash()
 		first.want(t, "")
-		wantIs(t, first.err, dispatcher.ErrUnavailable)
+		wantIs(t, first.seen().err, dispatcher.ErrUnavailable)
 		a.open()
-		second := a.tail(cart("1"), first.cursor)
+		second := a.tail(cart("1"), first.seen().cursor)
 		pass(time.Minute)
 		second.want(t, "a b")
 		a.tail(cart("1"), partition.StreamCursor{}).want(t, many+" a b")
@@ -110,7 +120,7 @@ func TestAStreamFollowsItsPartition(t *testing.T) {
 		}
 		p.near.Drain()
 		reader.want(t, "")
-		wantIs(t, reader.err, dispatcher.ErrDraining)
+		wantIs(t, reader.seen().err, dispatcher.ErrDraining)
 	})
 }
 
@@ -123,17 +133,17 @@ func TestAnEventIDThatIsTooOldSaysSo(t *testing.T) {
 		away.stop()
 		a.send(cart("1"), "b")
 		pass(59 * time.Minute)
-		a.tail(cart("1"), away.cursor).want(t, "b")
+		a.tail(cart("1"), away.seen().cursor).want(t, "b")
 		a.send(cart("1"), "c")
 		pass(time.Minute + time.Second)
-		wantIs(t, a.tail(cart("1"), away.cursor).err, dispatcher.ErrGone)
+		wantIs(t, a.tail(cart("1"), away.seen().cursor).seen().err, dispatcher.ErrGone)
 		a.tail(cart("1"), partition.StreamCursor{}).want(t, "c")
 
 		pass(2 * time.Hour)
 		a.wantNoRows()
-		wantIs(t, a.tail(cart("1"), away.cursor).err, dispatcher.ErrGone)
+		wantIs(t, a.tail(cart("1"), away.seen().cursor).seen().err, dispatcher.ErrGone)
 		a.send(cart("1"), "d")
-		wantIs(t, a.tail(cart("1"), away.cursor).err, dispatcher.ErrGone)
+		wantIs(t, a.tail(cart("1"), away.seen().cursor).seen().err, dispatcher.ErrGone)
 		steady.want(t, "a b c d")
 	})
 }
@@ -147,12 +157,12 @@ func TestAnIDFromBeforeTheFirstEventAgesToo(t *testing.T) {
 		reader.want(t, "~a")
 		reader.stop()
 		pass(30 * time.Minute)
-		a.tail(cart("1"), reader.cursor).want(t, "retry ab")
+		a.tail(cart("1"), reader.seen().cursor).want(t, "retry ab")
 		pass(40 * time.Minute)
-		wantIs(t, a.tail(cart("1"), reader.cursor).err, dispatcher.ErrGone)
+		wantIs(t, a.tail(cart("1"), reader.seen().cursor).seen().err, dispatcher.ErrGone)
 		a.send(cart("1"), "ask")
 		pass(time.Minute)
-		wantIs(t, a.tail(cart("1"), reader.cursor).err, dispatcher.ErrGone)
+		wantIs(t, a.tail(cart("1"), reader.seen().cursor).seen().err, dispatcher.ErrGone)
 	})
 }
 
@@ -162,14 +172,14 @@ func TestAnIDThatARestoreHasTakenBackIsNotMistakenForAnother(t *testing.T) {
 		a.open()
 		reader := a.tail(cart("1"), partition.StreamCursor{})
 		a.send(cart("1"), "saved")
-		saved, restored := reader.cursor, a.restoredTwice()
+		saved, restored := reader.seen().cursor, a.restoredTwice()
 		a.send(cart("1"), "undone")
 		pass(time.Second)
 		restored.carts.run(publishing)
 		restored.open()
-		wantIs(t, restored.tail(cart("1"), reader.cursor).err, dispatcher.ErrGone)
+		wantIs(t, restored.tail(cart("1"), reader.seen().cursor).seen().err, dispatcher.ErrGone)
 		restored.send(cart("1"), "other words")
-		wantIs(t, restored.tail(cart("1"), reader.cursor).err, dispatcher.ErrGone)
+		wantIs(t, restored.tail(cart("1"), reader.seen().cursor).seen().err, dispatcher.ErrGone)
 		restored.tail(cart("1"), saved).want(t, "other words")
 	})
 }
@@ -214,7 +224,7 @@ func TestAReaderHearsOfEventsThatWentForLackOfRoom(t *testing.T) {
 		p.near.send(address, strings.Repeat("x", 2<<10))
 		pass(time.Second)
 		want(t, "bytes of events", p.far.Stats().StreamBytes, 0)
-		wantIs(t, p.near.tail(address, page.Cursor).err, dispatcher.ErrGone)
+		wantIs(t, p.near.tail(address, page.Cursor).seen().err, dispatcher.ErrGone)
 	})
 }
 
@@ -295,13 +305,13 @@ func TestProgressComesAtOnceAndIsTakenBackWhenItsStepRunsAgain(t *testing.T) {
 		pass(2500 * time.Millisecond)
 		early.want(t, "~b retry ~a")
 		a.tail(cart("1"), partition.StreamCursor{}).want(t, "~a")
-		resumed := a.tail(cart("1"), early.cursor)
+		resumed := a.tail(cart("1"), early.seen().cursor)
 		pass(time.Second)
 		resumed.want(t, "~b")
 
 		a.crash()
 		a.open()
-		after := a.tail(cart("1"), resumed.cursor)
+		after := a.tail(cart("1"), resumed.seen().cursor)
 		pass(time.Minute)
 		after.want(t, "retry ~a ~b ab")
 		a.tail(cart("1"), partition.StreamCursor{}).want(t, "ab")
@@ -351,12 +361,12 @@ func TestOnlyTheLatestProgressIsKept(t *testing.T) {
 		a.open()
 		steady := a.tail(cart("1"), partition.StreamCursor{})
 		a.send(cart("1"), "ask")
-		behind := steady.cursor
+		behind := steady.seen().cursor
 		pass(99 * time.Second)
 		steady.want(t, "~"+strings.Join(words, " ~"))
 		late := a.tail(cart("1"), behind)
-		wantBetween(t, "events for a reader that is behind", len(late.words), 20, 33)
-		late.want(t, "retry ~"+strings.Join(words[101-len(late.words):], " ~"))
+		wantBetween(t, "events for a reader that is behind", len(late.seen().words), 20, 33)
+		late.want(t, "retry ~"+strings.Join(words[101-len(late.seen().words):], " ~"))
 	})
 }
 

@@ -108,6 +108,10 @@ func TestConnectionThatCannotBeReused(t *testing.T) {
 				_, client, answered := scripted(t, secure, response, func(c *Config) { c.CallTimeout = 10 * time.Second })
 				wantReply(t, client, "f", emptyResult)
 				first := <-answered
+				if secure {
+					// net/http finds surplus bytes on a goroutine of its own. A call that outruns it gets the 408, and is retried.
+					wantClosed(t, first)
+				}
 				wantReply(t, client, "f", emptyResult)
 				wantClosed(t, first)
 			})
