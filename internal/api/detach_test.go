@@ -23,7 +23,7 @@ func TestADetachedStreamCountsAgainstEveryLimitUntilItsClientLeaves(t *testing.T
 		port := limitedPort{t, make(pipeListener, 2)}
 		listener := connections.Limit(server, port.listener)
 		go func() { _ = server.Serve(listener) }()
-		defer server.Close()
+		defer func() { _ = server.Close() }()
 
 		reader, _ := port.connect(get("/v1/stream/a/b/c"))
 		time.Sleep(time.Hour)
