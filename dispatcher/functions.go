@@ -2,7 +2,6 @@ package dispatcher
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"slices"
 	"strings"
@@ -19,15 +18,13 @@ func (d *Dispatcher) Functions(ctx context.Context, after string, limit int) (pa
 	if err := checkLimit(limit); err != nil {
 		return page, err
 	}
-	from := []byte(rows.States)
-	if after != "" {
-		if from, err = base64.RawURLEncoding.DecodeString(after); err != nil || !strings.HasPrefix(string(from), rows.States) {
-			return page, errBadCursor
-		}
+	span, err := resume(rows.Prefixed(rows.States, 0), after)
+	if err != nil {
+		return page, err
 	}
 	// One type more than the page has room for shows whether there is a next page.
 	found, err := askAll(d.everyPartition(), func(number int) ([]protocol.TypeName, error) {
-		return d.functionsIn(ctx, number, string(from), limit+1)
+		return d.functionsIn(ctx, number, span.From, limit+1)
 	})
 	if err != nil {
 		return page, err
@@ -35,7 +32,7 @@ func (d *Dispatcher) Functions(ctx context.Context, after string, limit int) (pa
 	page.Items = slices.Concat(found...)
 	slices.SortFunc(page.Items, func(a, b protocol.TypeName) int { return strings.Compare(statePrefix(a), statePrefix(b)) })
 	if page.Items = slices.Compact(page.Items); len(page.Items) > limit {
-		page.Items, page.Next = page.Items[:limit], base64.RawURLEncoding.EncodeToString([]byte(statePrefix(page.Items[limit])))
+		page.Items, page.Next = page.Items[:limit], cursorOf(statePrefix(page.Items[limit]))
 	}
 	return page, nil
 }
