@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -304,7 +305,13 @@ func TestANewWorkerDoesNotTakeAKilledStockRedisForAnUnusedOne(t *testing.T) {
 	first, second := smallApplication(t, redis)
 	first.Start()
 	countTo(t, first, 1)
-	awaitInfo(t, redis, "rdb_saves:1", "rdb_bgsave_in_progress:0")
+	// The worker asks for a second snapshot if it cannot tell that the first began after it made the store.
+	harness.Eventually(t, func() error {
+		if info := redis.Do("INFO").String(); strings.Contains(info, "rdb_saves:0") || !strings.Contains(info, "rdb_bgsave_in_progress:0") {
+			return errors.New("Redis has finished no snapshot")
+		}
+		return nil
+	})
 	countTo(t, first, 2)
 	first.Kill()
 	redis.Restart()
