@@ -122,13 +122,18 @@ type Record struct {
 // Peek waits until the queue has records, and returns the leading ones without removing them: at most
 // maxCount, and none past the one that reaches maxBytes. Their bytes must not be changed.
 func (q *OwnedQueue) Peek(ctx context.Context, maxCount, maxBytes int) (records []Record, err error) {
-	defer q.dispatcher.recoverDamage(&err)
-	var leading partition.Leading
-	for len(leading.Records) == 0 && err == nil {
-		leading, err = ask(ctx, q, func(o *shard.Ownership, deliver func(partition.Leading)) {
-			o.Peek(q.key, int64(maxCount), int64(maxBytes), deliver)
-		})
+	for len(records) == 0 && err == nil {
+		records, err = q.PeekAfter(ctx, 0, maxCount, maxBytes)
 	}
+	return records, err
+}
+
+// PeekAfter is Peek for the records that follow so many. It waits only while the queue is empty, and may return none.
+func (q *OwnedQueue) PeekAfter(ctx context.Context, after, maxCount, maxBytes int) (records []Record, err error) {
+	defer q.dispatcher.recoverDamage(&err)
+	leading, err := ask(ctx, q, func(o *shard.Ownership, deliver func(partition.Leading)) {
+		o.Peek(q.key, int64(after), int64(maxCount), int64(maxBytes), deliver)
+	})
 	return appendRecords(make([]Record, 0, len(leading.Records)), leading), err
 }
 

@@ -12,9 +12,15 @@ import (
 
 	"github.com/statefun-go/statefun/e2e/functions"
 	"github.com/statefun-go/statefun/e2e/harness"
+	"github.com/statefun-go/statefun/internal/objects/s3test"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+func TestMain(m *testing.M) {
+	stopS3 := s3test.Main()
+	code := harness.Main(m)
+	stopS3()
+	os.Exit(code)
+}
 
 // stack is the SDK and the back end that a test runs on.
 type stack struct {

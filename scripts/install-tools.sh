@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure that the tests have Redis, Node, Java, Maven, Chromium, DuckDB, a C compiler and, on Linux, buildah.
+# Makes sure that the tests have Redis, Node, Java, Maven, Chromium, DuckDB, MinIO, Python, a C compiler and, on Linux, buildah.
 # What is there is used. What is not comes from the first of apt, Homebrew and micromamba that has it.
 # No service is started.
 set -euo pipefail
@@ -22,6 +22,8 @@ has_java() { [[ $(java --version 2>/dev/null) =~ [0-9]+ ]] && ((BASH_REMATCH[0] 
 has_maven() { on_path mvn; }
 has_chromium() { on_path chromium; }
 has_duckdb() { at_least 1 duckdb --version; }
+has_minio() { on_path minio; }
+has_python() { python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; }
 has_buildah() { on_path buildah; }
 
 has_compiler() {
@@ -58,7 +60,8 @@ from_apt-get() {
 	maven) apt_install maven ;;
 	compiler) apt_install gcc libc6-dev ;;
 	chromium) apt_install chromium fonts-dejavu-core ;;
-	duckdb) return 1 ;;
+	python) apt_install python3 python3-venv && link /usr/bin python3 ;;
+	duckdb | minio) return 1 ;;
 	buildah) apt_install buildah uidmap ;; # uidmap lets it run without root.
 	esac
 }
@@ -71,6 +74,8 @@ from_brew() {
 	maven) brew install maven && link "$(brew --prefix maven)/bin" mvn ;;
 	chromium) brew install --cask chromium && link "$(brew --prefix)/bin" chromium ;;
 	duckdb) brew install duckdb && link "$(brew --prefix duckdb)/bin" duckdb ;;
+	minio) brew install minio && link "$(brew --prefix minio)/bin" minio ;;
+	python) brew install python && link "$(brew --prefix)/bin" python3 ;;
 	compiler) return 1 ;; # Homebrew itself needs the system's compiler.
 	buildah) return 1 ;;
 	esac
@@ -90,6 +95,8 @@ from_micromamba() {
 	maven) conda_install maven mvn ;;
 	compiler) conda_install gcc gcc ;;
 	duckdb) conda_install duckdb-cli duckdb ;;
+	minio) conda_install minio-server minio ;;
+	python) conda_install python python3 ;;
 	buildah | chromium) return 1 ;;
 	esac
 }
@@ -119,6 +126,8 @@ need java "Java 17 or later, for Kafka"
 need maven "Maven, to fetch Kafka"
 need chromium "Chromium"
 need duckdb "the DuckDB command line"
+need minio "MinIO, as a server of S3"
+need python "Python 3.10 or later, with venv"
 if [[ $OSTYPE == linux* ]]; then
 	need buildah "buildah"
 fi

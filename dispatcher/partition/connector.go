@@ -32,9 +32,9 @@ type Leading struct {
 	Behind []bool
 }
 
-// Peek delivers a queue's leading records once they are durable, and leaves them there. If it has none,
+// Peek delivers a queue's leading records, after so many, once they are durable, and leaves them there. If it is empty,
 // Peek delivers none as soon as it is worth asking again. During a stop at a savepoint it waits.
-func (p *Partition) Peek(key rows.AddressKey, maxCount, maxBytes int64, deliver func(Leading)) {
+func (p *Partition) Peek(key rows.AddressKey, after, maxCount, maxBytes int64, deliver func(Leading)) {
 	p.run(func(r *reads) {
 		if p.waitsFor(r, Barrier, OnHold) {
 			return
@@ -44,7 +44,7 @@ func (p *Partition) Peek(key rows.AddressKey, maxCount, maxBytes int64, deliver 
 		case m.queue.head.GetCount() == 0:
 			m.reader = func() { deliver(Leading{}) }
 		default:
-			leading := Leading{From: m.queue.head.GetPosition(), Records: m.queue.peek(r, maxCount, maxBytes)}
+			leading := Leading{From: m.queue.head.GetPosition() + uint64(after), Records: m.queue.peekAfter(r, after, maxCount, maxBytes)}
 			leading.Behind = p.markBehind(r, m, leading.Records)
 			p.respond(r, func() { deliver(leading) })
 		}

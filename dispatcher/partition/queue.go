@@ -72,13 +72,20 @@ func (q *queue[Item]) pushFront(w writer, item Item) {
 }
 
 // peek returns leading items, until it has maxCount or they reach maxBytes. It returns none on a miss.
-func (q *queue[Item]) peek(r *reads, maxCount, maxBytes int64) (items []Item) {
-	maxCount = min(maxCount, q.head.Count)
+func (q *queue[Item]) peek(r *reads, maxCount, maxBytes int64) []Item {
+	return q.peekAfter(r, 0, maxCount, maxBytes)
+}
+
+// peekAfter is peek, but leaves out so many of the first items.
+func (q *queue[Item]) peekAfter(r *reads, after, maxCount, maxBytes int64) (items []Item) {
+	maxCount = max(min(maxCount, q.head.Count-after), 0)
 	items = make([]Item, 0, min(maxCount, 1+maxBytes/itemOverhead))
-	var bytes int64
+	var passed, bytes int64
 	take := func(item Item) {
-		items = append(items, item)
-		bytes += int64(len(item))
+		if passed++; passed > after {
+			items = append(items, item)
+			bytes += int64(len(item))
+		}
 	}
 	wantsMore := func() bool { return int64(len(items)) < maxCount && bytes < maxBytes }
 
@@ -96,7 +103,7 @@ func (q *queue[Item]) peek(r *reads, maxCount, maxBytes int64) (items []Item) {
 			if !r.Waits() {
 				rows.Missing(current.Key)
 			}
-			q.readAhead(r, number+1, maxCount-int64(len(items)), maxBytes-bytes)
+			q.readAhead(r, number+1, after+maxCount-passed, maxBytes-bytes)
 			return nil
 		}
 		for item := range rows.Chunk(row.Value).Items() {
@@ -111,7 +118,7 @@ func (q *queue[Item]) peek(r *reads, maxCount, maxBytes int64) (items []Item) {
 	for i := 0; i < len(q.tail) && wantsMore(); i++ {
 		take(q.tail[i])
 	}
-	q.peeked = max(q.peeked, int64(len(items)))
+	q.peeked = max(q.peeked, passed)
 	return items
 }
 

@@ -72,7 +72,7 @@ func (s sink) takeLane() {
 		s.apply(partition.Update{Hold: &hold, Notes: []partition.Note{{Name: "asked", Value: []byte{1}}}}, s.awaitDecision)
 		return
 	}
-	s.owned.Peek(laneKey, s.limit(), 1<<20, func(leading partition.Leading) {
+	s.owned.Peek(laneKey, 0, s.limit(), 1<<20, func(leading partition.Leading) {
 		s.apply(partition.Update{Outcomes: []partition.Outcomes{{Each: s.judge(leading)}}}, s.takeLane)
 	})
 }

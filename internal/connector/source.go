@@ -63,6 +63,8 @@ type Queue interface {
 	Note(ctx context.Context, name string) ([]byte, error)
 	// Peek waits for records, and returns the leading ones: at most maxCount, and none past the one that reaches maxBytes.
 	Peek(ctx context.Context, maxCount, maxBytes int) ([]Queued, error)
+	// PeekAfter is Peek for the records that follow so many. It waits only while the queue is empty, and may return none.
+	PeekAfter(ctx context.Context, after, maxCount, maxBytes int) ([]Queued, error)
 	// Commit stores an update, if this worker still owns the queue. It first waits for room in the targets of its
 	// records. Like Healthy, it ends the split's hold.
 	Commit(ctx context.Context, update Update) error

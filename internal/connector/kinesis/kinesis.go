@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -16,12 +15,12 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/statefun-go/statefun/internal/awsclient"
 	"github.com/statefun-go/statefun/internal/module"
 )
 
@@ -39,7 +38,7 @@ type client struct {
 	mu        sync.Mutex
 	sdk       *kinesis.Client
 	transport *http.Transport
-	keys      keyring
+	keys      *awsclient.Keyring
 }
 
 type operation[In, Out any] func(*kinesis.Client, context.Context, *In, ...func(*kinesis.Options)) (*Out, error)
@@ -57,7 +56,7 @@ func call[In, Out any](ctx context.Context, c *client, operation operation[In, O
 		return output, nil
 	}
 	if err = explain(err).asError(); hasCode(err, codeExpiredToken, codeInvalidSignature, codeUnknownKey) {
-		c.keys.doubt()
+		c.keys.Doubt()
 	}
 	return nil, err
 }
@@ -75,9 +74,9 @@ func (c *client) open(ctx context.Context) (*kinesis.Client, error) {
 	if c.transport, err = c.newTransport(found); err != nil {
 		return nil, err
 	}
-	c.keys.search, c.keys.provider = c.findConfig, found.Credentials
+	c.keys = awsclient.NewKeyring(found, c.findConfig)
 	c.sdk = kinesis.NewFromConfig(found, func(o *kinesis.Options) {
-		o.HTTPClient, o.Credentials = sender{c.transport}, &c.keys
+		o.HTTPClient, o.Credentials = awsclient.Sender{Transport: c.transport}, c.keys
 		// The SDK's own retries would be unreported, and would take no heed of a shard's five calls a second.
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		if c.settings.Endpoint != "" {
@@ -111,14 +110,8 @@ func (c *client) findConfig(ctx context.Context) (aws.Config, error) {
 	return found, nil
 }
 
-// newTransport makes one for Kinesis alone, so the module's proxy and trust do not apply to the search for credentials.
 func (c *client) newTransport(found aws.Config) (*http.Transport, error) {
-	// The SDK's client, where it has made one, knows of AWS_CA_BUNDLE.
-	base, made := found.HTTPClient.(*awshttp.BuildableClient)
-	if !made {
-		base = awshttp.NewBuildableClient()
-	}
-	transport := base.GetTransport()
+	transport := awsclient.NewTransport(found)
 	transport.DialContext = (&net.Dialer{Timeout: cmp.Or(c.settings.ConnectTimeout, defaultConnectTimeout)}).DialContext
 	transport.MaxConnsPerHost = cmp.Or(c.settings.MaxConnections, transport.MaxConnsPerHost)
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = transport.MaxConnsPerHost, transport.MaxConnsPerHost
@@ -132,22 +125,6 @@ func (c *client) newTransport(found aws.Config) (*http.Transport, error) {
 		transport.Proxy = http.ProxyURL(proxy)
 	}
 	return transport, nil
-}
-
-// sender is the SDK's HTTP client. It follows no redirect.
-type sender struct{ transport *http.Transport }
-
-// Do hides the body's WriteTo. The SDK closes the body as soon as an answer begins, and WriteTo then fails. If the
-// transport has yet to look for the body's end, it takes that for a failed write, and cuts the answer off.
-func (s sender) Do(request *http.Request) (*http.Response, error) {
-	if request.Body != nil {
-		request.Body = struct{ io.ReadCloser }{request.Body}
-	}
-	client := http.Client{
-		Transport:     s.transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	return client.Do(request)
 }
 
 func (c *client) Close() error {

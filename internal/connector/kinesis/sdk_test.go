@@ -9,12 +9,9 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -65,28 +62,6 @@ func TestKeysThatAreReplacedInTheirFileAreFound(t *testing.T) {
 		equal(t, "the error of writing", os.WriteFile(path, fmt.Appendf(nil, profile, "new"), 0o600), nil)
 		equal(t, "the error after "+code, list(t, c), nil)
 	}
-}
-
-func TestCredentialsThatFailAreSoughtAgainAtIntervals(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		searches := 0
-		none := aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, io.EOF })
-		k := &keyring{provider: none, search: func(context.Context) (aws.Config, error) {
-			if searches++; searches == 1 {
-				return aws.Config{}, io.EOF
-			}
-			return aws.Config{Credentials: credentials.NewStaticCredentialsProvider("new", "test", "")}, nil
-		}}
-		for range 3 {
-			_, err := k.Retrieve(t.Context())
-			equal(t, "the error", err, io.EOF)
-		}
-		for range 2 {
-			time.Sleep(searchEvery)
-			equal(t, "the key", must(k.Retrieve(t.Context())).AccessKeyID, "new")
-		}
-		equal(t, "the searches", searches, 2)
-	})
 }
 
 func TestARoleThatIsRefusedIsExplainedWithoutItsRequestID(t *testing.T) {

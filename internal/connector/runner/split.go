@@ -108,7 +108,14 @@ func (q *splitQueue) TraceWrite(destination, parent string) (string, func(error)
 }
 
 func (q *splitQueue) Peek(ctx context.Context, maxCount, maxBytes int) ([]connector.Queued, error) {
-	records, err := q.owned.Peek(ctx, maxCount, maxBytes)
+	return allQueued(q.owned.Peek(ctx, maxCount, maxBytes))
+}
+
+func (q *splitQueue) PeekAfter(ctx context.Context, after, maxCount, maxBytes int) ([]connector.Queued, error) {
+	return allQueued(q.owned.PeekAfter(ctx, after, maxCount, maxBytes))
+}
+
+func allQueued(records []dispatcher.Record, err error) ([]connector.Queued, error) {
 	queued := make([]connector.Queued, len(records))
 	for i, record := range records {
 		queued[i] = queuedOf(record)

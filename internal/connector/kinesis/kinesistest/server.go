@@ -17,6 +17,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/statefun-go/statefun/internal/awsclient/awstest"
 )
 
 const patience = time.Minute
@@ -33,9 +35,7 @@ type Server struct {
 // Launch starts a server, given the repository's directory. The caller closes it. It also keeps the AWS SDK, in
 // this process and its children, away from the machine's own settings and from the metadata service.
 func Launch(root string) (*Server, error) {
-	if err := isolateSDK(); err != nil {
-		return nil, err
-	}
+	awstest.Isolate()
 	node, err := exec.LookPath(filepath.Join(root, ".tools", "bin", "node"))
 	if err != nil {
 		node = "node"
@@ -62,19 +62,6 @@ func Launch(root string) (*Server, error) {
 	}
 	s.URL = strings.TrimSpace(s.URL)
 	return s, nil
-}
-
-func isolateSDK() (err error) {
-	own := map[string]string{"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull}
-	for name, value := range own {
-		err = errors.Join(err, os.Setenv(name, value))
-	}
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") && own[name] == "" {
-			err = errors.Join(err, os.Unsetenv(name))
-		}
-	}
-	return err
 }
 
 // Close ends the process.

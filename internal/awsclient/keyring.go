@@ -1,4 +1,4 @@
-package kinesis
+package awsclient
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 // searchEvery keeps the parts of a connector, which are all refused together, from searching once each.
 const searchEvery = 5 * time.Second
 
-// keyring searches for credentials again once they have failed. The SDK reads a credentials file only once, so it
+// Keyring searches for credentials again once they have failed. The SDK reads a credentials file only once, so it
 // would miss one that is replaced, or that appears after the worker has started.
-type keyring struct {
+type Keyring struct {
 	search func(context.Context) (aws.Config, error)
 
 	mu         sync.Mutex
@@ -22,21 +22,28 @@ type keyring struct {
 	searchedAt time.Time
 }
 
-func (k *keyring) Retrieve(ctx context.Context) (aws.Credentials, error) {
+// NewKeyring starts with the credentials that search has found.
+func NewKeyring(found aws.Config, search func(context.Context) (aws.Config, error)) *Keyring {
+	return &Keyring{search: search, provider: found.Credentials}
+}
+
+// Retrieve implements [aws.CredentialsProvider].
+func (k *Keyring) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	keys, err := k.current(ctx).Retrieve(ctx)
 	if err != nil {
-		k.doubt()
+		k.Doubt()
 	}
 	return keys, err
 }
 
-func (k *keyring) doubt() {
+// Doubt says that a service has refused the credentials.
+func (k *Keyring) Doubt() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.doubted = true
 }
 
-func (k *keyring) current(ctx context.Context) aws.CredentialsProvider {
+func (k *Keyring) current(ctx context.Context) aws.CredentialsProvider {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.doubted && time.Since(k.searchedAt) >= searchEvery {

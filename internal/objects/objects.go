@@ -1,0 +1,127 @@
+// Package objects keeps whole files in a directory or under a prefix of an S3 bucket, behind one interface.
+package objects
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// Store is a place for files. A name is relative to it, with slashes. A file that is not there gives [fs.ErrNotExist].
+type Store interface {
+	// URL is file:// and an absolute path, or s3://bucket/prefix. It is not escaped, and ends in no slash.
+	URL() string
+	// Make makes a directory that is missing. Write does not, so that it fails where a filesystem is not mounted.
+	Make() error
+	// Open fetches up to the last tail bytes at once, where each read is a request. ctx is for the reads too.
+	Open(ctx context.Context, name string, tail int64) (*File, error)
+	// Write makes a file appear whole and durably, or not at all. After an error it may be there all the same.
+	Write(ctx context.Context, name string, condition Condition, write func(io.Writer) error) error
+	// List visits the files at any depth below a folder, which may be empty or missing, until visit fails.
+	List(ctx context.Context, folder string, visit func(Entry) error) error
+	// Remove deletes a file, if it is there.
+	Remove(ctx context.Context, name string) error
+	// Close ends idle connections.
+	Close()
+}
+
+// File is an open file.
+type File struct {
+	io.ReaderAt
+	io.Closer
+	Size int64
+	// Version is for a [Condition]. Only S3 has one.
+	Version string
+}
+
+// Entry is a file in a listing.
+type Entry struct {
+	Name     string
+	Size     int64
+	Modified time.Time
+}
+
+// Condition is what a write asks of the file that it would replace. The zero value asks nothing.
+type Condition struct {
+	Absent bool
+	// Version, unless it is empty, is that of the [File].
+	Version string
+}
+
+// ErrChanged is from a write whose [Condition] does not hold.
+var ErrChanged = errors.New("another writer came first")
+
+const s3Scheme = "s3://"
+
+var (
+	anyScheme = regexp.MustCompile(`^\w{2,}:/`)
+	s3Place   = regexp.MustCompile(`^s3://([\w.-]{3,255})(?:/+(.*?))?/*$`)
+)
+
+// IsURL reports whether a place is not a path of the filesystem.
+func IsURL(place string) bool { return anyScheme.MatchString(place) }
+
+// Clean returns the one spelling of a place, which is a path or s3://bucket/prefix.
+func Clean(place string) (string, error) {
+	if !IsURL(place) {
+		return filepath.Clean(place), nil
+	}
+	parts := s3Place.FindStringSubmatch(place)
+	if parts == nil {
+		return "", errors.New("it is a URL, but not one of S3: write s3://BUCKET/PREFIX, or give a path")
+	}
+	if parts[2] == "" {
+		return s3Scheme + parts[1], nil
+	}
+	for part := range strings.SplitSeq(parts[2], "/") {
+		if part == "" || part == "." || part == ".." || strings.ContainsAny(part, "?#") {
+			return "", fmt.Errorf("its prefix has the part %.100q, which S3's clients do not all read alike: use plain names, and set a region or an endpoint in the environment", part)
+		}
+	}
+	return s3Scheme + parts[1] + "/" + parts[2], nil
+}
+
+// At returns the store at a place. It opens no connection.
+func At(place string) (Store, error) {
+	cleaned, err := Clean(place)
+	if err != nil {
+		return nil, err
+	}
+	if within, isS3 := strings.CutPrefix(cleaned, s3Scheme); isS3 {
+		bucket, prefix, _ := strings.Cut(within, "/")
+		return newS3(bucket, prefix), nil
+	}
+	root, err := filepath.Abs(cleaned)
+	return Dir{Root: root, Mode: SharedMode}, err
+}
+
+// Reader reads the file from its start, in requests of a size that suits S3.
+func (f *File) Reader() io.Reader {
+	return bufio.NewReaderSize(io.NewSectionReader(f, 0, f.Size), int(min(f.Size, partBytes)))
+}
+
+// ReadAll returns a small file, and its version.
+func ReadAll(ctx context.Context, store Store, name string) (data []byte, version string, err error) {
+	file, err := store.Open(ctx, name, partBytes)
+	if err != nil {
+		return nil, "", err
+	}
+	defer func() { _ = file.Close() }() // It was only read.
+	data = make([]byte, file.Size)
+	_, err = io.ReadFull(io.NewSectionReader(file, 0, file.Size), data)
+	return data, file.Version, err
+}
+
+// WriteAll is [Store.Write] for a small file.
+func WriteAll(ctx context.Context, store Store, name string, condition Condition, data []byte) error {
+	return store.Write(ctx, name, condition, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
