@@ -29,7 +29,7 @@ export CGO_ENABLED := 0
 # A cache that two clones share gives one the other's paths, which the linter's exclusions do not match.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
-.PHONY: test race setup linter lint lint-js generate promise fuzz soak bench release
+.PHONY: test race setup linter lint lint-js lint-python generate promise fuzz soak bench release
 .DELETE_ON_ERROR:
 
 # Building first keeps the end-to-end tests, which build the binary, from compiling it a second time.
@@ -48,6 +48,7 @@ setup:
 	@$(WITH_TOOLS) scripts/install-jars.sh kafka
 	@$(WITH_TOOLS) scripts/install-node-modules.sh $(JS)
 	@$(WITH_TOOLS) scripts/install-node-modules.sh tools/node
+	@$(WITH_TOOLS) scripts/install-python-packages.sh
 
 linter: $(LINTER)
 
@@ -56,6 +57,9 @@ lint: linter
 
 lint-js: setup
 	@$(WITH_TOOLS) scripts/check-javascript.sh
+
+lint-python: setup
+	@scripts/check-python.sh
 
 $(LINTER): tools/lint/go.mod tools/lint/go.sum
 	@scripts/install-linter.sh

@@ -37,9 +37,17 @@ type Update struct {
 	Notes map[string][]byte
 	// Arrivals go to their functions, in order.
 	Arrivals []Arrival
+	// Forwards go to other queues, in order. Unlike [Dispatcher.Enqueue], they pass while a savepoint drains the queues.
+	Forwards []Forward
 	// EndHold is the id of a hold to remove, and Hold is one to add.
 	EndHold string
 	Hold    *Hold
+}
+
+// Forward is a record for another queue.
+type Forward struct {
+	Queue protocol.Address
+	Value protocol.Value
 }
 
 // Arrival is a message that a connector has read. If no module has ever had its function, it becomes a dead letter.
@@ -60,6 +68,10 @@ func (q *OwnedQueue) Commit(ctx context.Context, update Update) error {
 	plain := partition.Update{Outcomes: update.Outcomes, Egress: update.Egress, EndHold: update.EndHold, Hold: update.Hold}
 	for _, name := range slices.Sorted(maps.Keys(update.Notes)) {
 		plain.Notes = append(plain.Notes, partition.Note{Name: name, Value: slices.Clone(update.Notes[name])})
+	}
+	for _, forward := range update.Forwards {
+		sender := rows.Sender{Origin: q.dispatcher.nextOrigin()}
+		plain.Sends = append(plain.Sends, call.SendOf(sender.Envelope(forward.Queue, rows.WireValue(forward.Value))))
 	}
 	table := q.dispatcher.routes.Load()
 	var targets []protocol.Address

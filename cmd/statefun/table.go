@@ -28,13 +28,15 @@ func tableCommand(p process) *cobra.Command {
 }
 
 func tableReadCommand(p process) *cobra.Command {
-	return &cobra.Command{
+	var all bool
+	command := &cobra.Command{
 		Use:   "read PATH",
 		Short: "Print the latest row of each key as JSON Lines",
-		Long: `Print the latest row of each key as JSON Lines. PATH is the path of a table egress.
+		Long: `Print the latest row of each key as JSON Lines. PATH is the path of a table egress: a directory, or s3://BUCKET/PREFIX.
 
 It reads only the table's files, so the application may be running or stopped.`,
-		Example: `  statefun table read warehouse/orders`,
+		Example: `  statefun table read warehouse/orders
+  statefun table read s3://warehouse/orders --all`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("table read takes the path of one table, such as warehouse/orders")
@@ -43,7 +45,7 @@ It reads only the table's files, so the application may be running or stopped.`,
 		},
 		RunE: func(command *cobra.Command, args []string) error {
 			out, terminal := bufio.NewWriter(p.stdout), isTerminal(p.stdout)
-			err := tables.Read(command.Context(), args[0], func(line string) error {
+			err := tables.Read(command.Context(), args[0], all, func(line string) error {
 				if terminal {
 					return printJSON(out, json.RawMessage(line))
 				}
@@ -53,13 +55,15 @@ It reads only the table's files, so the application may be running or stopped.`,
 			return cmp.Or(err, out.Flush())
 		},
 	}
+	command.Flags().BoolVar(&all, "all", false, "print every row, and not only the latest of each key")
+	return command
 }
 
 func tableOverwriteCommand(p process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "overwrite EGRESS PARTITION",
 		Short: "Start a partition of a table afresh",
-		Long: `Start a partition of a table afresh. All rows sent to it so far are removed for good, and all that are sent
+		Long: `Start a partition of a table afresh. All rows sent to it so far are removed, and all that are sent
 after this command succeeds are kept. If it fails, repeat it before you send the new rows.
 
 PARTITION is written as its directory is. For a table without partitionBy it is "". It asks first, or needs --yes.`,

@@ -94,6 +94,10 @@ func (q *queue[Item]) peekAfter(r *reads, after, maxCount, maxBytes int64) (item
 		place := int(number - q.head.FirstChunk)
 		var current chunk
 		if place < len(q.leading) {
+			if left := q.leading[place].length - skip; after > 0 && passed+left <= after {
+				passed += left
+				continue
+			}
 			current.Ref = q.leading[place].Ref
 		} else {
 			current.Ref = q.ref(number)

@@ -98,10 +98,18 @@ type Update struct {
 	Notes map[string][]byte
 	// Records go to their functions, in order.
 	Records []Record
+	// Forwards go to other queues of the connector, in order.
+	Forwards []Forward
 	// Consume is how many leading records leave the queue. The first of them become dead letters, one for each of
 	// the reasons in Refusals.
 	Consume  int
 	Refusals []string
+}
+
+// Forward is a record for another queue.
+type Forward struct {
+	Queue QueueID
+	Value protocol.Value
 }
 
 // Record is what a source has read.

@@ -9,26 +9,31 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statefun-go/statefun/internal/place"
 	"github.com/statefun-go/statefun/protocol"
 )
 
 const (
-	defaultBuckets, maxBuckets = 16, 1024
-	defaultCommitInterval      = 5 * time.Second
-	maxPartitionColumns        = 4
+	defaultBuckets, maxBuckets                          = 16, 1024
+	defaultCommitInterval                               = 5 * time.Second
+	maxPartitionColumns                                 = 4
+	defaultSnapshotRetention, defaultOverwriteRetention = time.Hour, 24 * time.Hour
 )
 
 // Table is an egress that writes rows to files.
 type Table struct {
 	ID protocol.TypeName
-	// Path is as it was written, so it may be relative to the working directory.
+	// Path is s3://bucket/prefix, or a directory as it was written, which may be relative to the working directory.
 	Path             string
 	Format           TableFormat
 	Columns          []Column
 	Key, PartitionBy []string
 	Buckets          int
 	CommitInterval   time.Duration
-	Location         Location
+	// These are for Parquet alone. Catalog is nil if there is none.
+	SnapshotRetention, OverwriteRetention time.Duration
+	Catalog                               *Catalog
+	Location                              Location
 }
 
 // TableFormat is the format of a table's files, and the extension of their names.
@@ -42,9 +47,12 @@ const (
 func (l *loader) table(spec *section, at Location) {
 	table := Table{
 		ID: l.id(spec, "egress", at), Format: Parquet, Buckets: defaultBuckets, CommitInterval: defaultCommitInterval, Location: at,
+		SnapshotRetention: defaultSnapshotRetention, OverwriteRetention: defaultOverwriteRetention,
 	}
 	if required(spec, "path", &table.Path, tablePath) {
-		if absolute, err := filepath.Abs(table.Path); err == nil {
+		if place.IsURL(table.Path) {
+			l.claim("table path", table.Path, at)
+		} else if absolute, err := filepath.Abs(table.Path); err == nil {
 			l.claim("table path", absolute, at)
 		}
 	}
@@ -52,6 +60,16 @@ func (l *loader) table(spec *section, at Location) {
 	optional(spec, "format", &table.Format, oneOf(Parquet, JSONLines))
 	optional(spec, "buckets", &table.Buckets, integer(1, maxBuckets))
 	optional(spec, "commitInterval", &table.CommitInterval, withUnit(positiveDuration))
+	if table.Format == Parquet {
+		optional(spec, "snapshotRetention", &table.SnapshotRetention, withUnit(positiveDuration))
+		optional(spec, "overwriteRetention", &table.OverwriteRetention, withUnit(positiveDuration))
+		table.Catalog = l.catalog(spec, at)
+	} else {
+		spec.refuse("unless the format is parquet", "snapshotRetention", "overwriteRetention", "catalog")
+		if place.IsURL(table.Path) {
+			spec.field("path").fail("a jsonl table needs a filesystem, on which its files can be renamed: give a directory, or use the format parquet")
+		}
+	}
 	table.Columns = columns(spec)
 	table.Key = columnList(spec.requiredItems("key"), table.Columns)
 	partitionBy := spec.field("partitionBy")
@@ -61,16 +79,11 @@ func (l *loader) table(spec *section, at Location) {
 	l.module.Tables = append(l.module.Tables, table)
 }
 
-var urlScheme = regexp.MustCompile(`^\w{2,}:/`)
-
 func tablePath(text string) (string, error) {
-	if urlScheme.MatchString(text) {
-		return "", errors.New("it is a URL, and a table needs a filesystem: give the path of a directory")
-	}
 	if strings.HasPrefix(text, "~/") {
 		return "", errors.New("only a shell reads ~ as the home folder: write ${HOME}")
 	}
-	return filepath.Clean(text), nil
+	return place.Clean(text)
 }
 
 // columnList reads the names of columns that tell rows apart, as a key or a partition does.

@@ -83,7 +83,7 @@ func (d Dir) Open(_ context.Context, name string, _ int64) (*File, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &File{ReaderAt: file, Closer: file, Size: info.Size()}, nil
+	return &File{ReaderAt: file, Closer: file, Size: info.Size(), Modified: info.ModTime()}, nil
 }
 
 // Write implements [Store].

@@ -5,12 +5,12 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
+
+	"github.com/statefun-go/statefun/internal/place"
 )
 
 // Store is a place for files. A name is relative to it, with slashes. A file that is not there gives [fs.ErrNotExist].
@@ -35,7 +35,8 @@ type Store interface {
 type File struct {
 	io.ReaderAt
 	io.Closer
-	Size int64
+	Size     int64
+	Modified time.Time
 	// Version is for a [Condition]. Only S3 has one.
 	Version string
 }
@@ -57,43 +58,13 @@ type Condition struct {
 // ErrChanged is from a write whose [Condition] does not hold.
 var ErrChanged = errors.New("another writer came first")
 
-const s3Scheme = "s3://"
-
-var (
-	anyScheme = regexp.MustCompile(`^\w{2,}:/`)
-	s3Place   = regexp.MustCompile(`^s3://([\w.-]{3,255})(?:/+(.*?))?/*$`)
-)
-
-// IsURL reports whether a place is not a path of the filesystem.
-func IsURL(place string) bool { return anyScheme.MatchString(place) }
-
-// Clean returns the one spelling of a place, which is a path or s3://bucket/prefix.
-func Clean(place string) (string, error) {
-	if !IsURL(place) {
-		return filepath.Clean(place), nil
-	}
-	parts := s3Place.FindStringSubmatch(place)
-	if parts == nil {
-		return "", errors.New("it is a URL, but not one of S3: write s3://BUCKET/PREFIX, or give a path")
-	}
-	if parts[2] == "" {
-		return s3Scheme + parts[1], nil
-	}
-	for part := range strings.SplitSeq(parts[2], "/") {
-		if part == "" || part == "." || part == ".." || strings.ContainsAny(part, "?#") {
-			return "", fmt.Errorf("its prefix has the part %.100q, which S3's clients do not all read alike: use plain names, and set a region or an endpoint in the environment", part)
-		}
-	}
-	return s3Scheme + parts[1] + "/" + parts[2], nil
-}
-
 // At returns the store at a place. It opens no connection.
-func At(place string) (Store, error) {
-	cleaned, err := Clean(place)
+func At(name string) (Store, error) {
+	cleaned, err := place.Clean(name)
 	if err != nil {
 		return nil, err
 	}
-	if within, isS3 := strings.CutPrefix(cleaned, s3Scheme); isS3 {
+	if within, isS3 := strings.CutPrefix(cleaned, place.S3); isS3 {
 		bucket, prefix, _ := strings.Cut(within, "/")
 		return newS3(bucket, prefix), nil
 	}

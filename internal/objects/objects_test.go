@@ -177,15 +177,3 @@ func TestADirectoryIsWrittenOnlyWhileItAndItsStagingAreThere(t *testing.T) {
 		t.Errorf("the writes left %v", left)
 	}
 }
-
-func TestPlacesHaveOneSpelling(t *testing.T) {
-	t.Parallel()
-	for place, want := range map[string]string{
-		"a//b/": "a/b", "s3://bucket": "s3://bucket", "s3://bucket/": "s3://bucket", "s3://bucket//a b/c//": "s3://bucket/a b/c",
-		"s3://": "", "s3:/bucket": "", "gs://bucket": "", "s3://key:secret@bucket/a": "", "s3://bucket/a/../b": "", "s3://bucket/a?region=x": "",
-	} {
-		if got, err := Clean(place); got != want || (err != nil) != (want == "") {
-			t.Errorf("%s: got %q, %v, want %q", place, got, err, want)
-		}
-	}
-}

@@ -14,6 +14,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/statefun-go/statefun/internal/place"
 )
 
 // S3 is a [Store] under a prefix of a bucket. It finds credentials, a region and an endpoint as AWS's own tools do.
@@ -25,7 +27,7 @@ type S3 struct {
 func newS3(bucket, prefix string) *S3 { return &S3{bucket: bucket, prefix: prefix} }
 
 // URL implements [Store].
-func (s *S3) URL() string { return s3Scheme + path.Join(s.bucket, s.prefix) }
+func (s *S3) URL() string { return place.S3 + path.Join(s.bucket, s.prefix) }
 
 // Make implements [Store]. The bucket must exist.
 func (*S3) Make() error { return nil }
@@ -62,7 +64,7 @@ func (s *S3) Open(ctx context.Context, name string, tail int64) (*File, error) {
 		if reader.tail, err = io.ReadAll(got.Body); err != nil {
 			return err
 		}
-		file.Size, file.Version = int64(len(reader.tail)), aws.ToString(got.ETag)
+		file.Size, file.Modified, file.Version = int64(len(reader.tail)), aws.ToTime(got.LastModified), aws.ToString(got.ETag)
 		if _, size, partial := strings.Cut(aws.ToString(got.ContentRange), "/"); partial {
 			file.Size, err = strconv.ParseInt(size, 10, 64)
 		}

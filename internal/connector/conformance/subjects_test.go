@@ -194,7 +194,7 @@ func tableEgress(t *testing.T) egress {
 		written: func(*ct.App) map[string][]int {
 			var latest []row
 			// It cannot be read until it has been created.
-			_ = table.Read(t.Context(), path, func(line string) error {
+			_ = table.Read(t.Context(), path, false, func(line string) error {
 				latest = append(latest, row{})
 				return json.Unmarshal([]byte(line), &latest[len(latest)-1])
 			})

@@ -129,6 +129,9 @@ func queuedOf(record dispatcher.Record) connector.Queued {
 
 func (q *splitQueue) Commit(ctx context.Context, asked connector.Update) error {
 	update := dispatcher.Update{Notes: asked.Notes, Arrivals: q.arrivalsOf(asked.Records)}
+	for _, forward := range asked.Forwards {
+		update.Forwards = append(update.Forwards, dispatcher.Forward{Queue: Address(forward.Queue), Value: forward.Value})
+	}
 	if asked.Consume > 0 {
 		outcomes := make([]partition.Outcome, asked.Consume)
 		for i := range outcomes {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"log"
 	"maps"
 	"os"
 	"path/filepath"
@@ -21,17 +22,30 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/internal/connector"
 	"github.com/statefun-go/statefun/internal/connector/runner"
+	"github.com/statefun-go/statefun/internal/iceberg"
+	"github.com/statefun-go/statefun/internal/iceberg/icebergtest"
 	"github.com/statefun-go/statefun/internal/module"
+	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/internal/objects/s3test"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/state"
 	"github.com/statefun-go/statefun/state/memstore"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	stopS3 := s3test.Main()
+	code := m.Run()
+	stopS3()
+	if err := goleak.Find(); err != nil && code == 0 {
+		log.Fatal(err)
+	}
+}
 
 const (
 	partitions     = 3
 	commitInterval = 2 * time.Second
+	minMergeFiles  = 8
+	fileMode       = 0o600
 )
 
 func ordersSpec(path string, format module.TableFormat) module.Table {
@@ -41,6 +55,7 @@ func ordersSpec(path string, format module.TableFormat) module.Table {
 			{Name: "order_id", Type: module.StringColumn}, {Name: "day", Type: module.StringColumn}, {Name: "total", Type: module.DoubleColumn},
 		},
 		Key: []string{"order_id"}, PartitionBy: []string{"day"}, Buckets: 2, CommitInterval: commitInterval,
+		SnapshotRetention: time.Hour, OverwriteRetention: 24 * time.Hour,
 	}
 }
 
@@ -60,14 +75,22 @@ func orders(prefix string, count int, day string, total float64) (made []order) 
 	return made
 }
 
-// app is a real dispatcher and a table egress on a fake clock, with the table on a real disk.
+// app is a real dispatcher and a table egress. It is on a fake clock with the table on a real disk, unless it has servers.
 type app struct {
 	*worker
 	t       *testing.T
 	spec    module.Table
 	storage state.Storage
-	// rename is given to the next worker.
-	rename func(from, to string) error
+	// original is the storage of the application that went on after a savepoint.
+	original state.Storage
+	// moment is given to the next worker.
+	moment func()
+	// realTime is for an app with a bucket or a catalog, or for one that is compared with those.
+	realTime bool
+	// workers has all that it has started.
+	workers []*worker
+	bucket  s3test.Bucket
+	catalog *icebergtest.Catalog
 }
 
 type worker struct {
@@ -93,7 +116,7 @@ func withEachFormat(t *testing.T, test func(*testing.T, *app)) {
 }
 
 func newApp(t *testing.T, spec module.Table) *app {
-	return &app{t: t, spec: spec, storage: newStorage(), rename: os.Rename}
+	return &app{t: t, spec: spec, storage: newStorage(), moment: func() {}}
 }
 
 func newStorage() state.Storage {
@@ -109,7 +132,7 @@ func (a *app) start() {
 
 func (a *app) run(e *egress) {
 	a.t.Helper()
-	e.rename = a.rename
+	e.moment = a.moment
 	r := runner.New(e)
 	d, err := dispatcher.Open(a.t.Context(), dispatcher.Config{
 		Storage: a.storage, MemoryBudget: 64 << 20, MaterializeInterval: time.Minute,
@@ -126,8 +149,9 @@ func (a *app) run(e *egress) {
 		w.depose()
 		<-w.ended
 	})
-	a.worker = w
-	elapse(time.Second)
+	if a.worker, a.workers = w, append(a.workers, w); !a.realTime {
+		elapse(time.Second)
+	}
 }
 
 func (w *worker) asApp() connector.App { return w.runner.App(w.Dispatcher) }
@@ -192,7 +216,83 @@ func (a *app) enqueue(rows ...order) {
 func (a *app) send(rows ...order) {
 	a.t.Helper()
 	a.enqueue(rows...)
-	settle()
+	a.settle()
+}
+
+// settle gives the worker the time to publish all that it has.
+func (a *app) settle() {
+	a.t.Helper()
+	if !a.realTime {
+		settle()
+		return
+	}
+	a.await("the queues to empty", a.isIdle)
+}
+
+func (a *app) isIdle() bool {
+	status, err := a.Status(a.t.Context())
+	return err == nil && status.EgressBacklog == 0
+}
+
+func (a *app) await(what string, happened func() bool) {
+	a.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			a.t.Fatalf("waited in vain for %s. The problem is %q", what, a.runner.Report().Problem)
+		}
+	}
+}
+
+func (a *app) awaitProblem(parts ...string) {
+	a.t.Helper()
+	a.await(fmt.Sprintf("the problem %q", parts), func() bool {
+		problem := a.runner.Report().Problem
+		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(problem, part) })
+	})
+}
+
+// places are where a Parquet table can be.
+var places = []string{"directory", "S3", "catalog"}
+
+// appAt returns one on the real clock. Its catalog's table is on S3.
+func appAt(t *testing.T, place string) *app {
+	a := newApp(t, ordersSpec(filepath.Join(t.TempDir(), "orders"), module.Parquet))
+	if a.realTime, a.spec.CommitInterval = true, 5*time.Millisecond; place != "directory" {
+		a.bucket = s3test.NewBucket(t)
+		a.spec.Path = a.bucket.URL("warehouse/orders")
+	}
+	if place == "catalog" {
+		a.addCatalog()
+	}
+	return a
+}
+
+func (a *app) addCatalog() {
+	a.catalog = icebergtest.StartCatalog(a.t)
+	a.spec.Catalog = &module.Catalog{URI: a.catalog.URL, Table: "sales.eu.orders"}
+}
+
+func atEach(t *testing.T, places []string, test func(*testing.T, *app)) {
+	t.Parallel()
+	for _, place := range places {
+		t.Run(place, func(t *testing.T) {
+			t.Parallel()
+			test(t, appAt(t, place))
+		})
+	}
+}
+
+// place is where another engine finds the table.
+func (a *app) place() string {
+	if a.spec.Catalog != nil {
+		return a.spec.Catalog.URI + "#" + a.spec.Catalog.Table
+	}
+	return a.spec.Path
+}
+
+func (a *app) overwrite(partition string) {
+	a.t.Helper()
+	must(a.t, a.egress.Overwrite(a.t.Context(), a.asApp(), partition))
 }
 
 // settle outlasts a commit interval and the longest wait before a retry.
@@ -215,7 +315,7 @@ func (a *app) wantHealthy() {
 func readText(t *testing.T, path string) string {
 	t.Helper()
 	var out strings.Builder
-	must(t, Read(t.Context(), path, func(line string) error {
+	must(t, Read(t.Context(), path, false, func(line string) error {
 		_, err := out.WriteString(line)
 		return err
 	}))
@@ -249,43 +349,81 @@ func tree(t *testing.T, dir string) map[string]string {
 	return files
 }
 
-func (a *app) dataFiles() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(tree(a.t, a.spec.Path))), func(path string) bool {
-		return filepath.Ext(path) != "."+string(a.spec.Format)
-	})
+func (a *app) files() objects.Store {
+	files, err := objects.At(a.spec.Path)
+	must(a.t, err)
+	a.t.Cleanup(files.Close)
+	return files
 }
 
-// wantFiles checks what a reader that knows nothing of markers finds: exactly these rows, those of a key with
-// rising sequence numbers in this order, and one file id for each bucket of a table partition.
-func (a *app) wantFiles(want ...order) {
+// storedFiles returns the names of all the files at the table's path that end in a suffix.
+func (a *app) storedFiles(suffix string) (names []string) {
+	must(a.t, a.files().List(a.t.Context(), "", func(entry objects.Entry) error {
+		if strings.HasSuffix(entry.Name, suffix) {
+			names = append(names, entry.Name)
+		}
+		return nil
+	}))
+	slices.Sort(names)
+	return names
+}
+
+func (a *app) view() *view {
 	a.t.Helper()
-	s := a.egress.declared
-	ids, bySequence := map[string]string{}, map[string]map[int64]order{}
-	for _, path := range a.dataFiles() {
-		id, _, _ := strings.Cut(filepath.Base(path), "_")
-		must(a.t, s.readFile(filepath.Join(a.spec.Path, path), func(r row) error {
+	found, err := load(a.t.Context(), iceberg.Table{Files: a.files()})
+	must(a.t, err)
+	return found
+}
+
+// dataFiles returns those that a reader takes: the current snapshot's, or every plain file.
+func (a *app) dataFiles() []string {
+	a.t.Helper()
+	if a.spec.Format == module.JSONLines {
+		return a.storedFiles(".jsonl")
+	}
+	r, err := openReader(a.t.Context(), a.files())
+	must(a.t, err)
+	return r.names
+}
+
+// allRows returns what a reader finds, the rows of a key in the order of their numbers. It checks that none is there twice,
+// and that each bucket of a table partition has one file id.
+func (a *app) allRows() (got []order) {
+	a.t.Helper()
+	s, err := a.view().schema()
+	must(a.t, err)
+	files, ids, bySequence := a.files(), map[string]string{}, map[string]map[int64]order{}
+	for _, name := range a.dataFiles() {
+		file, isOwn := parseFileName(name)
+		must(a.t, s.readFile(a.t.Context(), files, name, func(r row) error {
 			o := decodeLines[order](a.t, string(s.appendLine(nil, r)))[0]
-			group := fmt.Sprint(filepath.Dir(path), " bucket ", s.bucketOf(r))
-			if other, found := ids[group]; found && other != id {
-				return fmt.Errorf("%s has the file ids %s and %s", group, other, id)
+			group := fmt.Sprint(file.partition, " bucket ", s.bucketOf(r))
+			if other, found := ids[group]; found && other != file.id && isOwn {
+				return fmt.Errorf("%s has the file ids %s and %s", group, other, file.id)
+			} else if isOwn {
+				ids[group] = file.id
 			}
-			if ids[group] = id; bySequence[o.ID] == nil {
+			if bySequence[o.ID] == nil {
 				bySequence[o.ID] = map[int64]order{}
 			}
 			if _, found := bySequence[o.ID][r.sequence()]; found {
-				return fmt.Errorf("%s has the row %v again", path, o)
+				return fmt.Errorf("%s has the row %v again", name, o)
 			}
 			bySequence[o.ID][r.sequence()] = o
 			return nil
 		}))
 	}
-	var got []order
 	for _, rows := range bySequence {
 		for _, sequence := range slices.Sorted(maps.Keys(rows)) {
 			got = append(got, rows[sequence])
 		}
 	}
-	wantRows(a.t, got, want)
+	return got
+}
+
+func (a *app) wantFiles(want ...order) {
+	a.t.Helper()
+	wantRows(a.t, a.allRows(), want)
 }
 
 // wantRows minds the order within a key only.

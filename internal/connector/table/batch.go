@@ -6,7 +6,7 @@ import (
 	"github.com/statefun-go/statefun/internal/connector"
 )
 
-// These bound one step. A change must not make a batch that was decided under the old values smaller.
+// These bound one batch.
 const (
 	maxBatchRows  = 16384
 	maxBatchBytes = 4 << 20
@@ -17,10 +17,10 @@ const (
 type batch struct {
 	records []connector.Queued
 	files   []*newFile
+	bytes   int64
 }
 
 type newFile struct {
-	span
 	partition string
 	rows      []row
 }
@@ -37,7 +37,7 @@ func isFull(records []connector.Queued) bool {
 	return len(records) == maxBatchRows || bytes >= maxBatchBytes || slices.ContainsFunc(records, isNotice)
 }
 
-// gather stops at the first record that is not a row of this bucket. The same records always give the same files.
+// gather stops at the first record that is not a row of this bucket.
 func (b *bucket) gather(records []connector.Queued) (gathered batch) {
 	files := map[string]*newFile{}
 	var partition []byte
@@ -46,18 +46,17 @@ func (b *bucket) gather(records []connector.Queued) (gathered batch) {
 		if err != nil {
 			break
 		}
-		sequence := b.Sequence + int64(i) + 1
-		r.setSequence(sequence)
-		partition = b.schema.appendPartition(partition[:0], r)
+		r.setSequence(b.Written + int64(i) + 1)
+		partition = b.admitted.schema.appendPartition(partition[:0], r)
 		file := files[string(partition)]
 		if file == nil {
 			if len(files) == maxBatchFiles {
 				break
 			}
-			file = &newFile{span: span{First: sequence}, partition: string(partition)}
+			file = &newFile{partition: string(partition)}
 			files[file.partition], gathered.files = file, append(gathered.files, file)
 		}
-		file.rows, file.Last, file.Bytes = append(file.rows, r), sequence, file.Bytes+int64(len(record.Value.Data))
+		file.rows, gathered.bytes = append(file.rows, r), gathered.bytes+int64(len(record.Value.Data))
 		gathered.records = records[:i+1]
 	}
 	return gathered

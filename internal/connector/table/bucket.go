@@ -2,134 +2,232 @@ package table
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
-	"math"
-	"os"
-	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/statefun-go/statefun/internal/connector"
+	"github.com/statefun-go/statefun/internal/module"
+	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/protocol"
 )
 
-// batchPoll is how often a bucket looks whether it has a full batch or a notice before its interval is over.
-const batchPoll = 500 * time.Millisecond
+const (
+	positionNote = "position"
+	reportType   = protocol.RuntimeNamespace + "/TableFiles"
+	// batchPoll is how often a bucket looks whether it has a full batch or a notice before its interval is over.
+	batchPoll = 500 * time.Millisecond
+	// minReleasePoll is how soon it first looks whether its files have been published.
+	minReleasePoll = 20 * time.Millisecond
+	// maxBatchesAhead is how many full batches it writes beyond what has been published.
+	maxBatchesAhead = 8
+)
 
-// change is a step of a bucket: one of the two.
-type change struct {
-	// Rows is how many leading records of the queue go into new files. Their names follow from the ledger and the groups.
-	Rows  int    `json:"rows,omitempty"`
-	Merge *merge `json:"merge,omitempty"`
+// position is a bucket's note. Its queue's first record has the number after Released.
+type position struct {
+	Released int64 `json:"released"`
+	// Written is the number of the last row that is in a file of this epoch.
+	Written int64 `json:"written"`
+	Epoch   int64 `json:"epoch"`
 }
 
-// group is a bucket's note of its files in one table partition.
+// report gives the committer the files that have all of a bucket's rows from one number to another.
+type report struct {
+	Epoch  int64    `json:"epoch"`
+	Bucket int      `json:"bucket"`
+	First  int64    `json:"first"`
+	Last   int64    `json:"last"`
+	Files  []string `json:"files"`
+	// bytes is the size of the rows as they were sent.
+	bytes int64
+}
+
+// group is a bucket's note of one table partition.
 type group struct {
 	Table      string `json:"table"`
 	Generation int64  `json:"generation,omitempty"`
-	// Cleared is the generation below which no file is left.
-	Cleared int64 `json:"cleared,omitempty"`
-	// Small has the latest files in order, as far back as they may still be merged.
-	Small []span `json:"small,omitempty"`
 }
 
 func groupNote(partition string) string { return "group/" + partition }
 
 type bucket struct {
-	*committer[change]
-	number int
+	*egress
+	position
+	admitted admission
+	owned    connector.Queue
+	number   int
+	// unpublished has this owner's reports, as far as their rows are still in the queue.
+	unpublished []report
+	// due is when the rows that wait are written, and lookAt when it next looks whether they make a full batch.
+	due, lookAt time.Time
 	// overdue says that the last batch left out records whose time had come.
 	overdue bool
+	poll    time.Duration
 }
 
 // serveBucket returns only with an error.
 func (e *egress) serveBucket(ctx context.Context, owned connector.Queue, number int) error {
-	c, err := openCommitter[change](ctx, e, owned, bucketName(number))
+	stored, err := decodeNote[*position](owned.Note(ctx, positionNote))
 	if err != nil {
 		return err
 	}
-	defer c.close()
-	b := &bucket{committer: c, number: number}
-	if b.mustRewind() {
-		err = b.inTurn(ctx, b.rewind)
-	} else if b.Intent != nil {
-		err = b.inTurn(ctx, b.resume)
+	b := &bucket{egress: e, owned: owned, number: number}
+	stop := owned.Watch()
+	err = b.open(ctx, stored)
+	if stop(); err == nil {
+		err = recoverIfIdle(ctx, owned, b.ahead())
 	}
 	for err == nil {
-		owned.Recover()
-		err = b.takeBatch(ctx)
+		err = b.step(ctx)
 	}
 	return err
 }
 
-func (b *bucket) inTurn(ctx context.Context, work func(context.Context) error) error {
-	if err := b.working.Acquire(ctx, 1); err != nil {
+func (b *bucket) open(ctx context.Context, stored *position) (err error) {
+	if b.admitted, err = b.admit(ctx, b.owned.App(), 0); err != nil {
 		return err
 	}
-	defer b.working.Release(1)
-	return work(ctx)
+	if stored != nil {
+		b.position = *stored
+		return b.release(ctx)
+	}
+	// It goes on from where format 1 had got to, if anywhere.
+	latest, err := b.readLedger(ctx, b.owned.App())
+	b.Released, b.Written, b.Epoch = latest.Done.Sequences[b.number], latest.Done.Sequences[b.number], latest.Epoch
+	return err
 }
 
-func (b *bucket) resume(ctx context.Context) error {
-	if b.Intent.Merge != nil {
-		return b.finishMerge(ctx)
+func (b *bucket) ahead() int { return int(b.Written - b.Released) }
+
+func (b *bucket) commit(ctx context.Context, update connector.Update) error {
+	update.Notes = map[string][]byte{positionNote: encode(b.position)}
+	return b.owned.Commit(ctx, update)
+}
+
+// release removes the rows that have been published from the queue, and follows the committer to a new epoch.
+func (b *bucket) release(ctx context.Context) error {
+	latest, err := b.recentLedger(ctx, b.owned.App())
+	count := latest.Done.Sequences[b.number] - b.Released
+	if err != nil || count <= 0 && latest.Epoch <= b.Epoch {
+		return err
 	}
-	records, err := b.owned.Peek(ctx, b.Intent.Rows, math.MaxInt32)
+	count = max(count, 0)
+	if b.Released += count; latest.Epoch > b.Epoch {
+		b.Written, b.Epoch, b.unpublished = b.Released, latest.Epoch, nil
+	}
+	b.poll = minReleasePoll
+	b.unpublished = slices.DeleteFunc(b.unpublished, func(r report) bool { return r.Last <= b.Released })
+	if err := b.commit(ctx, connector.Update{Consume: int(count)}); err != nil {
+		return err
+	}
+	b.owned.Count(int(count))
+	return nil
+}
+
+// step deals with the leading records that are not in a file, if it is time to, and otherwise waits a while.
+func (b *bucket) step(ctx context.Context) error {
+	if b.ahead() > 0 {
+		if err := b.release(ctx); err != nil {
+			return err
+		}
+	}
+	wait := batchPoll
+	if waiting, err := b.hasWork(ctx); err != nil || !waiting && b.ahead() == 0 {
+		return err
+	} else if waiting {
+		if taken, err := b.takeIfDue(ctx); taken || err != nil {
+			return err
+		}
+		wait = time.Until(b.lookAt)
+	}
+	if b.ahead() > 0 {
+		b.poll = min(max(b.poll*5/4, minReleasePoll), batchPoll)
+		wait = min(wait, b.poll)
+	}
+	if !connector.Sleep(ctx, wait) {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// hasWork waits while the queue is empty.
+func (b *bucket) hasWork(ctx context.Context) (bool, error) {
+	var bytes int64
+	for _, r := range b.unpublished {
+		bytes += r.bytes
+	}
+	if b.ahead() >= maxBatchesAhead*maxBatchRows || bytes >= maxBatchesAhead*maxBatchBytes {
+		return false, nil
+	}
+	next, err := b.owned.PeekAfter(ctx, b.ahead(), 1, 1)
+	if len(next) == 0 || b.ahead() == 0 {
+		return len(next) > 0, err
+	}
+	// Only rows are numbered, so any other record waits until it is first in the queue.
+	_, notRow := b.rowOf(next[0])
+	return notRow == nil, nil
+}
+
+func (b *bucket) takeIfDue(ctx context.Context) (taken bool, _ error) {
+	now := time.Now()
+	if b.due.IsZero() {
+		// Buckets that write at the same moment share a commit.
+		b.due, b.lookAt = now.Truncate(b.spec.CommitInterval).Add(b.spec.CommitInterval), now
+	}
+	if now.Before(b.lookAt) {
+		return false, nil
+	}
+	if err := b.working.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer b.working.Release(1)
+	records, err := b.owned.PeekAfter(ctx, b.ahead(), maxBatchRows, maxBatchBytes)
+	if err != nil || len(records) == 0 {
+		return false, err
+	}
+	if now = time.Now(); !b.overdue && !isFull(records) && now.Before(b.due) && !b.owned.Draining() {
+		b.lookAt = now.Add(min(batchPoll, b.due.Sub(now)))
+		return false, nil
+	}
+	b.due = time.Time{}
+	return true, watched(b.owned, func() error { return b.take(ctx, records) })
+}
+
+func (b *bucket) take(ctx context.Context, records []connector.Queued) (err error) {
+	if b.ahead() == 0 {
+		// It has had no reason to look for a new epoch.
+		err = b.release(ctx)
+	}
+	if err == nil && b.admitted.epoch < b.Epoch {
+		b.admitted, err = b.admit(ctx, b.owned.App(), b.Epoch)
+	}
 	if err != nil {
 		return err
 	}
-	decided := b.gather(records)
-	if len(decided.records) != b.Intent.Rows {
-		return fmt.Errorf("the queue has %d of the %d rows that were being written: put %s back as it was", len(decided.records), b.Intent.Rows, metadataFile)
-	}
-	return b.finishBatch(ctx, decided)
-}
-
-// takeBatch waits for a record, and then up to the commit interval for more, and deals with the leading ones.
-func (b *bucket) takeBatch(ctx context.Context) error {
-	if _, err := b.owned.Peek(ctx, 1, 1); err != nil {
-		return err
-	}
-	for due := time.Now().Add(b.spec.CommitInterval); ; {
-		taken := false
-		err := b.inTurn(ctx, func(ctx context.Context) error {
-			records, err := b.owned.Peek(ctx, maxBatchRows, maxBatchBytes)
-			if taken = err == nil && (b.overdue || isFull(records) || !time.Now().Before(due) || b.owned.Draining()); !taken {
-				return err
-			}
-			return b.take(ctx, records)
-		})
-		if taken || err != nil {
-			return err
-		}
-		if !connector.Sleep(ctx, min(batchPoll, time.Until(due))) {
-			return context.Cause(ctx)
-		}
-	}
-}
-
-func (b *bucket) take(ctx context.Context, records []connector.Queued) error {
-	if err := b.check(); err != nil {
-		return err
-	}
-	if isNotice(records[0]) {
-		b.overdue = false
-		return b.obey(ctx, records[0])
-	}
 	next := b.gather(records)
 	b.overdue = len(next.records) < len(records)
-	if len(next.records) == 0 {
-		return b.reject(ctx, records)
+	switch {
+	case len(next.records) > 0:
+		return b.write(ctx, next)
+	case b.ahead() > 0:
+		return nil
+	case isNotice(records[0]):
+		return b.obey(ctx, records[0])
 	}
-	if err := b.decide(ctx, change{Rows: len(next.records)}, connector.Update{}); err != nil {
-		return err
-	}
-	return b.finishBatch(ctx, next)
+	return b.reject(ctx, records)
 }
 
 // reject makes dead letters of the leading rows that were accepted under another module.
 func (b *bucket) reject(ctx context.Context, records []connector.Queued) error {
+	// That module may be a newer one, whose columns the table has got meanwhile.
+	latest, err := b.checkTable(ctx, b.owned.App())
+	if err != nil {
+		return err
+	}
+	b.admitted = latest
 	var update connector.Update
 	for _, record := range records {
 		_, err := b.rowOf(record)
@@ -143,131 +241,92 @@ func (b *bucket) reject(ctx context.Context, records []connector.Queued) error {
 }
 
 func (b *bucket) rowOf(record connector.Queued) (row, error) {
-	r, err := b.schema.parseRecord(record.Value)
-	if err == nil && b.schema.bucketOf(r) != b.number {
+	r, err := b.admitted.schema.parseRecord(record.Value)
+	if err == nil && b.admitted.schema.bucketOf(r) != b.number {
 		err = errors.New("the row was queued under a module with another key or number of buckets: retry it")
 	}
 	return r, err
 }
 
-func (b *bucket) finishBatch(ctx context.Context, decided batch) error {
-	var ends []func(error)
-	for _, record := range decided.records {
+// write reports its files in a commit that no stale owner can make, so those of a stale owner are never published.
+func (b *bucket) write(ctx context.Context, next batch) (err error) {
+	for _, record := range next.records {
 		if record.Traceparent != "" {
 			_, end := b.owned.TraceWrite(b.spec.Path, record.Traceparent)
-			ends = append(ends, end)
+			defer func() { end(err) }()
 		}
 	}
-	groups := make([]group, len(decided.files))
-	err := b.carryOut(ctx, func(change) (update connector.Update, err error) {
-		update = connector.Update{Consume: len(decided.records), Notes: map[string][]byte{}}
-		for i, file := range decided.files {
-			if groups[i], err = b.add(ctx, file); err != nil {
-				return update, err
-			}
-			update.Notes[groupNote(file.partition)] = encode(groups[i])
-		}
-		b.Sequence += int64(len(decided.records))
-		return update, nil
+	made := report{Epoch: b.Epoch, Bucket: b.number, First: b.Written + 1, Last: b.Written + int64(len(next.records)), bytes: next.bytes}
+	made.Files = make([]string, len(next.files))
+	token := newToken()
+	err = inParallel(len(next.files), func(i int) (err error) {
+		made.Files[i], err = b.writeFile(ctx, next.files[i], token)
+		return err
 	})
-	for _, end := range ends {
-		end(err)
-	}
 	if err != nil {
 		return err
 	}
-	b.owned.Count(len(decided.records))
-	for i, file := range decided.files {
-		if err := b.compact(ctx, file.partition, groups[i]); err != nil {
-			return err
-		}
-	}
-	return nil
+	b.Written, b.unpublished, b.poll = made.Last, append(b.unpublished, made), 0
+	defer b.moment()
+	return b.commit(ctx, connector.Update{Forwards: []connector.Forward{{Queue: b.committerQueue(), Value: protocol.Value{Type: reportType, Data: encode(made)}}}})
 }
 
-// add writes a new file, and returns the group with it.
-func (b *bucket) add(ctx context.Context, file *newFile) (group, error) {
-	g, err := b.readGroup(ctx, file.partition)
+// newToken tells a file from others that were written for the same rows, or for other rows under the same numbers.
+func newToken() string {
+	const length = 12
+	return strings.ToLower(rand.Text()[:length])
+}
+
+func (b *bucket) writeFile(ctx context.Context, next *newFile, token string) (name string, _ error) {
+	g, err := b.readGroup(ctx, next.partition)
 	if err != nil {
-		return g, err
+		return "", err
 	}
-	if _, absent := os.Stat(b.partitionDir(file.partition)); absent != nil || len(g.Small) == 0 {
-		if err := makePartitionDir(b.spec.Path, file.partition); err != nil {
-			return g, err
+	file := dataFile{
+		partition: next.partition, id: fileID(b.spec.ID.String(), next.partition, b.number, g.Generation),
+		first: next.rows[0].sequence(), last: next.rows[len(next.rows)-1].sequence(), token: token, format: b.spec.Format,
+	}
+	stored := file.name()
+	if b.spec.Format == module.JSONLines {
+		if stored, err = file.stagedName(), makePartitionDir(b.table.Files.(objects.Dir), file.partition); err != nil {
+			return "", err
 		}
 	}
-	g.Small = append(g.Small, file.span)
-	return g, b.write(file.partition, g, file.span, func(visit func(row) error) error {
-		for _, r := range file.rows {
-			if err := visit(r); err != nil {
-				return err
+	b.moment()
+	defer b.moment()
+	s := b.admitted.schema
+	return file.name(), b.table.Files.Write(ctx, stored, objects.Condition{}, func(w io.Writer) error {
+		return s.format.write(w, s, func(visit func(row) error) error {
+			for _, r := range next.rows {
+				if err := visit(r); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
+			return nil
+		})
 	})
 }
 
 func (b *bucket) readGroup(ctx context.Context, partition string) (group, error) {
 	g, err := decodeNote[group](b.owned.Note(ctx, groupNote(partition)))
-	if g.Table != b.Table {
-		g = group{Table: b.Table}
+	if g.Table != b.admitted.table {
+		g = group{Table: b.admitted.table}
 	}
-	return g, errors.Join(err, ctx.Err())
+	return g, err
 }
 
-func (b *bucket) fileName(partition string, g group, file span) string {
-	return b.schema.fileName(fileID(b.spec.ID.String(), partition, b.number, g.Generation), file)
-}
-
-// write publishes a data file, unless an earlier attempt has. A reader may have that one open.
-func (b *bucket) write(partition string, g group, file span, rows rowSource) error {
-	path := filepath.Join(b.partitionDir(partition), b.fileName(partition, g, file))
-	switch _, err := os.Stat(path); {
-	case err == nil:
-		return syncDir(filepath.Dir(path))
-	case errors.Is(err, fs.ErrNotExist):
-		return b.publish(path, func(w io.Writer) error { return b.schema.format.write(w, b.schema, rows) })
-	default:
-		return err
-	}
-}
-
-// obey does a bucket's part of an overwrite. A notice may come again, or late.
+// obey gives the bucket's later rows of a table partition a new file id. A notice may come again, or late.
 func (b *bucket) obey(ctx context.Context, record connector.Queued) error {
 	told, err := decodeNote[notice](record.Value.Data, nil)
 	if err != nil {
 		return err
 	}
-	if told.Table != b.Table {
-		return b.owned.Commit(ctx, connector.Update{Consume: 1})
-	}
 	g, err := b.readGroup(ctx, told.Partition)
 	if err != nil {
 		return err
 	}
-	if told.Generation > g.Generation {
-		g.Generation, g.Small = told.Generation, nil
-	}
-	if told.Hidden && told.Generation > g.Cleared {
-		if err := b.clear(told.Partition, told.Generation); err != nil {
-			return err
-		}
-		g.Cleared = told.Generation
+	if b.overdue = false; told.Table == g.Table {
+		g.Generation = max(g.Generation, told.Generation)
 	}
 	return b.owned.Commit(ctx, connector.Update{Consume: 1, Notes: map[string][]byte{groupNote(told.Partition): encode(g)}})
-}
-
-// clear removes the bucket's files of generations that the marker hides.
-func (b *bucket) clear(partition string, below int64) error {
-	files, err := b.schema.listFiles(b.partitionDir(partition))
-	if err != nil {
-		return err
-	}
-	var names []string
-	for _, file := range files {
-		if file.bucket == b.number && file.generation < below {
-			names = append(names, file.name)
-		}
-	}
-	return b.remove(b.partitionDir(partition), names)
 }

@@ -19,7 +19,8 @@ const secondsPerDay = 24 * 60 * 60
 
 // columnKind is all that depends on a column's type. Values are held as Parquet holds them, whatever the format.
 type columnKind struct {
-	node parquet.Node
+	iceberg string
+	node    parquet.Node
 	// takes says what the column takes, for an error.
 	takes string
 	// parse reads a value's text, and text writes it. For a quoted kind that is the content of a JSON string.
@@ -30,11 +31,11 @@ type columnKind struct {
 
 var columnKinds = map[module.ColumnType]*columnKind{
 	module.StringColumn: {
-		node: parquet.String(), takes: "a string", quoted: true, text: appendBytes,
+		iceberg: "string", node: parquet.String(), takes: "a string", quoted: true, text: appendBytes,
 		parse: func(text []byte) (parquet.Value, bool) { return parquet.ByteArrayValue(text), true },
 	},
 	module.JSONColumn: {
-		node: parquet.JSON(), takes: "any JSON value", text: appendBytes,
+		iceberg: "string", node: parquet.String(), takes: "any JSON value", text: appendBytes,
 		parse: func(text []byte) (parquet.Value, bool) {
 			var compact bytes.Buffer
 			err := json.Compact(&compact, text)
@@ -42,14 +43,14 @@ var columnKinds = map[module.ColumnType]*columnKind{
 		},
 	},
 	module.BooleanColumn: {
-		node: parquet.Leaf(parquet.BooleanType), takes: "true or false",
+		iceberg: "boolean", node: parquet.Leaf(parquet.BooleanType), takes: "true or false",
 		parse: func(text []byte) (parquet.Value, bool) {
 			return parquet.BooleanValue(string(text) == "true"), string(text) == "true" || string(text) == "false"
 		},
 		text: func(to []byte, value parquet.Value) []byte { return strconv.AppendBool(to, value.Boolean()) },
 	},
 	module.IntColumn: {
-		node: parquet.Int(32), takes: "a whole number of 32 bits",
+		iceberg: "int", node: parquet.Int(32), takes: "a whole number of 32 bits",
 		parse: func(text []byte) (parquet.Value, bool) {
 			number, ok := parseWhole(text)
 			return parquet.Int32Value(int32(number)), ok && number == int64(int32(number))
@@ -57,7 +58,7 @@ var columnKinds = map[module.ColumnType]*columnKind{
 		text: func(to []byte, value parquet.Value) []byte { return strconv.AppendInt(to, int64(value.Int32()), 10) },
 	},
 	module.LongColumn: {
-		node: parquet.Int(64), takes: "a whole number of 64 bits",
+		iceberg: "long", node: parquet.Int(64), takes: "a whole number of 64 bits",
 		parse: func(text []byte) (parquet.Value, bool) {
 			// JavaScript can write a large one only as a string.
 			number, ok := parseWhole(bytes.Trim(text, `"`))
@@ -66,7 +67,7 @@ var columnKinds = map[module.ColumnType]*columnKind{
 		text: func(to []byte, value parquet.Value) []byte { return strconv.AppendInt(to, value.Int64(), 10) },
 	},
 	module.FloatColumn: {
-		node: parquet.Leaf(parquet.FloatType), takes: "a number within the range of a float",
+		iceberg: "float", node: parquet.Leaf(parquet.FloatType), takes: "a number within the range of a float",
 		parse: func(text []byte) (parquet.Value, bool) {
 			number, err := strconv.ParseFloat(string(text), 32)
 			return parquet.FloatValue(float32(number)), err == nil
@@ -74,7 +75,7 @@ var columnKinds = map[module.ColumnType]*columnKind{
 		text: func(to []byte, value parquet.Value) []byte { return appendFloat(to, float64(value.Float()), 32) },
 	},
 	module.DoubleColumn: {
-		node: parquet.Leaf(parquet.DoubleType), takes: "a number within the range of a double",
+		iceberg: "double", node: parquet.Leaf(parquet.DoubleType), takes: "a number within the range of a double",
 		parse: func(text []byte) (parquet.Value, bool) {
 			number, err := strconv.ParseFloat(string(text), 64)
 			return parquet.DoubleValue(number), err == nil
@@ -82,7 +83,7 @@ var columnKinds = map[module.ColumnType]*columnKind{
 		text: func(to []byte, value parquet.Value) []byte { return appendFloat(to, value.Double(), 64) },
 	},
 	module.DateColumn: {
-		node: parquet.Date(), takes: `a date such as "2026-01-31"`, quoted: true,
+		iceberg: "date", node: parquet.Date(), takes: `a date such as "2026-01-31"`, quoted: true,
 		parse: func(text []byte) (parquet.Value, bool) {
 			day, err := time.Parse(time.DateOnly, string(text))
 			return parquet.Int32Value(int32(day.Unix() / secondsPerDay)), err == nil
@@ -92,7 +93,7 @@ var columnKinds = map[module.ColumnType]*columnKind{
 		},
 	},
 	module.TimestampColumn: {
-		node: parquet.Timestamp(parquet.Microsecond), takes: `a time with its zone, such as "2026-01-31T09:30:00Z"`, quoted: true,
+		iceberg: "timestamptz", node: parquet.Timestamp(parquet.Microsecond), takes: `a time with its zone, such as "2026-01-31T09:30:00Z"`, quoted: true,
 		parse: func(text []byte) (parquet.Value, bool) {
 			const lastYear = 9999
 			at, err := time.Parse(time.RFC3339, string(text))

@@ -3,183 +3,311 @@ package table
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
-	"path/filepath"
-	"slices"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/statefun-go/statefun/internal/connector"
+	"github.com/statefun-go/statefun/internal/iceberg"
 )
 
-const ledgerNote = "ledger"
-
-var (
-	errAhead = errors.New("it is ahead of the application, which was restored from a savepoint taken before the table's last change: " +
-		"restore a later savepoint, or " + startAnother)
-	errOverwritten = errors.New("it is ahead of the application, which was restored from a savepoint taken before an overwrite that cannot be undone: " +
-		"restore a later savepoint, or " + startAnother)
-	errBehind = errors.New("it lacks changes that the application has made, so it is an older copy or was rewound past them: put back the latest, " +
-		"restore the savepoint that belongs to this copy, or " + startAnother)
+const (
+	// These bound the reports of one commit.
+	maxCommitRecords, maxCommitBytes = 4096, 1 << 20
+	// maxLinger is how long the first report of a commit waits for others, and maxPause how long the next commit waits.
+	maxLinger, maxPause = 100 * time.Millisecond, time.Second
+	// pausePerSnapshot slows the commits to a table that has many snapshots, since each one writes the list of them all.
+	pausePerSnapshot = time.Millisecond
+	// maxConflicts is how often a commit is tried against other writers before that is reported.
+	maxConflicts = 8
+	// maxParallel is how many files are dealt with at once.
+	maxParallel = 16
 )
 
-// step is one change to the table by one committer. Its owner tells apart two histories of the same length.
-type step struct {
-	Number int64  `json:"step"`
-	Owner  string `json:"owner"`
+// change is what one commit does to a table's files.
+type change struct {
+	// Add has files that buckets have written.
+	Add []string `json:"add,omitempty"`
+	// Clear is the table partition to overwrite.
+	Clear *string `json:"clear,omitempty"`
+	// Cut removes all that is beyond the commit's progress.
+	Cut bool `json:"cut,omitempty"`
+	// prepared has all else that an Iceberg table is to do.
+	prepared iceberg.Change
 }
 
-func (s step) beyond(other step) bool {
-	return s.Number > other.Number || (s.Number == other.Number && s.Owner != other.Owner)
+// keeper is all that differs between an Iceberg table and plain files. Only the committer has one.
+type keeper interface {
+	create(ctx context.Context, d description) error
+	// prepare checks the files that a change adds, and gives [errLost] for one that is missing or damaged.
+	prepare(ctx context.Context, base *view, c *change) error
+	// commit stores a description with a change. After it, no commit to the same base can succeed.
+	commit(ctx context.Context, base *view, next description, c change) error
+	// finish shows the last commit to every reader. Doing it again changes nothing.
+	finish(ctx context.Context, latest *view) error
+	// canUndo reports whether the overwrites after so many can be taken back.
+	canUndo(latest *view, overwrites int64) bool
+	// clean removes what is no longer needed.
+	clean(ctx context.Context, latest *view) error
 }
 
-// progress is what the table shows of a committer.
-type progress struct {
-	step
-	// Cuts has, for each of its rewinds, the number of the last step that was kept.
-	Cuts []int64 `json:"cuts,omitempty"`
-}
+var errLost = errors.New("a file that a bucket wrote is missing or damaged")
 
-// ledger is a committer's note of its last step.
-type ledger[Intent any] struct {
-	Table string `json:"table"`
-	Step  step   `json:"last"`
-	// Intent is set until the step is complete.
-	Intent *Intent `json:"intent,omitempty"`
-	// Sequence is the number of a bucket's last row.
-	Sequence int64 `json:"sequence,omitempty"`
-	// Rewinds is as in the [identity], once a bucket has done its part of them.
-	Rewinds int `json:"rewinds,omitempty"`
-	// Cuts counts those of the table's [progress] that came before its step.
-	Cuts int `json:"cuts,omitempty"`
-}
-
-// of returns an empty ledger in place of one that was kept for an earlier table.
-func (l ledger[Intent]) of(table string) ledger[Intent] {
-	if l.Table != table {
-		return ledger[Intent]{Table: table}
-	}
-	return l
-}
-
-// completed returns the number of the last step that is complete.
-func (l ledger[Intent]) completed() int64 {
-	if l.Intent != nil {
-		return l.Step.Number - 1
-	}
-	return l.Step.Number
-}
-
-// compare checks the table's progress, as it was shown before the ledger was read and after.
-func (l ledger[Intent]) compare(before, after progress) error {
-	completed := l.completed()
-	switch {
-	case len(after.Cuts) < l.Cuts || slices.ContainsFunc(before.Cuts[min(l.Cuts, len(before.Cuts)):], func(kept int64) bool { return kept < completed }):
-		return errBehind
-	case before.Number == completed && completed == l.Step.Number && before.Owner != l.Step.Owner:
-		return errBehind
-	case after.Number < completed:
-		return errBehind
-	case before.beyond(l.Step):
-		return errAhead
-	}
-	return nil
-}
-
-// committer changes the table on behalf of one queue, a step at a time. A step is decided in the changelog, shown in
-// the table's progress file, carried out, and then marked complete. Carrying it out again changes nothing, so
-// after any error, crash or change of owner the next committer starts with the step in hand.
-type committer[Intent any] struct {
-	*egress
-	*staging
-	ledger[Intent]
-	owned connector.Queue
-	name  string
-	own   identity
-	// schema and shown are the table's as of the last check.
-	schema *schema
-	shown  progress
-}
-
-func openCommitter[Intent any](ctx context.Context, e *egress, owned connector.Queue, name string) (*committer[Intent], error) {
-	own, err := e.admit(ctx, owned.App())
-	if err != nil {
-		return nil, err
-	}
-	kept, err := decodeNote[ledger[Intent]](owned.Note(ctx, ledgerNote))
-	if err != nil {
-		return nil, err
-	}
-	c := &committer[Intent]{egress: e, ledger: kept.of(own.ID), owned: owned, name: name, own: own}
-	if err := c.check(); err != nil {
-		return nil, err
-	}
-	if c.staging, err = e.takeStaging(name, func() error { return c.commit(ctx, connector.Update{}) }); err != nil {
-		return nil, err
-	}
-	// Until now a copy of the application, restored from one of its savepoints, could still take a step.
-	if err := cmp.Or(c.check(), makeDir(e.spec.Path, progressDir)); err != nil {
-		c.close()
-		return nil, err
-	}
-	return c, nil
-}
-
-func (e *egress) progressPath(name string) string {
-	return filepath.Join(e.spec.Path, progressDir, name+".json")
-}
-
-func (e *egress) readProgress(name string) (progress, error) {
-	return readOptional[progress](e.progressPath(name))
-}
-
-// check comes before each step. It makes sure that the table is still there, and as the ledger says.
-func (c *committer[Intent]) check() (err error) {
-	if c.schema, err = c.openTable(c.own); err != nil {
-		return err
-	}
-	if c.shown, err = c.readProgress(c.name); err != nil {
-		return err
-	}
-	if err = c.compare(c.shown, c.shown); errors.Is(err, errAhead) && c.mustRewind() {
-		return nil
+func lostIfMissing(err error) error {
+	if _, damaged := errors.AsType[damagedError](err); damaged || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %w", errLost, err)
 	}
 	return err
 }
 
-func (c *committer[Intent]) mustRewind() bool {
-	return c.name != coordinatorName && c.Rewinds < c.own.Rewinds
+// committer publishes what buckets report, and carries out overwrites. It stores its intent before each commit, and
+// then looks in the table whether the commit is there. After any error, crash or change of owner, so does the next one.
+type committer struct {
+	*egress
+	ledger
+	owned  connector.Queue
+	own    identity
+	keeper keeper
+	fence  *staging
+	// turn is held for a commit.
+	turn *semaphore.Weighted
+	// nextAt is the earliest time for the next commit of reports.
+	nextAt time.Time
+	// grown has the table partitions that have got files since the last search for merges.
+	grown *partitionSet
 }
 
-func (c *committer[Intent]) commit(ctx context.Context, update connector.Update) error {
-	if update.Notes == nil {
-		update.Notes = map[string][]byte{}
+// serveCommitter returns only with an error.
+func (e *egress) serveCommitter(ctx context.Context, owned connector.Queue) error {
+	c := &committer{egress: e, owned: owned, turn: semaphore.NewWeighted(1), grown: newPartitionSet()}
+	defer func() { c.fence.close() }()
+	stop := owned.Watch()
+	err := c.open(ctx)
+	if stop(); err == nil {
+		err = recoverIfIdle(ctx, owned, 0)
 	}
-	update.Notes[ledgerNote] = encode(c.ledger)
-	return c.owned.Commit(ctx, update)
-}
-
-// decide makes the next step durable, along with an update.
-func (c *committer[Intent]) decide(ctx context.Context, intent Intent, update connector.Update) error {
-	c.Step, c.Intent = step{c.Step.Number + 1, c.owner}, &intent
-	return c.commit(ctx, update)
-}
-
-func (c *committer[Intent]) show(latest step) error {
-	return c.publishLine(c.progressPath(c.name), encode(progress{latest, c.shown.Cuts}))
-}
-
-// carryOut does the step in hand, and completes it along with the update that work returns.
-func (c *committer[Intent]) carryOut(ctx context.Context, work func(Intent) (connector.Update, error)) error {
-	if err := c.show(c.Step); err != nil {
-		return err
-	}
-	update, err := work(*c.Intent)
 	if err != nil {
 		return err
 	}
-	c.Intent = nil
-	return c.commit(ctx, update)
+	work, ctx := errgroup.WithContext(ctx)
+	work.Go(func() error { return c.maintain(ctx) })
+	work.Go(func() (err error) {
+		for err == nil {
+			err = c.takeRecords(ctx)
+		}
+		return err
+	})
+	return work.Wait()
 }
 
-func (c *committer[Intent]) partitionDir(partition string) string {
-	return filepath.Join(c.spec.Path, partition)
+func (c *committer) save(ctx context.Context, update connector.Update) error {
+	if update.Notes == nil {
+		update.Notes = map[string][]byte{}
+	}
+	update.Notes[ledgerNote], update.Notes[identityNote] = encode(c.ledger), encode(c.own)
+	return c.owned.Commit(ctx, update)
 }
+
+func (c *committer) takeRecords(ctx context.Context) error {
+	first, err := c.owned.Peek(ctx, 1, 1)
+	if err != nil {
+		return err
+	}
+	if !isNotice(first[0]) && !c.owned.Draining() && !connector.Sleep(ctx, max(min(c.spec.CommitInterval/10, maxLinger), time.Until(c.nextAt))) {
+		return context.Cause(ctx)
+	}
+	return c.inTurn(ctx, func() error {
+		if isNotice(first[0]) {
+			return c.overwrite(ctx, first[0])
+		}
+		return c.publishReports(ctx)
+	})
+}
+
+func (c *committer) inTurn(ctx context.Context, work func() error) error {
+	if err := c.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.turn.Release(1)
+	return watched(c.owned, work)
+}
+
+func (c *committer) publishReports(ctx context.Context) error {
+	records, err := c.owned.Peek(ctx, maxCommitRecords, maxCommitBytes)
+	if err != nil {
+		return err
+	}
+	next, added := intent{Progress: c.Done.clone()}, change{}
+	for ; next.Consume < len(records) && !isNotice(records[next.Consume]); next.Consume++ {
+		made, err := decodeNote[report](records[next.Consume].Value.Data, nil)
+		if err != nil {
+			return err
+		}
+		if made.Epoch != c.Epoch {
+			continue
+		} else if made.First != next.Progress.Sequences[made.Bucket]+1 {
+			return c.giveUpFiles(ctx, fmt.Errorf("%s has reported files that do not follow its last", bucketName(made.Bucket)))
+		}
+		next.Progress.Sequences[made.Bucket] = made.Last
+		for _, name := range made.Files {
+			file, _ := parseFileName(name)
+			known, err := c.readGenerations(ctx, file.partition)
+			if err != nil {
+				return err
+			}
+			if file.generation >= known.Finished {
+				added.Add = append(added.Add, name)
+			}
+		}
+	}
+	if next.Progress.position() == c.Done.position() {
+		return c.owned.Commit(ctx, connector.Update{Consume: next.Consume})
+	}
+	began := time.Now()
+	latest, err := c.publish(ctx, next, added)
+	if errors.Is(err, errLost) {
+		return c.giveUpFiles(ctx, err)
+	} else if err != nil {
+		return err
+	}
+	pause := min(c.spec.CommitInterval/2, maxPause)
+	if latest.metadata != nil {
+		pause = max(pause, pausePerSnapshot*time.Duration(len(latest.metadata.Snapshots)))
+	}
+	c.nextAt = began.Add(pause)
+	return nil
+}
+
+// giveUpFiles has the buckets write again all the rows that are not published.
+func (c *committer) giveUpFiles(ctx context.Context, cause error) error {
+	c.Epoch++
+	return cmp.Or(c.save(ctx, connector.Update{}),
+		fmt.Errorf("%w. Those rows are written again: if this goes on, make sure that every worker reaches the same files", cause))
+}
+
+// inspect returns the table, unless it is not as the ledger says.
+func (c *committer) inspect(ctx context.Context) (*view, error) {
+	found, err := c.findTable(ctx, c.own)
+	if err != nil {
+		return nil, err
+	}
+	if found.Version < formatVersion {
+		if found.Progress, err = c.progressOfFormat1(ctx, found); err != nil {
+			return nil, err
+		}
+	}
+	return found, compare(found.Progress, c.ledger, c.ledger)
+}
+
+// publish makes one commit, on top of whatever other engines have done, and returns the table with it.
+func (c *committer) publish(ctx context.Context, next intent, what change) (*view, error) {
+	next.Progress.Commit = rand.Text()
+	for conflicts := 0; ; conflicts++ {
+		base, err := c.inspect(ctx)
+		switch {
+		case err == nil && base.Progress.Commit == next.Progress.Commit:
+			return base, c.complete(ctx, base)
+		case err != nil && (!errors.Is(err, errAhead) || !c.mayRewind(base) || !what.Cut):
+			return nil, err
+		case conflicts > maxConflicts:
+			return nil, connector.Routine(iceberg.ErrConflict)
+		case what.Cut:
+			next.Progress.Cuts = append(base.Progress.clone().Cuts, next.Progress.position())
+		default:
+			next.Progress.Cuts = base.Progress.Cuts
+		}
+		if len(base.lacks(c.spec)) > 0 {
+			if next.Progress.position() > c.Done.position() {
+				return nil, errors.New("another engine has dropped or renamed a column of the module, which is now added anew")
+			}
+			// Every commit adds the module's columns, and buckets take the new schema with the new epoch.
+			c.Epoch++
+		}
+		if conflicts == 0 {
+			if err := c.keeper.prepare(ctx, base, &what); err != nil {
+				return nil, err
+			}
+		}
+		// This fails for a stale owner. Should it become one after this, its successor finds the intent.
+		c.Intent = &next
+		if err := c.save(ctx, connector.Update{}); err != nil {
+			return nil, err
+		}
+		c.moment()
+		err = c.keeper.commit(ctx, base, c.describe(base, next.Progress), what)
+		if c.moment(); err != nil && !isConflict(err) {
+			return nil, err
+		} else if err != nil && conflicts == maxConflicts {
+			return nil, connector.Routine(err)
+		}
+	}
+}
+
+// describe returns the table's description after a commit.
+func (c *committer) describe(base *view, after progress) description {
+	next := description{Version: formatVersion, ID: base.ID, Egress: base.Egress, layout: base.layout, Progress: after}
+	if c.spec.Catalog != nil {
+		next.Catalog = c.spec.Catalog.Table
+	}
+	// Iceberg's schema may have columns of other types, which another engine has added.
+	next.Columns = append(knownColumns(base.Columns), base.lacks(c.spec)...)
+	return next
+}
+
+// complete ends the intent, whose commit is in the table.
+func (c *committer) complete(ctx context.Context, latest *view) error {
+	if err := c.keeper.finish(ctx, latest); err != nil {
+		return err
+	}
+	c.moment()
+	update := connector.Update{Consume: c.Intent.Consume}
+	if asked := c.Intent.Overwrite; asked != nil {
+		update.Notes = generations{Table: asked.Table, Begun: asked.Generation, Finished: asked.Generation}.note(asked.Partition)
+	}
+	c.Done, c.Intent = c.Intent.Progress, nil
+	return c.save(ctx, update)
+}
+
+// mayRewind reports whether an operator has chosen to take this table back.
+func (c *committer) mayRewind(found *view) bool { return c.Rewind == len(found.Progress.Cuts)+1 }
+
+// offerRewind holds a table that has rows which the application has not written, until an operator chooses to remove them.
+func (c *committer) offerRewind(ctx context.Context, found *view) error {
+	if found.Progress.Overwrites > c.Done.Overwrites && !c.newKeeper(nil).canUndo(found, c.Done.Overwrites) {
+		return errOverwritten
+	} else if c.mayRewind(found) {
+		return nil
+	}
+	_, err := c.owned.Ask(ctx, connector.Doubt{
+		Cause: fmt.Sprint(c.own.ID, " ", len(found.Progress.Cuts)),
+		Reason: fmt.Sprintf("The table at %s is ahead of the application, which was restored from a savepoint taken before the table's last change. "+
+			"To keep it as it is, restore a later savepoint, or %s.", c.spec.Path, startAnother),
+		Choices: []connector.Choice{{
+			Name: "rewind",
+			Effect: "The rows that were written after the savepoint are deleted, later overwrites are undone, and the application writes on from there. " +
+				"Stop any other copy of the application first.",
+		}},
+	})
+	if err != nil {
+		return err
+	}
+	// The files that the savepoint had yet to publish may have been merged away.
+	c.Rewind, c.Intent, c.Epoch = len(found.Progress.Cuts)+1, nil, c.Epoch+1
+	return c.save(ctx, connector.Update{})
+}
+
+func inParallel(count int, do func(i int) error) error {
+	var work errgroup.Group
+	work.SetLimit(maxParallel)
+	for i := range count {
+		work.Go(func() error { return do(i) })
+	}
+	return work.Wait()
+}
+
+func isConflict(err error) bool { return errors.Is(err, iceberg.ErrConflict) }

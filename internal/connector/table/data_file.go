@@ -1,17 +1,25 @@
 package table
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
+	"path"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/statefun-go/statefun/internal/module"
+	"github.com/statefun-go/statefun/internal/objects"
+)
+
+const (
+	bufferBytes = 64 << 10
+	// A file of up to wholeBytes is fetched from S3 in one request.
+	wholeBytes = 4 << 20
+	stagedDir  = stagingDir + "/files"
 )
 
 // rowSource gives rows to visit, in order. A row is good only until visit returns.
@@ -20,7 +28,7 @@ type rowSource func(visit func(row) error) error
 // format reads and writes data files. A column that a file lacks is read as null.
 type format struct {
 	write func(w io.Writer, s *schema, rows rowSource) error
-	read  func(file *os.File, s *schema, visit func(row) error) error
+	read  func(file *objects.File, s *schema, visit func(row) error) error
 }
 
 var formats = map[module.TableFormat]format{
@@ -33,68 +41,106 @@ type unreadableError struct{ error }
 
 func (e unreadableError) Unwrap() error { return e.error }
 
-func (s *schema) readFile(path string, visit func(row) error) error {
-	file, err := os.Open(path)
+func (s *schema) readFile(ctx context.Context, files objects.Store, name string, visit func(row) error) error {
+	file, err := files.Open(ctx, name, wholeBytes)
 	if err != nil {
 		return unreadableError{err}
 	}
 	defer func() { _ = file.Close() }()
+	_, isOwn := parseFileName(name)
 	var refusal error
 	err = s.format.read(file, s, func(r row) error {
+		// Headers and the footer of a Parquet file have no checksum. Another engine's rows may lack anything.
+		if isOwn && !s.isComplete(r) {
+			return errIncomplete
+		}
 		refusal = visit(r)
 		return refusal
 	})
 	if err != nil && refusal == nil {
-		return unreadableError{fmt.Errorf("read %s: %w", path, err)}
+		return unreadableError{fmt.Errorf("read %s/%s: %w", strings.TrimPrefix(files.URL(), "file://"), name, err)}
 	}
 	return err
 }
 
-// fileID names one bucket of one generation of a table partition. Readers find the generation in it.
+// fileID names one bucket of one generation of a table partition.
 func fileID(egressID, partition string, bucket int, generation int64) string {
 	digest := sha256.Sum256([]byte(egressID + "\x00" + partition))
 	return fmt.Sprintf("b%04d-g%d-%x", bucket, generation, digest[:4])
 }
 
-// span is a data file within its file id. It has all of that id's rows from one sequence number to another.
-type span struct {
-	First int64 `json:"first"`
-	Last  int64 `json:"last"`
-	// Bytes is the size of its rows as they were sent. Unlike the file's, that adds up in a merge.
-	Bytes int64 `json:"bytes"`
-}
-
-func (s *schema) fileName(id string, file span) string {
-	return fmt.Sprintf("%s_%012d-%012d%s", id, file.First, file.Last, s.extension)
-}
-
 // dataFile is what a data file's name tells.
 type dataFile struct {
-	name        string
-	bucket      int
-	generation  int64
+	partition, id string
+	// bucket and generation are those in the id.
+	bucket     int
+	generation int64
+	// first and last are the sequence numbers of its first row and its last.
 	first, last int64
+	// token is empty in format 1, and once a plain file has been published.
+	token  string
+	format module.TableFormat
 }
 
-var dataFileName = regexp.MustCompile(`^b(\d{4})-g(\d{1,18})-[0-9a-f]{8}_(\d{1,18})-(\d{1,18})$`)
+func (f dataFile) name() string {
+	return path.Join(f.partition, strings.TrimSuffix(fmt.Sprintf("%s_%012d-%012d-%s", f.id, f.first, f.last, f.token), "-")+"."+string(f.format))
+}
 
-// listFiles returns the data files in a table partition's directory, which need not exist.
-func (s *schema) listFiles(dir string) ([]dataFile, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+// stagedSuffix keeps a pattern for data files from matching.
+const stagedSuffix = ".staged"
+
+// stagedName is where a plain file waits to be published.
+func (f dataFile) stagedName() string { return stagedDir + "/" + path.Base(f.name()) + stagedSuffix }
+
+var dataFileName = regexp.MustCompile(`^(?:(.+)/)?(b(\d{4})-g(\d{1,18})-[0-9a-f]{8})_(\d{12,18})-(\d{12,18})(?:-([a-z2-7]+))?\.(parquet|jsonl)$`)
+
+func parseFileName(name string) (f dataFile, isOwn bool) {
+	parts := dataFileName.FindStringSubmatch(name)
+	if parts == nil {
+		return f, false
 	}
-	var files []dataFile
-	for _, entry := range entries {
-		stem, isData := strings.CutSuffix(entry.Name(), s.extension)
-		if parts := dataFileName.FindStringSubmatch(stem); isData && parts != nil {
-			// The pattern admits only numbers that fit.
-			bucket, _ := strconv.Atoi(parts[1])
-			generation, _ := strconv.ParseInt(parts[2], 10, 64)
-			first, _ := strconv.ParseInt(parts[3], 10, 64)
-			last, _ := strconv.ParseInt(parts[4], 10, 64)
-			files = append(files, dataFile{entry.Name(), bucket, generation, first, last})
+	// The pattern admits only numbers that fit.
+	f = dataFile{partition: parts[1], id: parts[2], token: parts[7], format: module.TableFormat(parts[8])}
+	f.bucket, _ = strconv.Atoi(parts[3])
+	f.generation, _ = strconv.ParseInt(parts[4], 10, 64)
+	f.first, _ = strconv.ParseInt(parts[5], 10, 64)
+	f.last, _ = strconv.ParseInt(parts[6], 10, 64)
+	return f, true
+}
+
+// ownFile parses the name of a data file that is where this table has put it, and not in an archive or another table.
+func (d description) ownFile(name string) (dataFile, bool) {
+	f, isOwn := parseFileName(name)
+	return f, isOwn && f.format == d.Format && f.id == fileID(d.Egress, f.partition, f.bucket, f.generation)
+}
+
+// listFiles returns the data files below a folder of a table, whether or not they are a part of it.
+func (d description) listFiles(ctx context.Context, files objects.Store, folder string) (found []dataFile, err error) {
+	err = files.List(ctx, folder, func(entry objects.Entry) error {
+		if file, isOwn := d.ownFile(entry.Name); isOwn {
+			found = append(found, file)
 		}
-	}
-	return files, nil
+		return nil
+	})
+	return found, err
 }
+
+// rowsOf gives some rows of some files.
+func (s *schema) rowsOf(ctx context.Context, files objects.Store, names []string, keeps func(row) bool) rowSource {
+	return func(visit func(row) error) error {
+		for _, name := range names {
+			err := s.readFile(ctx, files, name, func(r row) error {
+				if !keeps(r) {
+					return nil
+				}
+				return visit(r)
+			})
+			if err = cmp.Or(ctx.Err(), err); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func everyRow(row) bool { return true }

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
+
+	"github.com/statefun-go/statefun/internal/objects"
 )
 
 func writeLines(w io.Writer, s *schema, rows rowSource) error {
@@ -17,8 +18,8 @@ func writeLines(w io.Writer, s *schema, rows rowSource) error {
 	})
 }
 
-func readLines(file *os.File, s *schema, visit func(row) error) error {
-	lines := bufio.NewScanner(file)
+func readLines(file *objects.File, s *schema, visit func(row) error) error {
+	lines := bufio.NewScanner(io.NewSectionReader(file, 0, file.Size))
 	lines.Buffer(make([]byte, bufferBytes), math.MaxInt32)
 	for number := 1; lines.Scan(); number++ {
 		r, err := s.parseStored(lines.Bytes())

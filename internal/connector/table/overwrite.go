@@ -2,21 +2,54 @@ package table
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/statefun-go/statefun/internal/connector"
+	"github.com/statefun-go/statefun/internal/module"
+	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/protocol"
 )
 
 const (
 	overwriteWait, overwritePoll = 30 * time.Second, 20 * time.Millisecond
-	// clearWait is how long an overwrite that is in effect waits for the old files to go too.
-	clearWait = 5 * time.Second
+	noticeType                   = protocol.RuntimeNamespace + "/TableNotice"
 )
 
+// notice takes a table partition to a generation. It asks that of the committer, which tells it to the buckets.
+// Since it names the generation, a repeat or a late one changes nothing.
+type notice struct {
+	Table      string `json:"table"`
+	Partition  string `json:"partition"`
+	Generation int64  `json:"generation"`
+}
+
+func (n notice) record() protocol.Value { return protocol.Value{Type: noticeType, Data: encode(n)} }
+
+func isNotice(record connector.Queued) bool { return record.Value.Type == noticeType }
+
+// generations is the committer's note of a table partition's overwrites.
+type generations struct {
+	Table    string `json:"table"`
+	Begun    int64  `json:"begun"`
+	Finished int64  `json:"finished"`
+}
+
+func generationsNote(partition string) string { return "generations/" + partition }
+
+func (g generations) note(partition string) map[string][]byte {
+	return map[string][]byte{generationsNote(partition): encode(g)}
+}
+
+func (g generations) of(table string) generations {
+	if g.Table != table {
+		return generations{Table: table}
+	}
+	return g
+}
+
 // Overwrite starts a table partition afresh, from any worker. When it returns nil, every row sent before the call
-// is hidden, and none sent from then on is. After [connector.ErrUnavailable] it may still take effect.
+// is gone, and none sent from then on is. After [connector.ErrUncertain] it may still take effect.
 func (e *egress) Overwrite(ctx context.Context, app connector.App, partition string) error {
 	partition, err := e.declared.parsePartition(partition)
 	if err != nil {
@@ -24,63 +57,87 @@ func (e *egress) Overwrite(ctx context.Context, app connector.App, partition str
 	}
 	ctx, cancel := context.WithTimeout(ctx, overwriteWait)
 	defer cancel()
-	var own identity
-	err = e.whilePreparing(ctx, func() (err error) {
-		own, err = e.admit(ctx, app)
+	var admitted admission
+	err = whilePreparing(ctx, func() (err error) {
+		admitted, err = e.checkTable(ctx, app)
 		return err
 	})
-	if err == nil {
-		err = checkOwnDir(e.spec.Path, partition)
+	if err == nil && e.spec.Format == module.JSONLines {
+		err = checkOwnDir(e.table.Files.(objects.Dir).Root, partition)
 	}
 	if err != nil {
-		kind := connector.ErrConflict
-		if errors.Is(err, errUnprepared) || errors.Is(err, connector.ErrUnavailable) || ctx.Err() != nil {
-			kind = connector.ErrUnavailable
+		kind := connector.ErrUnavailable
+		if isRefusal(err) {
+			kind = connector.ErrConflict
 		}
 		return fmt.Errorf("%w: the table at %s: %w", kind, e.spec.Path, err)
 	}
-	request := notice{Table: own.ID, Partition: partition}
-	if request.Generation, err = e.request(ctx, app, request); err != nil {
+	if err := e.request(ctx, app, notice{Table: admitted.table, Partition: partition}); err != nil {
 		return fmt.Errorf("%w: the overwrite has not finished, and may yet (%w). Repeat it until it succeeds, and only then send the new rows",
 			connector.ErrUncertain, err)
 	}
-	e.awaitCleared(ctx, app, request)
 	return nil
 }
 
-// request asks for a generation that has not begun, and returns it once it is finished.
-func (e *egress) request(ctx context.Context, app connector.App, request notice) (int64, error) {
+// request asks for a generation that has not begun, and waits until it is finished.
+func (e *egress) request(ctx context.Context, app connector.App, request notice) error {
 	read := func() (generations, error) {
-		known, err := decodeNote[generations](app.Note(ctx, e.coordinatorQueue(), generationsNote(request.Partition)))
+		known, err := decodeNote[generations](app.Note(ctx, e.committerQueue(), generationsNote(request.Partition)))
 		return known.of(request.Table), err
 	}
 	// Rows that are still on their way to a bucket must get there before the notice.
 	if err := app.Settle(ctx); err != nil {
-		return 0, err
+		return err
 	}
 	known, err := read()
 	if request.Generation = known.Begun + 1; err == nil {
-		err = app.Enqueue(ctx, e.coordinatorQueue(), request.record())
+		err = app.Enqueue(ctx, e.committerQueue(), request.record())
 	}
 	for err == nil && known.Finished < request.Generation {
 		if !connector.Sleep(ctx, overwritePoll) {
-			return 0, context.Cause(ctx)
+			return context.Cause(ctx)
 		}
 		known, err = read()
 	}
-	return request.Generation, err
+	return err
 }
 
-// awaitCleared is for readers that do not follow the marker. A bucket that is far behind clears its files later.
-func (e *egress) awaitCleared(ctx context.Context, app connector.App, done notice) {
-	ctx, cancel := context.WithTimeout(ctx, clearWait)
-	defer cancel()
-	_ = e.eachBucket(func(queue connector.QueueID) error {
-		for {
-			g, err := decodeNote[group](app.Note(ctx, queue, groupNote(done.Partition)))
-			if err != nil || (g.Table == done.Table && g.Cleared >= done.Generation) || !connector.Sleep(ctx, overwritePoll) {
-				return err
-			}
-		}
-	})
+func (c *committer) readGenerations(ctx context.Context, partition string) (generations, error) {
+	known, err := decodeNote[generations](c.owned.Note(ctx, generationsNote(partition)))
+	return known.of(c.own.ID), err
+}
+
+// overwrite tells the buckets before it empties the partition, so that no row which is sent after that has the old
+// generation. The request stays first in the queue until it is done, so the partition has no file of the new one yet.
+// Files of the old one that are reported later are left out.
+func (c *committer) overwrite(ctx context.Context, record connector.Queued) error {
+	asked, err := decodeNote[notice](record.Value.Data, nil)
+	if err != nil {
+		return err
+	}
+	known, err := c.readGenerations(ctx, asked.Partition)
+	if err != nil {
+		return err
+	}
+	if asked.Table != c.own.ID || asked.Generation <= known.Finished {
+		return c.owned.Commit(ctx, connector.Update{Consume: 1})
+	}
+	known.Begun = asked.Generation
+	if err := c.owned.Commit(ctx, connector.Update{Notes: known.note(asked.Partition), Forwards: c.toEachBucket(asked)}); err != nil {
+		return err
+	}
+	if err := c.owned.Settle(ctx); err != nil {
+		return err
+	}
+	next := intent{Progress: c.Done.clone(), Consume: 1, Overwrite: &asked}
+	next.Progress.Overwrites++
+	_, err = c.publish(ctx, next, change{Clear: &asked.Partition})
+	return err
+}
+
+func (e *egress) toEachBucket(told notice) (forwards []connector.Forward) {
+	for number := range e.spec.Buckets {
+		forwards = append(forwards, connector.Forward{Queue: e.bucketQueue(number), Value: told.record()})
+	}
+	return forwards
 }

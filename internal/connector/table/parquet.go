@@ -1,19 +1,23 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/statefun-go/statefun/internal/objects"
 )
 
 const (
 	// maxRowGroupBytes bounds what a writer holds, counted before compression.
 	maxRowGroupBytes = 16 << 20
 	rowsPerRead      = 32
+	// Each column has a buffer, and on S3 each filling of it is a request.
+	readsPerFile, minReadBytes, maxReadBytes = 64, 4 << 10, 512 << 10
 )
 
 // orderedGroup keeps the module's order of columns, where a plain group sorts them.
@@ -27,7 +31,7 @@ func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 func (s *schema) parquetSchema() *parquet.Schema {
 	group := orderedGroup{parquet.Group{}, make([]parquet.Field, len(s.columns))}
 	for _, c := range s.columns {
-		group.Group[c.name] = parquet.Optional(c.node)
+		group.Group[c.name] = parquet.FieldID(parquet.Optional(c.node), c.id)
 	}
 	for _, field := range group.Group.Fields() {
 		group.fields[s.places[field.Name()]] = field
@@ -66,50 +70,63 @@ func writeParquet(w io.Writer, s *schema, rows rowSource) error {
 	return writer.Close()
 }
 
-func readParquet(file *os.File, s *schema, visit func(row) error) (err error) {
+var errIncomplete = errors.New("it is damaged: a row lacks some of its values")
+
+// withParquet lends out an open file, with the place in the schema of each of its columns, or -1.
+func withParquet(file *objects.File, s *schema, use func(opened *parquet.File, places []int) error) (err error) {
 	// The library trusts some of what a file says about itself.
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("it is damaged: %v", cause)
 		}
 	}()
-	info, err := file.Stat()
+	opened, err := parquet.OpenFile(file, file.Size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.SkipMagicBytes(true),
+		parquet.ReadBufferSize(int(min(max(file.Size/readsPerFile, minReadBytes), maxReadBytes))))
 	if err != nil {
 		return err
 	}
-	opened, err := parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
-	if err != nil {
-		return err
-	}
-	places := make([]int, len(opened.Schema().Fields()))
-	for i, field := range opened.Schema().Fields() {
-		place, known := s.places[field.Name()]
-		if !known {
-			place = -1
-		} else if field.Type().Kind() != s.columns[place].node.Type().Kind() {
-			return fmt.Errorf("its column %s is not of the table's type", field.Name())
+	places := slices.Repeat([]int{-1}, len(opened.Schema().Columns()))
+	for _, c := range opened.Root().Columns() {
+		place := s.placeOf(c.ID(), c.Name())
+		if place >= 0 && (!c.Leaf() || c.Type().Kind() != s.columns[place].node.Type().Kind()) {
+			return fmt.Errorf("its column %s is not of the table's type", c.Name())
+		} else if place >= 0 {
+			places[c.Index()] = place
 		}
-		places[i] = place
 	}
-	r := make(row, len(s.columns))
-	for _, group := range opened.RowGroups() {
-		err := readRowGroup(group, func(stored parquet.Row) error {
-			for _, value := range stored {
-				if place := places[value.Column()]; place >= 0 {
-					r[place] = value
+	return use(opened, places)
+}
+
+// placeOf finds a file's column by its id, which outlasts a renaming. The files of format 1 have only names.
+func (s *schema) placeOf(id int, name string) int {
+	if id = cmp.Or(id, s.mappedIDs[name]); id == 0 || s.columns[0].id == 0 {
+		return slices.IndexFunc(s.columns, func(c column) bool { return c.name == name })
+	}
+	return slices.IndexFunc(s.columns, func(c column) bool { return c.id == id })
+}
+
+func readParquet(file *objects.File, s *schema, visit func(row) error) error {
+	return withParquet(file, s, func(opened *parquet.File, places []int) error {
+		r := make(row, len(s.columns))
+		for _, group := range opened.RowGroups() {
+			err := readRowGroup(group, func(stored parquet.Row) error {
+				for _, value := range stored {
+					if place := places[value.Column()]; place >= 0 {
+						r[place] = value
+					}
 				}
+				// The library passes over a column that ends early.
+				if len(stored) < len(places) {
+					return errIncomplete
+				}
+				return visit(r)
+			})
+			if err != nil {
+				return err
 			}
-			// Headers and the footer have no checksum, and the library passes over a column that ends early.
-			if len(stored) != len(places) || r.sequence() == 0 || slices.ContainsFunc(s.key, func(place int) bool { return r[place].IsNull() }) {
-				return errors.New("it is damaged: a row lacks some of its values")
-			}
-			return visit(r)
-		})
-		if err != nil {
-			return err
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func readRowGroup(group parquet.RowGroup, visit func(parquet.Row) error) error {

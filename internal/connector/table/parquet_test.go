@@ -2,6 +2,7 @@ package table
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/statefun-go/statefun/internal/module"
+	"github.com/statefun-go/statefun/internal/objects"
 )
 
 // writeData writes lines as the data file of a table, with no worker.
@@ -26,14 +28,14 @@ func writeData(t *testing.T, spec module.Table, lines ...string) (s *schema, pat
 		}
 		return nil
 	}))
-	path = filepath.Join(spec.Path, "data"+s.extension)
-	must(t, os.MkdirAll(spec.Path, dirMode))
+	path = filepath.Join(spec.Path, dataFile{id: fileID("", "", 0, 0), format: spec.Format}.name())
+	must(t, os.MkdirAll(spec.Path, 0o700))
 	must(t, os.WriteFile(path, written.Bytes(), fileMode))
 	return s, path, written.Bytes()
 }
 
 func readData(s *schema, path string) (text []byte, err error) {
-	err = s.readFile(path, func(r row) error {
+	err = s.readFile(context.Background(), objects.Dir{Root: "/"}, path, func(r row) error {
 		text = s.appendLine(text, r)
 		return nil
 	})

@@ -1,18 +1,19 @@
 package table
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/statefun-go/statefun/internal/objects"
 )
 
 // makePartitionDir durably makes a table partition's directory, unless another partition has it.
-func makePartitionDir(table, partition string) error {
-	if err := makeDir(table, partition); err != nil {
+func makePartitionDir(table objects.Dir, partition string) error {
+	if err := table.MakeFolder(partition); err != nil {
 		return err
 	}
-	return checkOwnDir(table, partition)
+	return checkOwnDir(table.Root, partition)
 }
 
 // checkOwnDir refuses a table partition whose name leads to the directory of another, as it does on a filesystem
@@ -34,7 +35,7 @@ func checkOwnDir(table, partition string) error {
 		}
 		for _, entry := range entries {
 			if other := entry.Name(); entry.IsDir() && other != name && strings.EqualFold(other, name) {
-				return fmt.Errorf("%s would share the directory %s, since the filesystem ignores case: "+
+				return refuse("%s would share the directory %s, since the filesystem ignores case: "+
 					"move the table to one that does not, and change its path to match", name, other)
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+	"sync/atomic"
 	"testing"
 
 	"github.com/statefun-go/statefun/dispatcher"
@@ -53,9 +53,37 @@ func TestRestoredApplication(t *testing.T) {
 		})
 	})
 
+	t.Run("goes on with a table that has only been merged since", func(t *testing.T) {
+		withApp(t, module.Parquet, func(t *testing.T, a *app) {
+			a.spec.Buckets = 1
+			merging := make(chan struct{})
+			a.moment = func() {
+				if len(a.storedFiles(".parquet")) > minMergeFiles {
+					<-merging
+				}
+			}
+			a.start()
+			rows := orders("a", minMergeFiles, "1", 1)
+			for _, row := range rows {
+				a.send(row)
+			}
+			restored, before := a.savepoint(), a.dataFiles()
+			close(merging)
+			if settle(); len(before) != minMergeFiles || len(a.dataFiles()) != 1 {
+				t.Fatalf("the savepoint was not just before the merge of %q", before)
+			}
+			a.stop()
+			a.storage = restored
+			a.start()
+			a.send(late...)
+			a.wantFiles(slices.Concat(rows, late)...)
+			a.wantHealthy()
+		})
+	})
+
 	for name, goOn := range map[string]func(*app){
 		"one more row": func(a *app) { a.send(order{"extra", "1", 1}) },
-		"an overwrite": func(a *app) { must(a.t, a.egress.Overwrite(a.t.Context(), a.asApp(), "day=1")) },
+		"an overwrite": func(a *app) { a.overwrite("day=1") },
 	} {
 		t.Run("refuses a table that has had "+name, func(t *testing.T) {
 			withApp(t, module.Parquet, func(_ *testing.T, a *app) {
@@ -80,7 +108,7 @@ func TestRestoredApplication(t *testing.T) {
 
 // A copy is restored while the original still runs. Whichever writes first keeps the table.
 func TestTwoCopiesOfAnApplicationDoNotBothWrite(t *testing.T) {
-	withApp(t, module.JSONLines, func(t *testing.T, a *app) {
+	withEachFormat(t, func(t *testing.T, a *app) {
 		a.spec.Buckets = 1
 		a.start()
 		twin := newApp(t, a.spec)
@@ -91,6 +119,11 @@ func TestTwoCopiesOfAnApplicationDoNotBothWrite(t *testing.T) {
 		twin.wantProblem("ahead of the application")
 		a.wantFiles(order{"a", "1", 1})
 		a.wantHealthy()
+		a.stop()
+		twin.chooseRewind()
+		settle()
+		twin.wantFiles(order{"b", "1", 1})
+		twin.wantHealthy()
 	})
 }
 
@@ -105,7 +138,7 @@ func TestTableThatIsNotTheApplications(t *testing.T) {
 		"holds other things": func(a *app, _ string) { a.spec.Path = filepath.Join(a.spec.Path, "day=1") },
 	} {
 		t.Run(want, func(t *testing.T) {
-			withApp(t, module.JSONLines, func(t *testing.T, a *app) {
+			withEachFormat(t, func(t *testing.T, a *app) {
 				a.start()
 				older := filepath.Join(t.TempDir(), "older")
 				must(t, os.CopyFS(older, os.DirFS(a.spec.Path)))
@@ -191,26 +224,43 @@ func TestRowsQueuedUnderAnotherLayoutAreNotLost(t *testing.T) {
 	})
 }
 
-func TestFullDiskIsReportedAndOutlasted(t *testing.T) {
-	withApp(t, module.Parquet, func(_ *testing.T, a *app) {
-		full := make(chan struct{})
-		a.rename = func(from, to string) error {
-			select {
-			case <-full:
-			default:
-				if strings.Contains(to, "day=2") {
-					return &os.LinkError{Op: "rename", Old: from, New: to, Err: syscall.ENOSPC}
-				}
-			}
-			return os.Rename(from, to)
-		}
+func TestAFileThatCannotBeWrittenIsReportedAndOutlasted(t *testing.T) {
+	withEachFormat(t, func(t *testing.T, a *app) {
 		a.start()
+		obstacle := filepath.Join(a.spec.Path, "day=2")
+		if a.spec.Format == module.JSONLines {
+			obstacle = filepath.Join(a.spec.Path, stagedDir)
+		}
+		must(t, os.WriteFile(obstacle, nil, fileMode))
 		rows := slices.Concat(orders("a", 6, "1", 1), orders("a", 6, "2", 2))
 		a.send(rows...)
-		a.wantProblem("day=2", "no space left")
-		close(full)
+		for range 20 {
+			elapse(commitInterval / 3)
+			a.wantProblem(obstacle, "not a directory")
+		}
+		must(t, os.Remove(obstacle))
 		settle()
 		a.wantFiles(rows...)
 		a.wantHealthy()
+	})
+}
+
+func TestRowsWhoseFilesVanishBeforeTheyArePublishedAreWrittenAgain(t *testing.T) {
+	withEachFormat(t, func(t *testing.T, a *app) {
+		var removed atomic.Bool
+		a.spec.Buckets, a.moment = 1, func() {
+			for _, name := range slices.Concat(a.storedFiles(".parquet"), a.storedFiles(stagedSuffix)) {
+				if !removed.Swap(true) {
+					must(t, os.Remove(filepath.Join(a.spec.Path, name)))
+				}
+			}
+		}
+		a.start()
+		rows := orders("a", 6, "1", 1)
+		a.send(rows...)
+		a.wantFiles(rows...)
+		if a.wantHealthy(); !removed.Load() {
+			t.Error("no file was removed")
+		}
 	})
 }

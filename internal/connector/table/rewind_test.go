@@ -2,14 +2,14 @@ package table
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/internal/connector/connectortest"
+	"github.com/statefun-go/statefun/internal/iceberg/icebergtest"
 	"github.com/statefun-go/statefun/internal/module"
 	"github.com/statefun-go/statefun/state"
 )
@@ -28,15 +28,16 @@ func (a *app) getAhead() (kept []order) {
 	// These are in the savepoint's queues, and later in the table too.
 	a.enqueue(rounds[roundsKept-1]...)
 	restored := a.savepoint()
-	settle()
+	a.settle()
 	for _, rows := range rounds[roundsKept:] {
 		a.send(rows...)
 	}
-	if merged := slices.DeleteFunc(a.dataFiles(), func(path string) bool { return !strings.HasPrefix(path, "day=1/") }); len(merged) >= minMergeFiles {
-		a.t.Fatalf("nothing was merged: %q", merged)
-	}
+	a.await("a merge", func() bool {
+		return a.spec.Format == module.JSONLines ||
+			len(slices.DeleteFunc(a.dataFiles(), func(path string) bool { return !strings.HasPrefix(path, "day=1/") })) < minMergeFiles
+	})
 	a.stop()
-	a.storage = restored
+	a.original, a.storage = a.storage, restored
 	return slices.Concat(rounds[:roundsKept]...)
 }
 
@@ -67,32 +68,21 @@ func TestARewindTakesATableBackToItsApplication(t *testing.T) {
 }
 
 func TestARewindThatIsCutShortIsFinishedByTheNextOwner(t *testing.T) {
-	t.Parallel()
-	for moment := range 10 {
-		t.Run(fmt.Sprint(moment), func(t *testing.T) {
-			withApp(t, module.JSONLines, func(t *testing.T, a *app) {
-				a.spec.Buckets = 1
-				rows, f := a.getAhead(), freezeAt(moment)
-				defer close(f.thawed)
-				a.rename = f.rename
-				a.start()
-				a.chooseRewind()
-				if settle(); !f.reached() {
-					t.Fatal("the owner never froze")
-				}
-				a.depose()
-				a.rename = os.Rename
-				a.start()
-				settle()
-				a.wantFiles(rows...)
-				a.wantHealthy()
-			})
-		})
-	}
+	atEachMomentOfEachFormat(t, func(_ *testing.T, a *app, f *freeze) {
+		a.spec.Buckets = 1
+		rows := a.getAhead()
+		a.moment = f.moment
+		a.start()
+		a.chooseRewind()
+		settle()
+		a.takeOver()
+		a.wantFiles(rows...)
+		a.wantHealthy()
+	})
 }
 
 func TestASavepointWhoseRowsWereRewoundIsRefused(t *testing.T) {
-	withApp(t, module.JSONLines, func(t *testing.T, a *app) {
+	withEachFormat(t, func(t *testing.T, a *app) {
 		a.spec.Buckets = 1
 		a.start()
 		first, firstAgain := a.savepoint(), a.savepoint()
@@ -116,28 +106,85 @@ func TestASavepointWhoseRowsWereRewoundIsRefused(t *testing.T) {
 	})
 }
 
-// A crash in the middle of a merge leaves its parts beside the whole.
-func TestARewindLeavesNoRowTwice(t *testing.T) {
-	withApp(t, module.JSONLines, func(t *testing.T, a *app) {
-		a.spec.Buckets = 1
+func TestARewindUndoesOverwrites(t *testing.T) {
+	atEach(t, places, func(t *testing.T, a *app) {
 		a.start()
-		rows := []order{{"a", "1", 1}, {"a", "1", 2}}
-		a.send(rows[0])
-		a.send(rows[1])
-		restored, parts := a.savepoint(), tree(t, a.partitionPath("day=1"))
-		for range minMergeFiles {
-			a.send(order{"a", "1", 3})
-		}
+		a.send(orders("gone", 4, "1", 0)...)
+		a.overwrite("day=1")
+		rows := slices.Concat(orders("a", 4, "1", 1), orders("b", 4, "2", 1))
+		a.send(rows...)
 		a.stop()
-		for name, content := range parts {
-			must(t, os.WriteFile(a.partitionPath("day=1/"+name), []byte(content), 0o600))
+		a.start()
+		savepoints := []state.Storage{a.savepoint(), a.savepoint()}
+		for round, restored := range savepoints {
+			a.send(orders("a", 4, "1", 2)...)
+			a.overwrite("day=1")
+			a.overwrite("day=2")
+			a.send(orders("a", 4, "1", 3)...)
+			a.stop()
+			a.storage = restored
+			a.start()
+			a.chooseRewind()
+			more := orders(fmt.Sprint("c", round), 4, "1", 4)
+			a.send(more...)
+			a.wantFiles(slices.Concat(rows, more)...)
+			wantRows(t, icebergtest.Scan[order](t, a.place(), "true").Rows, slices.Concat(rows, more))
+		}
+	})
+}
+
+func TestAnOverwriteIsFinalOnceItsRetentionIsOver(t *testing.T) {
+	for format, after := range map[module.TableFormat]time.Duration{module.Parquet: 25 * time.Hour, module.JSONLines: 0} {
+		t.Run(string(format), func(t *testing.T) {
+			withApp(t, format, func(t *testing.T, a *app) {
+				a.start()
+				a.send(orders("a", 4, "1", 1)...)
+				restored := a.savepoint()
+				a.overwrite("day=1")
+				elapse(after)
+				a.stop()
+				a.storage = restored
+				a.wantRefusal(orders("late", 1, "1", 1), "an overwrite that cannot be undone")
+				if holds := a.KnownHolds(); len(holds) > 0 {
+					t.Errorf("a rewind is offered: %+v", holds)
+				}
+			})
+		})
+	}
+}
+
+func TestARewindNeedsNoSnapshotAsOldAsTheSavepoint(t *testing.T) {
+	withApp(t, module.Parquet, func(t *testing.T, a *app) {
+		rows := a.getAhead()
+		restored := a.storage
+		a.storage = a.original
+		a.start()
+		a.overwrite("day=1")
+		a.send(order{"a", "1", 1})
+		elapse(3 * time.Hour)
+		a.stop()
+		if snapshots := a.view().metadata.Snapshots; len(snapshots) != 2 {
+			t.Fatalf("%d snapshots are kept, want the current one and that from before the overwrite", len(snapshots))
 		}
 		a.storage = restored
 		a.start()
 		a.chooseRewind()
 		settle()
 		a.wantFiles(rows...)
+		a.wantHealthy()
 	})
 }
 
-func (a *app) partitionPath(within string) string { return filepath.Join(a.spec.Path, within) }
+func TestARewindCutsWhatAnotherEngineHasCompacted(t *testing.T) {
+	atEach(t, []string{"directory"}, func(t *testing.T, a *app) {
+		rows := a.getAhead()
+		icebergtest.Run(t, a.place(), "compact")
+		icebergtest.Run(t, a.place(), "append", `{"order_id": "theirs", "day": "1", "total": 1}`)
+		a.start()
+		a.chooseRewind()
+		a.send(order{"more", "1", 1})
+		rows = append(rows, order{"theirs", "1", 1}, order{"more", "1", 1})
+		a.wantFiles(rows...)
+		wantRows(t, a.latest(), latestOf(rows))
+	})
+}

@@ -24,21 +24,23 @@ func (r row) setSequence(number int64) { r[len(r)-1] = parquet.Int64Value(number
 type schema struct {
 	buckets int
 	format  format
-	// extension is that of the data files, with its dot.
-	extension string
 	// columns ends with the sequence column.
 	columns          []column
 	places           map[string]int
 	key, partitionBy []int
+	// mappedIDs has the ids of the columns in files that have none.
+	mappedIDs map[string]int
 }
 
 type column struct {
 	name string
+	// id is the one that Iceberg has for it, or 0.
+	id int
 	*columnKind
 }
 
 func newSchema(l layout) (*schema, error) {
-	s := &schema{buckets: l.Buckets, format: formats[l.Format], extension: "." + string(l.Format), places: map[string]int{}}
+	s := &schema{buckets: l.Buckets, format: formats[l.Format], places: map[string]int{}}
 	if s.format.write == nil || s.buckets < 1 {
 		return nil, fmt.Errorf("%d buckets of the format %q are not a layout that this version knows", l.Buckets, l.Format)
 	}
@@ -46,7 +48,7 @@ func newSchema(l layout) (*schema, error) {
 		if columnKinds[c.Type] == nil {
 			return nil, fmt.Errorf("the column %q has the type %q, which this version does not know", c.Name, c.Type)
 		}
-		s.columns, s.places[c.Name] = append(s.columns, column{c.Name, columnKinds[c.Type]}), place
+		s.columns, s.places[c.Name] = append(s.columns, column{name: c.Name, columnKind: columnKinds[c.Type]}), place
 	}
 	var places []int
 	for _, name := range slices.Concat(l.Key, l.PartitionBy) {
@@ -104,6 +106,10 @@ func (s *schema) parse(object []byte, unknown func(name []byte) error, leading i
 	return r, nil
 }
 
+func (s *schema) isComplete(r row) bool {
+	return r.sequence() != 0 && !slices.ContainsFunc(s.key, func(place int) bool { return r[place].IsNull() })
+}
+
 // appendKey writes a row's key as JSON values, each followed by a comma. Buckets depend on this form for good.
 func (s *schema) appendKey(to []byte, r row) []byte {
 	for _, place := range s.key {
@@ -119,7 +125,7 @@ func (s *schema) bucketOf(r row) int {
 func (s *schema) appendLine(to []byte, r row) []byte {
 	separator := byte('{')
 	for place, c := range s.columns {
-		to = append(append(append(to, separator, '"'), c.name...), '"', ':')
+		to = append(appendQuoted(append(to, separator), []byte(c.name)), ':')
 		to, separator = c.appendJSON(to, r[place]), ','
 	}
 	return append(to, '}', '\n')

@@ -1,16 +1,15 @@
 // Package table is the table egress: it writes rows to bucketed files, exactly once, and reads them back.
 //
-// Each bucket number has a queue and a writer, which serves that bucket in every table partition. One more
-// queue has the coordinator, which creates the table and orders overwrites. Both kinds change the table only
-// as a [committer] does: in steps that are decided in the changelog first, and through a [staging] directory.
+// Each bucket number has a queue and a [bucket] writer, which serves that bucket in every table partition. It writes
+// files that no reader sees, and reports them to one more queue, that of the [committer]. Only the committer changes
+// what readers see, together with the table's [progress]. Rows stay in their queue until then, so a file that has not
+// been published is never needed.
 package table
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strconv"
 	"time"
 
@@ -18,7 +17,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/statefun-go/statefun/internal/connector"
+	"github.com/statefun-go/statefun/internal/iceberg"
 	"github.com/statefun-go/statefun/internal/module"
+	"github.com/statefun-go/statefun/internal/objects"
 	"github.com/statefun-go/statefun/protocol"
 )
 
@@ -26,6 +27,10 @@ const (
 	// maxWorking is how many of a table's buckets may hold rows in memory at once, on one worker.
 	maxWorking                = 4
 	startupGrace, startupPoll = 10 * time.Second, 20 * time.Millisecond
+	// committerName is the one that format 1 gave its queue.
+	committerName = "coordinator"
+	// committerPart sorts first in a report, since the committer's problem is the cause of any that buckets have.
+	committerPart = "(committer)"
 )
 
 // egress is one table of a module.
@@ -34,15 +39,14 @@ type egress struct {
 	spec module.Table
 	// declared has the module's columns, which may be fewer than the table's.
 	declared *schema
+	table    iceberg.Table
 	working  *semaphore.Weighted
-	// admitted is the id of the table that is known to be in step with the application. admitting guards it.
-	admitted  string
-	admitting *semaphore.Weighted
-	// rename makes every change that a reader can see.
-	rename func(from, to string) error
+	seen     seen
+	// moment is called before and after each thing that is done to the table. Tests stop a worker there.
+	moment func()
 }
 
-// NewEgress refuses a component that contradicts the table at its path, before any row is queued the wrong way.
+// NewEgress refuses a component that contradicts the table in its directory, before any row is queued the wrong way.
 func NewEgress(spec module.Table) (connector.Connector, error) {
 	e, err := newEgress(spec)
 	if err != nil {
@@ -56,18 +60,36 @@ func newEgress(spec module.Table) (*egress, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A table that cannot be read now may be back later, and is checked again before every step.
-	found, err := readMetadata(spec.Path)
-	if err == nil {
-		err = found.checkFits(spec)
-	}
-	if _, unreadable := errors.AsType[*fs.PathError](err); err != nil && !unreadable {
+	files, err := objects.At(spec.Path)
+	if err != nil {
 		return nil, err
 	}
-	return &egress{
+	e := &egress{
 		Identity: connector.Identity{ID: spec.ID, Kind: "table-egress"}, spec: spec, declared: declared,
-		working: semaphore.NewWeighted(maxWorking), admitting: semaphore.NewWeighted(1), rename: os.Rename,
-	}, nil
+		table:   iceberg.Table{Files: files, Retention: spec.SnapshotRetention},
+		working: semaphore.NewWeighted(maxWorking), seen: seen{turn: semaphore.NewWeighted(1)}, moment: func() {},
+	}
+	if _, isDir := files.(objects.Dir); isDir {
+		// A table that cannot be read now may be back later, and is checked again before anything is written.
+		found, err := load(context.Background(), e.table)
+		if err == nil {
+			err = found.checkFits(spec)
+		}
+		if isRefusal(err) {
+			return nil, err
+		}
+	}
+	if spec.Catalog != nil {
+		e.table.Catalog = iceberg.NewCatalog(*spec.Catalog)
+	}
+	return e, nil
+}
+
+func (e *egress) Close() error {
+	if e.table.Files.Close(); e.table.Catalog != nil {
+		e.table.Catalog.Close()
+	}
+	return nil
 }
 
 // Route checks a row against the columns, and names its bucket's queue.
@@ -84,7 +106,7 @@ func (e *egress) queue(offset int, name string) connector.QueueID {
 	return connector.Placed(xxhash.Sum64String(id)>>1+uint64(offset), "table/"+id+"/"+name)
 }
 
-func (e *egress) coordinatorQueue() connector.QueueID { return e.queue(0, coordinatorName) }
+func (e *egress) committerQueue() connector.QueueID { return e.queue(0, committerName) }
 
 func (e *egress) bucketQueue(number int) connector.QueueID {
 	return e.queue(1+number, bucketName(number))
@@ -93,13 +115,13 @@ func (e *egress) bucketQueue(number int) connector.QueueID {
 func bucketName(number int) string { return "bucket-" + strconv.Itoa(number) }
 
 func (e *egress) Splits() []connector.Split {
-	coordinator := e.split(coordinatorPart, e.coordinatorQueue(), e.coordinate)
-	coordinator.Note, coordinator.Children = identityNote, func(note []byte) ([]connector.Split, error) {
+	committer := e.split(committerPart, e.committerQueue(), e.serveCommitter)
+	committer.Note, committer.Children = identityNote, func(note []byte) ([]connector.Split, error) {
 		// Rows may still wait in the queues of an earlier module that had more buckets.
 		own, err := decodeIdentity(note, nil)
 		return e.buckets(e.spec.Buckets, own.Queues), err
 	}
-	return append(e.buckets(0, e.spec.Buckets), coordinator)
+	return append(e.buckets(0, e.spec.Buckets), committer)
 }
 
 func (e *egress) buckets(from, to int) (splits []connector.Split) {
@@ -113,16 +135,40 @@ func (e *egress) buckets(from, to int) (splits []connector.Split) {
 
 func (e *egress) split(name string, queue connector.QueueID, work func(context.Context, connector.Queue) error) connector.Split {
 	return connector.Split{Name: name, Queue: queue, Run: func(ctx context.Context, owned connector.Queue) error {
-		err := e.whilePreparing(ctx, func() error { return work(ctx, owned) })
-		return fmt.Errorf("the table at %s: %w", e.spec.Path, err)
+		return fmt.Errorf("the table at %s: %w", e.spec.Path, work(ctx, owned))
 	}}
 }
 
-// whilePreparing gives the coordinator some time to prepare the table, before work reports that it waits for it.
-func (e *egress) whilePreparing(ctx context.Context, work func() error) error {
+// whilePreparing gives the committer some time to prepare the table, before work reports that it waits for it.
+func whilePreparing(ctx context.Context, work func() error) error {
 	err := work()
-	for began := time.Now(); errors.Is(err, errUnprepared) && time.Since(began) < startupGrace && connector.Sleep(ctx, startupPoll); {
-		err = work()
+	for began, wait := time.Now(), startupPoll; errors.Is(err, errUnprepared) && time.Since(began) < startupGrace && connector.Sleep(ctx, wait); {
+		err, wait = work(), min(wait+startupPoll, batchPoll)
+	}
+	return err
+}
+
+// watched reports work that hangs, as a problem that lasts until it has succeeded.
+func watched(status connector.Status, work func() error) error {
+	stop := status.Watch()
+	err := work()
+	if stop(); err == nil {
+		status.Recover()
+	}
+	return err
+}
+
+// recoverIfIdle ends a part's problem if no record waits after so many. Otherwise that is left to its next success.
+func recoverIfIdle(ctx context.Context, owned connector.Queue, after int) error {
+	const patience = 100 * time.Millisecond
+	brief, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	waiting, err := owned.PeekAfter(brief, after, 1, 1)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = ctx.Err()
+	}
+	if err == nil && len(waiting) == 0 {
+		owned.Recover()
 	}
 	return err
 }

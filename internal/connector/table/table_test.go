@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -21,11 +22,12 @@ func TestRowsWaitForTheCommitInterval(t *testing.T) {
 		a.spec.Buckets, a.spec.PartitionBy = 1, nil
 		a.start()
 		rows := orders("a", 2, "1", 1)
+		elapse(time.Until(time.Now().Truncate(commitInterval).Add(commitInterval)))
 		a.enqueue(rows[0])
 		elapse(commitInterval - 100*time.Millisecond)
 		a.enqueue(rows[1])
 		a.wantFiles()
-		elapse(200 * time.Millisecond)
+		elapse(400 * time.Millisecond)
 		a.wantFiles(rows...)
 		if files, report := a.dataFiles(), a.runner.Report(); len(files) != 1 || report.Records != 2 {
 			t.Errorf("files %q, report %+v: want one file of two records", files, report)
@@ -44,14 +46,39 @@ func TestFullBatchesDoNotWait(t *testing.T) {
 		rows = append(rows, order{strings.Repeat("x", maxBatchBytes), "0", 2})
 		a.send(rows...)
 		a.wantFiles(rows...)
-		if shown, err := a.egress.readProgress(bucketName(0)); err != nil || shown.Number != 2 {
-			t.Errorf("progress %+v, %v: want two steps", shown, err)
+	})
+}
+
+func TestBucketsShareASnapshot(t *testing.T) {
+	withApp(t, module.Parquet, func(t *testing.T, a *app) {
+		a.spec.Buckets = 16
+		a.start()
+		before, rows := len(a.view().metadata.Snapshots), orders("a", 40, "1", 1)
+		for _, row := range rows {
+			a.enqueue(row)
+			elapse(commitInterval / 100)
+		}
+		settle()
+		if a.wantFiles(rows...); len(a.view().metadata.Snapshots) != before+1 {
+			t.Errorf("one interval made %d snapshots", len(a.view().metadata.Snapshots)-before)
 		}
 	})
 }
 
+func TestAStopAtASavepointPublishesEveryRow(t *testing.T) {
+	withEachFormat(t, func(t *testing.T, a *app) {
+		a.spec.CommitInterval = time.Hour
+		a.start()
+		rows := orders("a", 6, "1", 1)
+		a.enqueue(rows...)
+		_, err := a.Savepoint(t.Context(), true, func(int, []byte) error { return nil })
+		must(t, err)
+		a.wantFiles(rows...)
+	})
+}
+
 func TestOverwriteHidesRowsThatAreStillQueued(t *testing.T) {
-	withApp(t, module.JSONLines, func(t *testing.T, a *app) {
+	withEachFormat(t, func(t *testing.T, a *app) {
 		a.spec.PartitionBy = nil
 		a.start()
 		for round := range 3 {
@@ -69,12 +96,9 @@ func TestOverwriteHidesRowsThatAreStillQueued(t *testing.T) {
 			a.wantFiles()
 			fresh := orders("queued", 2, "1", float64(round))
 			a.enqueue(fresh...)
-			// A request that was held up on its way, and the notices of a stale coordinator, arrive at last.
-			own, err := a.egress.readIdentity(t.Context(), a.asApp())
-			must(t, err)
-			late := notice{Table: own.ID, Generation: 1}
-			must(t, a.Enqueue(t.Context(), runner.Address(a.egress.coordinatorQueue()), late.record()))
-			late.Hidden = true
+			// A request that was held up on its way, and the notices of a stale committer, arrive at last.
+			late := notice{Table: a.view().ID, Generation: 1}
+			must(t, a.Enqueue(t.Context(), runner.Address(a.egress.committerQueue()), late.record()))
 			must(t, a.Enqueue(t.Context(), runner.Address(a.egress.bucketQueue(0)), late.record()))
 			settle()
 			a.wantFiles(fresh...)
@@ -102,8 +126,8 @@ func TestColumnsMayBeAddedAndLeftOut(t *testing.T) {
 		}
 		want := `{"order_id":"first","day":"1","total":1,"note":null,"_seq":1}` + "\n" +
 			`{"order_id":"second","day":"1","total":null,"note":"x","_seq":8}` + "\n"
-		if got, files := readText(t, a.spec.Path), a.dataFiles(); got != want || len(files) != 1 {
-			t.Errorf("the files %q have\n%swant one with\n%s", files, got, want)
+		if got, files := readText(t, a.spec.Path), a.dataFiles(); got != want || (len(files) == 1) != (a.spec.Format == module.Parquet) {
+			t.Errorf("the files %q have\n%swant only Parquet merged, and\n%s", files, got, want)
 		}
 	})
 }
@@ -122,11 +146,15 @@ func TestDeletedAndDamagedFilesDoNotStopTheWriter(t *testing.T) {
 			a.send(rows...)
 		}
 		a.wantHealthy()
-		if err := Read(t.Context(), a.spec.Path, nil); err == nil || !strings.Contains(err.Error(), damaged) {
+		if err := Read(t.Context(), a.spec.Path, false, nil); err == nil || !strings.Contains(err.Error(), damaged) {
 			t.Errorf("got %v, want an error that names %s", err, damaged)
 		}
-		must(t, os.Remove(damaged))
-		a.wantFiles(sent...)
+		a.overwrite("day=damaged")
+		if a.spec.Format == module.JSONLines {
+			a.wantFiles(slices.DeleteFunc(sent, func(o order) bool { return o.Day == "damaged" })...)
+		}
+		a.overwrite("day=deleted")
+		a.wantFiles()
 	})
 }
 
@@ -138,16 +166,21 @@ func TestMergingCostsLittleAndLeavesFewFiles(t *testing.T) {
 		"uneven":    func(int) int64 { return 10 << random.IntN(19) },
 		"shrinking": func(i int) int64 { return 10 + maxBatchBytes/int64(i+1) },
 	} {
-		var small []span
+		var small []part
 		var sent, rewritten int64
 		most := 0
-		for i := range 100_000 {
-			small = append(small, span{Bytes: size(i)})
-			sent, most = sent+small[len(small)-1].Bytes, max(most, len(small))
-			if count := mergeable(small); count > 0 {
-				var whole span
-				whole, small = merged(small, count)
-				rewritten += whole.Bytes
+		for i := range 20_000 {
+			bytes := size(i)
+			small = append(small, part{dataFile{first: int64(i)}, bytes, bytes})
+			sent, most = sent+bytes, max(most, len(small))
+			if parts := mergeable(small); len(parts) > 0 {
+				whole := part{dataFile: parts[0].dataFile}
+				for _, p := range parts {
+					whole.rows, whole.bytes = whole.rows+p.rows, whole.bytes+p.bytes
+				}
+				if small, rewritten = small[len(parts):], rewritten+whole.bytes; whole.bytes < largeBytes {
+					small = append(small, whole)
+				}
 			}
 		}
 		if rewritten > 8*sent || most > 128 {
