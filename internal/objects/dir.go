@@ -32,6 +32,8 @@ type Dir struct {
 	// Staging, if set, is a directory on the same filesystem, in which files are written before they get their names.
 	// Deleting it makes every write fail, even one that is under way.
 	Staging string
+	// Flat keeps List out of folders.
+	Flat bool
 }
 
 // URL implements [Store].
@@ -156,7 +158,7 @@ func (d Dir) List(ctx context.Context, folder string, visit func(Entry) error) e
 		name := filepath.Join(folder, entry.Name())
 		if entry.IsDir() {
 			// Only root may look into the one that a filesystem has at its top.
-			if name != "lost+found" {
+			if name != "lost+found" && !d.Flat {
 				err = d.List(ctx, name, visit)
 			}
 		} else if info, gone := entry.Info(); gone == nil {

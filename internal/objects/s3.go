@@ -19,6 +19,8 @@ import (
 // S3 is a [Store] under a prefix of a bucket. It finds credentials, a region and an endpoint as AWS's own tools do.
 type S3 struct {
 	bucket, prefix string
+	// delimiter, if set, keeps List out of folders.
+	delimiter *string
 	connection
 }
 
@@ -118,7 +120,7 @@ func (r *s3Reader) fetch(into []byte, offset int64) error {
 
 // List implements [Store].
 func (s *S3) List(ctx context.Context, folder string, visit func(Entry) error) error {
-	input := &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: s.key(strings.TrimPrefix(folder+"/", "/"))}
+	input := &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: s.key(strings.TrimPrefix(folder+"/", "/")), Delimiter: s.delimiter}
 	for more := true; more; {
 		var page []types.Object
 		err := s.request(ctx, "list", folder, func(ctx context.Context, client *s3.Client) error {
