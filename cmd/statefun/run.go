@@ -43,7 +43,7 @@ Once one is set, requests need one. OTEL_EXPORTER_OTLP_ENDPOINT turns traces on.
 		},
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			config.Command = args
-			if err := cmp.Or(refuseZeroPartitions(command.Flags(), config.Partitions), config.Validate()); err != nil {
+			if err := cmp.Or(refuseZeroPartitions(command.Flags(), config.Partitions), refuseBackupsToNowhere(command.Flags(), config.BackupTo), config.Validate()); err != nil {
 				return usageError{err}
 			}
 			if config.Logger, err = telemetry.NewLogger(p.stderr, logFormat, logLevel); err != nil {
@@ -77,6 +77,9 @@ Once one is set, requests need one. OTEL_EXPORTER_OTLP_ENDPOINT turns traces on.
 	flags.Var((*byteSize)(&config.MemoryBudget), "memory-budget", "for cached state, mailboxes, timers and calls in flight")
 	flags.Var((*byteSize)(&config.HistorySize), "history-size", "of the store for history, and as much again for streams")
 	flags.DurationVar(&config.ShutdownTimeout, "shutdown-timeout", config.ShutdownTimeout, "how long calls may finish after SIGTERM")
+	flags.StringVar(&config.BackupTo, "backup-to", "", "take savepoints on a schedule, into this `PLACE`: a directory or s3://BUCKET/PREFIX")
+	flags.DurationVar(&config.BackupEvery, "backup-every", config.BackupEvery, "how often a backup is taken")
+	flags.IntVar(&config.BackupKeep, "backup-keep", config.BackupKeep, "keep the newest `N` backups")
 	flags.BoolVar(&config.Resume, "resume", false, "run an application that was stopped at a savepoint")
 	flags.StringVar(&logFormat, "log-format", telemetry.TextLog, "`FORMAT` of the log: text or json")
 	flags.StringVar(&logLevel, "log-level", "info", "least `LEVEL` that is logged: debug, info, warn or error")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -70,5 +71,14 @@ func (r remote) printCounts(status client.Status) error {
 	rows.add("Dead letters", humanize.Comma(status.DeadLetters))
 	rows.add("Holds", humanize.Comma(status.Holds))
 	rows.add("Changelog", humanize.IBytes(uint64(status.ChangelogBytes)))
+	if backup := status.Backup; backup != nil {
+		newest := "none yet"
+		if backup.AgeSeconds != nil {
+			newest = (time.Duration(*backup.AgeSeconds) * time.Second).String() + " old"
+		}
+		if rows.add("Backup", newest+", in "+backup.Place); backup.Problem != "" {
+			rows.add("", backup.Problem)
+		}
+	}
 	return rows.flush()
 }

@@ -68,3 +68,13 @@ func refuseZeroPartitions(flags *pflag.FlagSet, partitions int) error {
 	}
 	return nil
 }
+
+// refuseBackupsToNowhere keeps anyone from believing in backups that are not taken.
+func refuseBackupsToNowhere(flags *pflag.FlagSet, place string) error {
+	for _, name := range []string{"backup-to", "backup-every", "backup-keep"} {
+		if place == "" && flags.Changed(name) {
+			return fmt.Errorf("--%s is set, but backups have no place: give --backup-to a directory or s3://BUCKET/PREFIX", name)
+		}
+	}
+	return nil
+}

@@ -67,6 +67,9 @@ spec:
                 secretKeyRef: {name: statefun-tokens, key: admin}
             - name: STATEFUN_LOG_FORMAT
               value: json
+            # Hourly backups. docs/backup.md says what the pods must be allowed to do in the bucket.
+            # - name: STATEFUN_BACKUP_TO
+            #   value: s3://BUCKET/statefun
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

@@ -89,6 +89,23 @@ groups:
         annotations:
           summary: "The worker {{ $labels.instance }} last materialized {{ $value | humanizeDuration }} ago, so its changelog grows."
 
+      # This fires too if there has never been a backup, since there is no age then.
+      - alert: StatefunBackupMissing
+        expr: >-
+          max by (namespace, job) (statefun_backup_interval_seconds)
+          unless min by (namespace, job) (statefun_backup_age_seconds / statefun_backup_interval_seconds) < 2
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} has no backup from its last two intervals. `statefun status` says why."
+
+      - alert: StatefunBackupFailing
+        expr: max by (namespace, job) (statefun_backup_problem) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backups of {{ $labels.job }} have a problem. `statefun status` shows it."
+
       - alert: StatefunModuleRefused
         expr: statefun_module_refused == 1
         for: 5m

@@ -17,6 +17,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/routes"
 	"github.com/statefun-go/statefun/internal/api/intake"
 	"github.com/statefun-go/statefun/internal/api/problem"
+	"github.com/statefun-go/statefun/internal/backup/archive"
 	"github.com/statefun-go/statefun/internal/connector"
 	"github.com/statefun-go/statefun/protocol"
 )
@@ -47,6 +48,8 @@ type Config struct {
 type Worker interface {
 	// Connectors reports on this worker's share of each connector.
 	Connectors() []connector.Report
+	// Backups is nil if the worker was not asked for any.
+	Backups(ctx context.Context) *archive.Report
 	// Module describes the module in force.
 	Module() ModuleInfo
 	// Overwrite starts a table partition afresh. Its errors are the dispatcher's.

@@ -200,7 +200,7 @@ func TestOpenAPIHasTheFieldsOfTheClientsTypes(t *testing.T) {
 	for _, answer := range []any{
 		client.Mailbox{}, client.Timer{}, client.Failing{}, client.Paused{}, client.DeadLetter{}, client.Task{}, client.Status{},
 		client.Stats{}, client.WorkerStats{}, client.FunctionStats{}, client.ConnectorStats{}, client.Module{}, client.Invocation{}, client.Wait{},
-		client.HistoryEntry{}, client.StateChange{}, client.SentMessage{}, client.CutValue{}, client.Found{}, client.Sent{},
+		client.HistoryEntry{}, client.StateChange{}, client.SentMessage{}, client.CutValue{}, client.Found{}, client.Sent{}, client.Backup{},
 	} {
 		var all, required []string
 		kind := reflect.TypeOf(answer)

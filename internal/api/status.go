@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 	"time"
 
@@ -23,8 +24,23 @@ func (s *server) status(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, client.Status{
 		Workers: showAll(status.Workers, showWorker), Backlog: status.Backlog, EgressBacklog: status.EgressBacklog, Timers: status.Timers,
 		Failing: status.Failing, Paused: status.Paused, DeadLetters: status.DeadLetters, ChangelogBytes: status.ChangelogBytes,
-		Holds: int64(len(status.Holds)), Waiting: status.Parked,
+		Holds: int64(len(status.Holds)), Waiting: status.Parked, Backup: s.showBackups(r.Context()),
 	})
+}
+
+func (s *server) showBackups(ctx context.Context) *client.Backup {
+	if s.Worker == nil {
+		return nil
+	}
+	report := s.Worker.Backups(ctx)
+	if report == nil {
+		return nil
+	}
+	shown := &client.Backup{Place: report.Place, EverySeconds: report.Every.Seconds(), Time: report.Newest, Problem: report.Problem}
+	if !report.Newest.IsZero() {
+		shown.AgeSeconds = new(report.Age().Seconds())
+	}
+	return shown
 }
 
 func showWorker(worker dispatcher.Worker) client.Worker {

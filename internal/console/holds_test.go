@@ -3,6 +3,7 @@ package console_test
 import (
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -36,6 +37,16 @@ func TestRestoredHoldInBrowser(t *testing.T) {
 		t.Fatal(err)
 	}
 	play(t, "restored", app.Start(t).URL, controls)
+}
+
+func TestHeldBackupsInBrowser(t *testing.T) {
+	t.Parallel()
+	app, controls := prepareBank(t)
+	app.Config.BackupTo = t.TempDir()
+	if err := os.WriteFile(filepath.Join(app.Config.BackupTo, app.Config.App+"-20010101T000000.000Z-00000000.savepoint"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	play(t, "backups", app.Start(t).URL, controls)
 }
 
 func TestConnectorTroubleInBrowser(t *testing.T) {

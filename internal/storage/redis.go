@@ -64,7 +64,7 @@ func (b *Backend) openRedis(ctx context.Context, config Config, dir directory, s
 		return err
 	}
 	b.Storage = state.Storage{Partitions: app.Partitions, Store: registry.Store(), Log: registry.Log(), Copy: b.copy, Registry: registry}
-	b.WorkerID, b.Created = id.WorkerID, app.Created
+	b.WorkerID, b.StoreID, b.Created = id.WorkerID, id.StoreID, app.Created
 	return nil
 }
 

@@ -72,6 +72,8 @@ type Backend struct {
 	Storage state.Storage
 	// WorkerID is the [state.Member] id, which is kept in the data directory.
 	WorkerID string
+	// StoreID is the same for all of a store's workers. A restore makes a new one.
+	StoreID string
 	// Created says that the store did not exist, and is empty. Place says where it is.
 	Created bool
 	Place   string
@@ -154,7 +156,7 @@ func (b *Backend) openFolders(config Config, dir directory, id *identity) error 
 		return err
 	}
 	b.closers = append(b.closers, store)
-	b.Storage, b.WorkerID = state.Storage{Partitions: id.Partitions, Store: store, Log: log}, id.WorkerID
+	b.Storage, b.WorkerID, b.StoreID = state.Storage{Partitions: id.Partitions, Store: store, Log: log}, id.WorkerID, id.StoreID
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/dispatcher/shard"
+	"github.com/statefun-go/statefun/internal/backup/archive"
 	"github.com/statefun-go/statefun/internal/connector"
 )
 
@@ -23,6 +24,8 @@ type Figures struct {
 	Connectors []connector.Report
 	// Holds are those that this worker knows of without asking another.
 	Holds []dispatcher.Hold
+	// Backups is nil if the worker was not asked for any.
+	Backups *archive.Report
 
 	Ready          bool
 	OpenStreams    int64
@@ -49,6 +52,9 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	figures, all := c(), series{metrics: metrics}
 	collectWorker(all, &figures)
 	collectHoldings(all, &figures.Stats)
+	if figures.Backups != nil {
+		collectBackups(all, figures.Backups)
+	}
 	for i := range figures.Stats.Functions {
 		function := &figures.Stats.Functions[i]
 		collectFunction(all.with("function", function.Function), function)
@@ -99,6 +105,14 @@ func collectHoldings(s series, stats *dispatcher.Stats) {
 	s.gauge("history_bytes", "About how much of the store the history takes.", float64(stats.HistoryBytes))
 	s.gauge("stream_bytes", "About how much of the store published events take.", float64(stats.StreamBytes))
 	s.gauge("cache_bytes", "Rows held in memory.", float64(stats.CachedBytes))
+}
+
+func collectBackups(s series, report *archive.Report) {
+	s.gauge("backup_interval_seconds", "The value of --backup-every.", report.Every.Seconds())
+	s.flag("backup_problem", "1 while backups are not being taken or removed.", report.Problem != "")
+	if !report.Newest.IsZero() {
+		s.gauge("backup_age_seconds", "Time since the application's newest whole backup began. Absent until there is one.", report.Age().Seconds())
+	}
 }
 
 func collectFunction(s series, f *shard.FunctionStats) {

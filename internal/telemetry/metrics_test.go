@@ -16,6 +16,7 @@ import (
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/dispatcher/shard"
+	"github.com/statefun-go/statefun/internal/backup/archive"
 	"github.com/statefun-go/statefun/internal/connector"
 	"github.com/statefun-go/statefun/protocol"
 )
@@ -35,6 +36,7 @@ func scrape(t *testing.T) string {
 			{ID: orders, Kind: "kafka-ingress", LagRecords: 7, Problem: "the broker is away"}, {ID: orders, Kind: "kafka-egress", Records: 9},
 		},
 	}
+	figures.Backups = &archive.Report{Every: time.Hour, Newest: time.Now().Add(time.Hour), Problem: "the bucket is away"}
 	figures.Stats.HistoryBytes, figures.Stats.StreamBytes = 700, 80
 	response := httptest.NewRecorder()
 	MetricsHandler(func() Figures { return figures }).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
@@ -48,6 +50,9 @@ func TestFiguresBecomeMetrics(t *testing.T) {
 		`statefun_info{application="shop",version="v1"} 1`,
 		`statefun_unowned_partitions 2`,
 		`statefun_history_bytes 700`,
+		`statefun_backup_interval_seconds 3600`,
+		`statefun_backup_age_seconds 0`,
+		`statefun_backup_problem 1`,
 		`statefun_stream_bytes 80`,
 		`statefun_open_streams 3`,
 		`statefun_function_sent_total{destination="remote",function="shop/cart"} 4`,

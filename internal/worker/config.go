@@ -58,6 +58,10 @@ type Config struct {
 	HistorySize int64
 	// ShutdownTimeout is how long calls in flight may take to finish once the worker is told to stop.
 	ShutdownTimeout time.Duration
+	// BackupTo, unless empty, is the directory or S3 prefix that gets a savepoint every BackupEvery, and keeps BackupKeep.
+	BackupTo    string
+	BackupEvery time.Duration
+	BackupKeep  int
 	// Command, unless empty, is the program that serves the functions. It runs as long as the worker does.
 	Command []string
 
@@ -90,6 +94,8 @@ func DefaultConfig() Config {
 		MemoryBudget:         256 << 20,
 		HistorySize:          shard.DefaultHistoryBytes,
 		ShutdownTimeout:      25 * time.Second,
+		BackupEvery:          time.Hour,
+		BackupKeep:           24,
 		WatchInterval:        500 * time.Millisecond,
 		Environment:          os.Environ(),
 		Stdout:               os.Stdout,
@@ -122,7 +128,7 @@ func (c *Config) Validate() error {
 	case c.ShutdownTimeout < 0:
 		return fmt.Errorf("--shutdown-timeout is %v: choose zero or more, such as 25s", c.ShutdownTimeout)
 	}
-	return cmp.Or(c.storage().Validate(), c.validateTokens())
+	return cmp.Or(c.storage().Validate(), c.validateTokens(), c.validateBackups())
 }
 
 func (c *Config) storage() storage.Config {

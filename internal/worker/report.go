@@ -40,6 +40,7 @@ func (w *worker) figures() telemetry.Figures {
 		Stats: w.dispatcher.Stats(), Workers: w.dispatcher.Workers(), Partitions: w.dispatcher.Partitions(), Connectors: w.Connectors(),
 		Ready: w.dispatcher.Ready() == nil, ModuleLoadedAt: w.routes.Load().loadedAt, ModuleRefused: w.refusal.Load() != nil,
 		CertificateExpiry: w.certificate.expiry(), Holds: w.dispatcher.KnownHolds(), OpenStreams: w.openStreams.Load(),
+		Backups: w.Backups(context.Background()),
 	}
 }
 

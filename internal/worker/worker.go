@@ -15,6 +15,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/shard"
 	"github.com/statefun-go/statefun/internal/api"
 	"github.com/statefun-go/statefun/internal/api/intake"
+	"github.com/statefun-go/statefun/internal/backup/archive"
 	"github.com/statefun-go/statefun/internal/cluster"
 	"github.com/statefun-go/statefun/internal/console"
 	"github.com/statefun-go/statefun/internal/module"
@@ -63,6 +64,9 @@ type worker struct {
 	dispatcher  *dispatcher.Dispatcher
 	// cluster stays nil on a local disk.
 	cluster *cluster.Cluster
+	// backups stays nil unless they are asked for. ownConnectors, which no module declares, then has its runner.
+	backups       *archive.Schedule
+	ownConnectors []*instance
 
 	openStreams atomic.Int64
 }
@@ -117,6 +121,9 @@ func (w *worker) start(ctx context.Context) (err error) {
 		}
 	}
 	if err := w.openDispatcher(ctx); err != nil {
+		return err
+	}
+	if err := w.startBackups(ctx); err != nil {
 		return err
 	}
 	w.startConnectors(ctx, routes.connectors)
@@ -209,6 +216,7 @@ func (w *worker) stop(ctx context.Context) error {
 		err = w.dispatcher.Close(drainCtx)
 		cancel()
 	}
+	stopConnectors(ctx, w.ownConnectors)
 	if last := w.routes.Load(); last != nil {
 		stopConnectors(ctx, last.connectors)
 		last.closeClientsNotIn(&wiring{})

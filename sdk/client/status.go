@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"net/http"
+	"time"
 )
 
 // Status describes the whole application.
@@ -25,6 +26,20 @@ type Status struct {
 	Holds int64 `json:"holds"`
 	// Waiting counts the addresses whose first message waits for a reply, a signal or a timer.
 	Waiting int64 `json:"waiting"`
+	// Backup is nil unless the worker runs with --backup-to.
+	Backup *Backup `json:"backup,omitempty"`
+}
+
+// Backup is how an application's scheduled backups are doing.
+type Backup struct {
+	// Place is a directory or an s3:// URL.
+	Place        string  `json:"place"`
+	EverySeconds float64 `json:"everySeconds"`
+	// Time is when the newest whole backup began, and AgeSeconds how long ago that is. They are zero and nil until there is one.
+	Time       time.Time `json:"time,omitzero"`
+	AgeSeconds *float64  `json:"ageSeconds,omitempty"`
+	// Problem is why backups are not being taken or removed, or empty.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Worker is one process of the application, and the partitions that it owns.

@@ -101,3 +101,14 @@ export async function stuckConnectors() {
   await visit("#/dead-letters");
   await shows(panel("Oldest first"), /skipped by an operator/);
 }
+
+/** The place for backups has one of another store. */
+export async function heldBackups() {
+  await visit("#/");
+  await shows(page.locator("#page"), /No backup yet in \/.*Backups have a problem.*another store's/);
+  await banner.getByRole("link").click();
+  await button("take-over…").click();
+  await confirm("Release with take-over");
+  await visit("#/");
+  await shows(page.locator("#page"), /The newest backup is [^,]+ old, in \/(?!.*Backups have a problem)/);
+}

@@ -7,7 +7,7 @@ import { arithmetic, hostileText, jsonAsText, oddIds, valuesSurviveEditing } fro
 import * as finding from "./finding.mjs";
 import { flowOfManyFunctions, realFlow } from "./flow.mjs";
 import { failedOrder, finishedRuns, followingASend, olderEntries, onlyAHistory, repeatedFailures } from "./history.mjs";
-import { heldPartitions, restoredCopy, stuckConnectors } from "./holds.mjs";
+import { heldBackups, heldPartitions, restoredCopy, stuckConnectors } from "./holds.mjs";
 import { incident } from "./incident.mjs";
 import * as letters from "./letters.mjs";
 import { agentRun, deadLetters, hiddenTab, overview, sendAndCall } from "./pages.mjs";
@@ -36,6 +36,7 @@ const plays = {
     prefixAndFilter, longSearch, liveTail, markupStaysText, flowOfManyFunctions,
   ],
   restored: [restoredCopy],
+  backups: [heldBackups],
   connectors: [stuckConnectors],
   partitions: [heldPartitions],
 };

@@ -11,7 +11,7 @@ import { bodyOf, jsonOf, valueOfBody } from "./values.js";
 /** @typedef {{after: string, limit: number}} Cursor */
 /**
  * @typedef {{backlog: number, egressBacklog: number, timers: number, failing: number, paused: number, deadLetters: number, holds: number,
- *   waiting: number}} Status
+ *   waiting: number, backup?: {place: string, ageSeconds?: number, problem?: string}}} Status
  */
 /** @typedef {{read: boolean, send: boolean, admin: boolean}} Rights */
 /** @typedef {{value: Value, etag: string}} Version A state value as it was at one time. */

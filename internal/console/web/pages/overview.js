@@ -20,16 +20,25 @@ export function overviewPage() {
     const { stats } = figures;
     if (!stats) return heading("Overview");
     const names = functionNames();
-    return [heading("Overview"), warnings(stats), totals(), charts.view(names), functions(stats, names, charts), connectors(stats)];
+    return [heading("Overview", { below: newestBackup() }), warnings(stats), totals(), charts.view(names), functions(stats, names, charts), connectors(stats)];
   });
   const charts = new FunctionCharts(page.show);
   return { title: "Overview", ...page };
 }
 
+function newestBackup() {
+  const backup = figures.status?.backup;
+  if (!backup) return undefined;
+  const newest = backup.ageSeconds === undefined ? "No backup yet" : `The newest backup is ${format.duration(backup.ageSeconds)} old,`;
+  return `${newest} in ${backup.place}`;
+}
+
 /** @param {Stats} stats */
 function warnings({ module, workers }) {
   const silent = workers.filter((worker) => worker.error).length;
+  const problem = figures.status?.backup?.problem;
   return [
+    problem && notice("warn", "Backups have a problem", prose(problem)),
     module.reloadError && notice("warn", "The last edit of the module was refused, and the one before it is in force", prose(module.reloadError)),
     silent > 0 && notice("warn", `These figures lack ${format.counted(silent, "worker")}`, h("a", { href: links.workers }, "See which, and why")),
   ];
