@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/statefun-go/statefun/internal/objects"
 	"github.com/statefun-go/statefun/sdk/client"
 )
 
@@ -51,6 +53,12 @@ func fromWorker(err error) error {
 	return err
 }
 
+// fromS3 reports whether an error is S3's, to which no advice about the worker applies.
+func fromS3(err error) bool {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	return ok && objects.IsURL(failure.Path)
+}
+
 // diagnose returns an error's exit code, and any lines of advice to print after it.
 func diagnose(err error, command *cobra.Command) (code int, advice string) {
 	if _, ok := errors.AsType[usageError](err); ok {
@@ -61,6 +69,9 @@ func diagnose(err error, command *cobra.Command) (code int, advice string) {
 	}
 	if uncertain, ok := errors.AsType[*client.UncertainError](err); ok {
 		return exitUncertain, adviseOn(uncertain, command)
+	}
+	if fromS3(err) {
+		return exitFailure, ""
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return exitFailure, "Use a host name that the worker's certificate has, and name a private authority with --ca-cert.\n"

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/statefun-go/statefun/internal/backup"
+	"github.com/statefun-go/statefun/internal/objects"
 )
 
 func exportCommand(p process) *cobra.Command {
@@ -19,35 +20,42 @@ func exportCommand(p process) *cobra.Command {
 		Short: "Print a savepoint's state and messages as JSON Lines",
 		Long: `Print a savepoint's state, timers, waiting messages, signals and dead letters as the JSON Lines that import reads.
 
-All of FILE is checked before anything is printed. - is standard input. No line can hold a waiting egress
-record, or what a message that is at a step or a wait has done so far, so a savepoint that has any is refused.`,
+FILE is named as for restore, and all of it is checked before anything is printed. No line can hold a waiting
+egress record, or what a message that is at a step or a wait has done so far, so a savepoint that has any is refused.`,
 		Example: `  statefun export shop.savepoint --output shop.jsonl
   statefun savepoint - | statefun export -`,
 		Args: takes(1, 1),
 	}
 	flags := command.Flags()
-	output := flags.StringP("output", "o", standardStream, "write the lines to this `FILE`")
+	output := flags.StringP("output", "o", standardStream, "write the lines to this `FILE` or s3:// URL")
 	incomplete := flags.Bool("incomplete", false, "export even so: drop egress records, and let half-done messages begin again and repeat their effects")
 	tempDir := tempDirFlag(flags, "the system's")
 	withVariable(flags.Lookup("temp-dir"))
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if sameFile(args[0], *output) {
-			return usageError{errors.New("--output would replace the savepoint: name another file")}
-		}
 		return interruptible(command.Context(), func(ctx context.Context) error {
-			return p.export(ctx, args[0], *output, backup.Options{TempDir: *tempDir, Incomplete: *incomplete})
+			return p.useSavepoint(ctx, args[0], func(path string) error {
+				return p.export(ctx, path, *output, backup.Options{TempDir: *tempDir, Incomplete: *incomplete})
+			})
 		})
 	}
 	return command
 }
 
 func sameFile(a, b string) bool {
+	if objects.IsURL(a) {
+		first, _ := objects.Clean(a)
+		second, err := objects.Clean(b)
+		return err == nil && first == second
+	}
 	first, firstErr := os.Stat(a)
 	second, secondErr := os.Stat(b)
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
 func (p process) export(ctx context.Context, path, output string, options backup.Options) error {
+	if sameFile(path, output) {
+		return usageError{errors.New("--output would replace the savepoint: name another file")}
+	}
 	watched := p
 	if output == standardStream && isTerminal(p.stdout) {
 		// Progress would overwrite the lines.
@@ -55,11 +63,11 @@ func (p process) export(ctx context.Context, path, output string, options backup
 	}
 	var summary backup.Summary
 	err := watched.readInput(ctx, path, "line", func(file io.Reader, shown *progress) error {
-		return watched.writeOutput(output, func(lines io.Writer) (err error) {
+		return watched.writeOutput(ctx, output, func(lines io.Writer) (err error) {
 			options.Progress = shown.wrote
 			summary, err = backup.Export(ctx, file, lines, options)
 			return err
-		})
+		}, nil)
 	})
 	if err != nil {
 		return err

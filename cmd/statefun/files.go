@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+
+	"github.com/statefun-go/statefun/internal/objects"
 )
 
 const (
@@ -34,22 +36,19 @@ func interruptible(ctx context.Context, run func(context.Context) error) error {
 	return err
 }
 
-// readInput lends out a file or standard input, and shows the progress of what is done with it.
+// readInput lends out a file, an object on S3 or standard input, and shows the progress of what is done with it.
 func (p process) readInput(ctx context.Context, path, unit string, use func(io.Reader, *progress) error) error {
 	input, size := p.stdin, int64(0)
 	if path == standardStream && isTerminal(input) {
 		return usageError{errors.New("standard input is a terminal: name a FILE, or pipe the input in")}
 	}
 	if path != standardStream {
-		file, err := os.Open(path)
+		file, fileSize, err := openFile(ctx, path)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = file.Close() }() // It was only read.
-		if info, err := file.Stat(); err == nil {
-			size = info.Size()
-		}
-		input = file
+		input, size = file, fileSize
 	}
 	// A read from a pipe cannot be interrupted, so it is made beside the command.
 	reader, writer := io.Pipe()
@@ -64,19 +63,42 @@ func (p process) readInput(ctx context.Context, path, unit string, use func(io.R
 	return use(shown.counting(reader), shown)
 }
 
-// writeOutput lends out a file or standard output, and returns once what was written is durable. A file
-// takes its name only then, so a failure leaves an older one as it was.
-func (p process) writeOutput(path string, write func(io.Writer) error) error {
-	return p.writeOutputThen(path, write, func(io.Writer) error { return nil })
+func openFile(ctx context.Context, path string) (_ io.ReadCloser, size int64, _ error) {
+	if objects.IsURL(path) {
+		return openObject(ctx, path)
+	}
+	if info, err := os.Stat(path); err == nil {
+		size = info.Size()
+	}
+	file, err := os.Open(path)
+	return file, size, err
 }
 
-// writeOutputThen lends the output out once more, when the first part is durable under its name.
-func (p process) writeOutputThen(path string, write, then func(io.Writer) error) error {
+// ending is called when an output is durable under its name, and returns what to add to it.
+type ending func() ([]byte, error)
+
+func (e ending) write(out io.Writer) error {
+	if e == nil {
+		return nil
+	}
+	end, err := e()
+	if err == nil {
+		_, err = out.Write(end)
+	}
+	return err
+}
+
+// writeOutput lends out a file, an object on S3 or standard output, and returns once what was written is durable. A file
+// takes its name only then, so a failure leaves an older one as it was. then may be nil.
+func (p process) writeOutput(ctx context.Context, path string, write func(io.Writer) error, then ending) error {
+	if objects.IsURL(path) {
+		return writeObject(ctx, path, write, then)
+	}
 	writeBoth := func(out io.Writer) error {
 		if err := writeSynced(out, write); err != nil {
 			return err
 		}
-		return writeSynced(out, then)
+		return writeSynced(out, then.write)
 	}
 	if path == standardStream {
 		return writeBoth(p.stdout)
@@ -102,18 +124,10 @@ func (p process) writeOutputThen(path string, write, then func(io.Writer) error)
 	if err != nil {
 		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
-	if err = syncFolder(filepath.Dir(path)); err == nil {
-		err = writeSynced(file, then)
+	if err = objects.SyncDir(filepath.Dir(path)); err == nil {
+		err = writeSynced(file, then.write)
 	}
 	return errors.Join(err, file.Close())
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 func writeSynced(out io.Writer, write func(io.Writer) error) error {

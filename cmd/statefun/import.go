@@ -28,7 +28,8 @@ func importCommand(p process) *cobra.Command {
   {"function": "shop/cart", "id": "ada", "due": "2030-01-31T12:00:00Z", "type": "shop/Remind", "json": {}}
   {"function": "shop/cart", "id": "ada", "waiting": true, "type": "shop/Add", "json": {"item": "tea"}}
 
-The store must be empty. One bad line refuses all. - is standard input. docs/backup.md lists every field.
+The store must be empty. One bad line refuses all. FILE may be s3://BUCKET/KEY, and - is standard input.
+docs/backup.md lists every field.
 
 Function names are checked against the module, if there is one. Functions that are running are asked which
 state they declare, by a request with no message, and state names and types are checked against that.`,
@@ -38,7 +39,7 @@ state they declare, by a request with no message, and state names and types are 
 	var unchecked bool
 	flags := command.Flags()
 	flags.StringArrayVar(&modules, "module", worker.DefaultConfig().Modules, "check names against the module file or folder at `PATH`; repeatable")
-	fillCommand(p, command, "16", func(ctx context.Context, lines io.Reader, target storage.Config, options backup.Options) (string, error) {
+	fillCommand(p, command, "16", p.readInput, func(ctx context.Context, lines io.Reader, target storage.Config, options backup.Options) (string, error) {
 		_, err := os.Stat(modules[0])
 		noModule := !flags.Changed("module") && errors.Is(err, fs.ErrNotExist)
 		if !unchecked && !noModule {

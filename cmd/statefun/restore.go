@@ -22,15 +22,17 @@ func restoreCommand(p process) *cobra.Command {
 		Short: "Make a new store from a savepoint",
 		Long: `Make a new store from a savepoint, on either back end and with any number of partitions.
 
-The store must be empty. All of FILE is checked before anything is written. - is standard input.
+The store must be empty. All of FILE is checked before anything is written. It may be s3://BUCKET/KEY, and -
+is standard input. Given a directory or an S3 prefix, restore takes the newest whole *.savepoint in it.
 
 Unless the savepoint was taken with --stop, its application may still be running, so the copy starts held: it
 can be read and repaired, and does nothing until 'statefun release'.`,
 		Example: `  statefun restore shop.savepoint --data-dir statefun-data
+  statefun restore s3://backups/shop/ --live
   statefun restore shop.savepoint --data-dir worker-1 --redis redis://127.0.0.1:6379 --app shop --partitions 64`,
 	}
 	var live bool
-	fillCommand(p, command, "the savepoint's", func(ctx context.Context, file io.Reader, target storage.Config, options backup.Options) (string, error) {
+	fillCommand(p, command, "the savepoint's", p.readSavepoint, func(ctx context.Context, file io.Reader, target storage.Config, options backup.Options) (string, error) {
 		options.Live = live
 		summary, err := backup.Restore(ctx, file, target, options)
 		report := fmt.Sprintf("Restored the savepoint of app %q from %s %s.\n",
@@ -45,6 +47,10 @@ can be read and repaired, and does nothing until 'statefun release'.`,
 	return command
 }
 
+func (p process) readSavepoint(ctx context.Context, place, unit string, use func(io.Reader, *progress) error) error {
+	return p.useSavepoint(ctx, place, func(path string) error { return p.readInput(ctx, path, unit, use) })
+}
+
 func describeStore(target storage.Config, summary backup.Summary) string {
 	place := fmt.Sprintf("%q", target.DataDir)
 	if target.RedisURL != "" {
@@ -56,6 +62,7 @@ func describeStore(target storage.Config, summary backup.Summary) string {
 // fillCommand completes a command that makes a new store from a file.
 func fillCommand(
 	p process, command *cobra.Command, defaultPartitions string,
+	read func(ctx context.Context, path, unit string, use func(io.Reader, *progress) error) error,
 	fill func(context.Context, io.Reader, storage.Config, backup.Options) (report string, err error),
 ) {
 	defaults := worker.DefaultConfig()
@@ -80,7 +87,7 @@ func fillCommand(
 		}
 		var report string
 		err := interruptible(command.Context(), func(ctx context.Context) error {
-			return p.readInput(ctx, args[0], "row", func(input io.Reader, shown *progress) (err error) {
+			return read(ctx, args[0], "row", func(input io.Reader, shown *progress) (err error) {
 				report, err = fill(ctx, input, target, backup.Options{TempDir: *tempDir, Progress: shown.wrote})
 				return err
 			})

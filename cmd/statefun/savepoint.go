@@ -22,9 +22,9 @@ func savepointCommand(p process) *cobra.Command {
 		Short: "Back up a running application",
 		Long: `Write a savepoint: one consistent copy of a running application's state, timers and waiting messages.
 
-FILE appears only when all of it is checked and on disk. - is standard output.`,
+FILE appears only when all of it is checked and stored. It may be s3://BUCKET/KEY, and - is standard output.`,
 		Example: `  statefun savepoint shop.savepoint
-  statefun savepoint shop.savepoint --url http://127.0.0.1:9000 --stop`,
+  statefun savepoint s3://backups/shop.savepoint --url http://127.0.0.1:9000 --stop`,
 		Args: takes(1, 1),
 	}
 	command.Flags().BoolVar(&flags.stop, "stop", false, "drain egress and end the application at the savepoint, so that a restore repeats nothing")
@@ -63,26 +63,32 @@ func (r remote) savepoint(ctx context.Context, path string, flags savepointFlags
 		saved, err = r.download(ctx, file, flags)
 		return err
 	}
-	err := r.writeOutputThen(path, download, func(file io.Writer) error {
+	saySaved := func() {
 		fmt.Fprintf(r.stderr, "Saved app %q: %s, %s.\n", saved.App, counted(int64(saved.Partitions), "partition"), humanize.IBytes(uint64(saved.Bytes)))
-		if !flags.stop {
-			return nil
+	}
+	var confirm ending
+	if flags.stop {
+		confirm = func() ([]byte, error) {
+			saySaved()
+			if err := r.worker.ConfirmStop(ctx, saved.id); err != nil {
+				return nil, fmt.Errorf("the savepoint is whole, but the stop was not confirmed, so check whether the application still runs: %w", err)
+			}
+			// Only now may the file say so. Until it does, a restore takes the application for one that went on.
+			saved.Stopped, saved.Bytes = true, saved.Bytes+int64(len(saved.stopMark))
+			return saved.stopMark, nil
 		}
-		if err := r.worker.ConfirmStop(ctx, saved.id); err != nil {
-			return fmt.Errorf("the savepoint is whole, but the stop was not confirmed, so check whether the application still runs: %w", err)
-		}
-		// Only now may the file say so. Until it does, a restore takes the application for one that went on.
-		written, err := file.Write(saved.stopMark)
-		saved.Stopped, saved.Bytes = true, saved.Bytes+int64(written)
-		return err
-	})
+	}
+	err := r.writeOutput(ctx, path, download, confirm)
 	switch {
 	case err != nil && saved.Stopped:
-		return fmt.Errorf("the application has stopped and the savepoint is whole, but it may not say so: restore it with --live: %w", err)
+		// The cause is not wrapped, since an interruption must not hide this.
+		return fmt.Errorf("the application has stopped and the savepoint is whole, but it may not say so: restore it with --live: %s", err.Error())
 	case err != nil:
 		return err
 	case saved.Stopped:
 		fmt.Fprintln(r.stderr, "The application has stopped at this savepoint.")
+	default:
+		saySaved()
 	}
 	if r.json {
 		return printJSON(r.stdout, saved)

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/statefun-go/statefun/internal/backup/archive"
+	"github.com/statefun-go/statefun/internal/objects"
+)
+
+// useSavepoint gives use the path of a savepoint. For a directory or an S3 prefix that is the newest which proves whole,
+// so use must change nothing before it has read all of one.
+func (p process) useSavepoint(ctx context.Context, place string, use func(path string) error) error {
+	if folder, err := isFolder(ctx, place); err != nil {
+		return err
+	} else if !folder {
+		return use(place)
+	}
+	paths, err := archive.Savepoints(ctx, place)
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		switch err := use(path); {
+		case err == nil:
+			fmt.Fprintf(p.stderr, "Took the newest whole savepoint, %s.\n", printable(path))
+			return nil
+		case !archive.NotWhole(err):
+			return fmt.Errorf("%s: %w", path, err)
+		default:
+			fmt.Fprintln(p.stderr, printable(fmt.Sprintf("Passed over %s: %v.", path, err)))
+		}
+	}
+	return fmt.Errorf("found no whole savepoint at %s: name a file, or a directory or prefix that has *.savepoint files directly in it", place)
+}
+
+// isFolder takes a URL for a prefix unless there is such an object.
+func isFolder(ctx context.Context, place string) (bool, error) {
+	if !objects.IsURL(place) {
+		info, err := os.Stat(place)
+		return place != standardStream && err == nil && info.IsDir(), nil
+	}
+	file, _, err := openFile(ctx, place)
+	if usage, ok := errors.AsType[usageError](err); errors.Is(err, fs.ErrNotExist) || (ok && errors.Is(usage.error, errNoKey)) {
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	return false, file.Close()
+}
