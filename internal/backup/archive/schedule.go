@@ -100,6 +100,9 @@ type Report struct {
 // Age is that of the newest backup, if there is one.
 func (r Report) Age() time.Duration { return max(time.Since(r.Newest), 0) }
 
+// overdue notices a schedule that is silent, as it is on a worker that was given no place.
+func (r Report) overdue() bool { return !r.Newest.IsZero() && (r.Age()-maxSkew)/2 > r.Every }
+
 // Report asks the worker that takes the backups. If that is slow to answer, it gives the last that it heard.
 func (s *Schedule) Report(ctx context.Context) Report {
 	const patience = 2 * time.Second
@@ -116,7 +119,7 @@ func (s *Schedule) Report(ctx context.Context) Report {
 	switch {
 	case err != nil:
 		report.Problem = "the schedule cannot be read: " + err.Error()
-	case report.Problem == "" && !report.Newest.IsZero() && (report.Age()-maxSkew)/2 > report.Every:
+	case report.Problem == "" && report.overdue():
 		report.Problem = "a backup is overdue: give every worker the same --backup-to, and an interval that is longer than a backup takes"
 	}
 	return report
