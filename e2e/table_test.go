@@ -2,17 +2,19 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/statefun-go/statefun/e2e/harness"
+	"github.com/statefun-go/statefun/internal/iceberg/icebergtest"
+	"github.com/statefun-go/statefun/internal/objects/s3test"
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
 
@@ -22,9 +24,10 @@ const (
 )
 
 type tableRow struct {
-	Key    string `json:"key"`
-	Day    string `json:"day"`
-	Number int    `json:"number"`
+	Key      string `json:"key"`
+	Day      string `json:"day"`
+	Number   int    `json:"number"`
+	Sequence int    `json:"_seq,omitempty"`
 }
 
 // serveTableWriter serves a function that sends each message to the table as it is.
@@ -50,94 +53,186 @@ func serveTableWriter(t *testing.T) string {
 
 func tableLines(round int) (lines []harness.Line) {
 	for _, key := range numbered("k", tableKeys) {
-		lines = append(lines, harness.NewLine(tableWriter, key, harness.JSON("e2e/Row", tableRow{key, fmt.Sprint("d", round%2), round})))
+		lines = append(lines, harness.NewLine(tableWriter, key, harness.JSON("e2e/Row", tableRow{key, fmt.Sprint("d", round%2), round, 0})))
 	}
 	return lines
 }
 
-// awaitTable waits until DuckDB finds each key's rows once and in order, and "table read" finds the last of them.
-func awaitTable(t *testing.T, path string, numbers []int) {
+// atEachTablePlace gives a test a module with a table, and that table's path.
+func atEachTablePlace(t *testing.T, test func(t *testing.T, module, path string)) {
+	t.Parallel()
+	for name, place := range map[string]func(*testing.T) string{
+		"directory": func(t *testing.T) string { return filepath.Join(t.TempDir(), "table") },
+		"S3":        func(t *testing.T) string { return s3test.NewBucket(t).URL("table") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := place(t)
+			test(t, harness.Module(t, harness.Endpoint(serveTableWriter(t)), `kind: io.statefun.table.v1/egress
+spec: {id: e2e/table, path: "`+path+`", columns: {key: string, day: string, number: int}, key: key, partitionBy: [day], buckets: 4, commitInterval: 1ms}
+`), path)
+		})
+	}
+}
+
+// numbersByKey returns each key's numbers in the order of _seq.
+func numbersByKey(rows []tableRow) map[string][]int {
+	numbers := map[string][]int{}
+	for _, row := range slices.SortedFunc(slices.Values(rows), func(a, b tableRow) int { return a.Sequence - b.Sequence }) {
+		numbers[row.Key] = append(numbers[row.Key], row.Number)
+	}
+	return numbers
+}
+
+func readTable(t *testing.T, path string, flags ...string) (rows []tableRow) {
 	t.Helper()
-	duckdb, err := exec.LookPath(filepath.Join(harness.Root(t), ".tools", "bin", "duckdb"))
-	if err != nil {
-		duckdb = "duckdb"
+	for line := range strings.Lines(succeeds(t, append([]string{"table", "read", path}, flags...)...)) {
+		rows = append(rows, harness.Decode[tableRow](t, line))
 	}
-	want := strings.Repeat(strings.ReplaceAll(fmt.Sprintln(numbers), " ", ", "), tableKeys)
-	harness.Eventually(t, func() error {
-		query := "SELECT list(number ORDER BY _seq) FROM '" + path + "/*/*.parquet' GROUP BY key"
-		if got, err := exec.Command(duckdb, "-init", "/dev/null", "-batch", "-list", "-noheader", "-c", query).Output(); err != nil || string(got) != want {
-			return fmt.Errorf("DuckDB says %q (%w), want %v for each key", got, err, numbers)
+	return rows
+}
+
+// wantTable checks that pyiceberg and "table read --all" find each key's rows once and in order, and "table read" the last of them.
+func wantTable(t *testing.T, path string, numbers []int) {
+	t.Helper()
+	all, latest := map[string][]int{}, map[string][]int{}
+	for _, key := range numbered("k", tableKeys) {
+		all[key], latest[key] = numbers, numbers[len(numbers)-1:]
+	}
+	equal(t, "what pyiceberg reads", numbersByKey(icebergtest.Scan[tableRow](t, path, "true").Rows), all)
+	equal(t, "what table read --all prints", numbersByKey(readTable(t, path, "--all")), all)
+	equal(t, "what table read prints", numbersByKey(readTable(t, path)), latest)
+}
+
+// wantExactSnapshots checks that in every snapshot each key has the rounds up to some number, each once, but for the odd ones up to
+// the last overwrite. From one snapshot to the next, an append only adds rows, a merge changes none, and an overwrite only removes.
+func wantExactSnapshots(t *testing.T, path string, overwrittenAfter []int) {
+	t.Helper()
+	var before map[string][]int
+	rowsBefore, overwritten, operations := 0, -1, map[string]int{}
+	for i, snapshot := range icebergtest.Snapshots[tableRow](t, path) {
+		if operations[snapshot.Operation]++; snapshot.Operation == "delete" {
+			overwritten = overwrittenAfter[operations["delete"]-1]
 		}
-		return nil
-	})
-	output, code := harness.Statefun(t, "table", "read", path)
-	equal(t, "exit code of table read", code, 0)
-	var keys []string
-	for line := range strings.Lines(output) {
-		row := harness.Decode[tableRow](t, line)
-		keys = append(keys, row.Key)
-		equal(t, "the latest number of "+row.Key, row.Number, numbers[len(numbers)-1])
+		found := numbersByKey(snapshot.Rows)
+		for key, numbers := range found {
+			var want []int
+			for number := range slices.Max(numbers) + 1 {
+				if number%2 == 0 || number > overwritten {
+					want = append(want, number)
+				}
+			}
+			equal(t, fmt.Sprintf("the rounds of %s in snapshot %d, of the kind %s", key, i, snapshot.Operation), numbers, want)
+		}
+		if snapshot.Operation == "replace" {
+			equal(t, fmt.Sprint("the rows after the merge in snapshot ", i), found, before)
+		} else if (snapshot.Operation == "delete") != (len(snapshot.Rows) < rowsBefore) {
+			t.Errorf("snapshot %d, of the kind %s, has %d rows after %d", i, snapshot.Operation, len(snapshot.Rows), rowsBefore)
+		}
+		before, rowsBefore = found, len(snapshot.Rows)
 	}
-	equal(t, "keys", slices.Sorted(slices.Values(keys)), slices.Sorted(slices.Values(numbered("k", tableKeys))))
+	if operations["replace"] == 0 || operations["delete"] != len(overwrittenAfter) {
+		t.Errorf("the snapshots are %v, want merges and each overwrite", operations)
+	}
 }
 
 // Two workers write a table, and are killed in turn while rows are on their way. Then one is stopped at a
 // savepoint, and the application goes on from a local disk with other partitions.
-func TestTableThroughKillsAnOverwriteAndARestore(t *testing.T) {
-	t.Parallel()
-	const rounds = 24
-	path := filepath.Join(t.TempDir(), "table")
-	module := harness.Module(t, harness.Endpoint(serveTableWriter(t)), `kind: io.statefun.table.v1/egress
-spec: {id: e2e/table, path: "`+path+`", columns: {key: string, day: string, number: int}, key: key, partitionBy: [day], buckets: 4, commitInterval: 1ms}
-`)
-	members := startMembers(t, 2, module, append(harness.Redis.Start(t), "--lease", shortLease.String())...)
-	var numbers []int
-	for round := range rounds {
-		numbers = append(numbers, round)
-		sendTableRound(t, members[0], round)
-		if round == 0 || round == rounds-5 {
-			victim := members[round%2]
-			victim.Kill()
-			victim.Start()
+func TestTableThroughKillsMergesOverwritesAndAMove(t *testing.T) {
+	atEachTablePlace(t, func(t *testing.T, module, path string) {
+		const rounds = 24
+		members := startMembers(t, 2, module, append(harness.Redis.Start(t), "--lease", shortLease.String())...)
+		kills, overwrites := map[int]int{0: 0, 9: 1, 14: 0, 21: 1}, []int{5, 20}
+		var numbers []int
+		for round := range rounds {
+			numbers = append(numbers, round)
+			sendTableRound(t, members[0], round)
+			if victim, due := kills[round]; due {
+				members[victim].Kill()
+				members[victim].Start()
+			}
+			// Each round is in files of its own, so that there are enough to merge.
+			awaitPublished(t, members[0].Worker)
+			if slices.Contains(overwrites, round) {
+				harness.Eventually(t, func() error {
+					if output, code := harness.Statefun(t, "table", "overwrite", "e2e/table", "day=d1", "--yes", "--url", members[1].URL); code != 0 {
+						return errors.New(output)
+					}
+					return nil
+				})
+				numbers = slices.DeleteFunc(numbers, func(number int) bool { return number%2 == 1 })
+			}
 		}
-	}
-	members[0].Send(tableWriter, "careless", harness.JSON("e2e/Row", map[string]string{"key": "k1", "number": "seven"}))
-	members[0].AwaitCounts(harness.Status{DeadLetters: 1})
-	letter := members[1].DeadLetters()[0]
-	equal(t, "origin", letter.Origin, tableWriter+"/careless")
-	mentions(t, letter.Reason, "column number", "seven")
-	awaitTable(t, path, numbers)
+		members[0].Send(tableWriter, "careless", harness.JSON("e2e/Row", map[string]string{"key": "k1", "number": "seven"}))
+		members[0].AwaitCounts(harness.Status{DeadLetters: 1})
+		letter := members[1].DeadLetters()[0]
+		equal(t, "origin", letter.Origin, tableWriter+"/careless")
+		mentions(t, letter.Reason, "column number", "seven")
+		mentions(t, members[0].Problem(http.StatusBadRequest, harness.Request{Method: http.MethodPost, Path: "/v1/tables/e2e/table/overwrite?partition=month%3D1"}), "day=VALUE")
 
-	files, err := filepath.Glob(filepath.Join(path, "*", "*.parquet"))
-	ids := map[string]bool{}
-	for _, file := range files {
-		id, _, _ := strings.Cut(strings.TrimPrefix(file, path), "_")
-		ids[id] = true
-	}
-	if err != nil || len(ids) != 2*4 {
-		t.Fatalf("the file ids are %q (%v), want one for each day and bucket", slices.Sorted(maps.Keys(ids)), err)
-	}
+		sendTableRound(t, members[0], rounds)
+		file := filepath.Join(t.TempDir(), "savepoint")
+		succeeds(t, "savepoint", file, "--stop", "--url", members[0].URL)
+		for _, m := range members {
+			equal(t, "a stopped worker's exit code", m.Wait(), 0)
+		}
+		restored := harness.NewWorker(t, module)
+		succeeds(t, "restore", file, "--data-dir", restored.DataDir, "--partitions", "3")
+		restored.Start()
+		restored.SendAll(tableLines(rounds + 1))
+		awaitPublished(t, restored)
+		wantTable(t, path, append(numbers, rounds, rounds+1))
+		wantExactSnapshots(t, path, overwrites)
+	})
+}
 
-	overwrite := func(partition string) harness.Request {
-		return harness.Request{Method: http.MethodPost, Path: "/v1/tables/e2e/table/overwrite?partition=" + partition}
-	}
-	mentions(t, members[0].Problem(http.StatusBadRequest, overwrite("month%3D1")), "day=VALUE")
-	output, code := harness.Statefun(t, "table", "overwrite", "e2e/table", "day=d1", "--yes", "--url", members[1].URL)
-	equal(t, "exit code after "+output, code, 0)
-	sendTableRound(t, members[0], rounds+1)
+// The application is lost after it has written more rows, merged them with earlier ones and overwritten a partition.
+func TestTableIsRewoundToTheNewestBackupOnS3(t *testing.T) {
+	atEachTablePlace(t, func(t *testing.T, module, path string) {
+		bucket := s3test.NewBucket(t)
+		flags := []string{"--backup-to", bucket.URL("shop"), "--backup-every", "200ms"}
+		lost := startMembers(t, 1, module, slices.Concat(harness.Redis.Start(t), flags)...)[0]
+		send := func(w *harness.Worker, from, to int) (numbers []int) {
+			for round := from; round < to; round++ {
+				numbers = append(numbers, round)
+				w.SendAll(tableLines(round))
+				awaitPublished(t, w)
+			}
+			return numbers
+		}
+		numbers := send(lost.Worker, 0, 6)
+		awaitBackupAfter(t, time.Now(), lost)
+		// No backup that has a later row gets through.
+		bucket.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			s3test.Refuse(w, http.StatusForbidden, "AccessDenied")
+		})
+		send(lost.Worker, 100, 114)
+		succeeds(t, "table", "overwrite", "e2e/table", "day=d1", "--yes", "--url", lost.URL)
+		lost.SendAll(tableLines(115))
+		lost.Kill()
+		bucket.Intercept(nil)
 
-	file := filepath.Join(t.TempDir(), "savepoint")
-	output, code = harness.Statefun(t, "savepoint", file, "--stop", "--url", members[0].URL)
-	equal(t, "exit code after "+output, code, 0)
-	for _, m := range members {
-		equal(t, "a stopped worker's exit code", m.Wait(), 0)
-	}
-	restored := harness.NewWorker(t, module)
-	output, code = harness.Statefun(t, "restore", file, "--data-dir", restored.DataDir, "--partitions", "3")
-	equal(t, "exit code after "+output, code, 0)
-	restored.Start()
-	restored.SendAll(tableLines(rounds + 2))
-	awaitTable(t, path, append(slices.DeleteFunc(numbers, func(number int) bool { return number%2 == 1 }), rounds+1, rounds+2))
+		restored := harness.NewWorker(t, module, flags...)
+		succeeds(t, "restore", bucket.URL("shop"), "--data-dir", restored.DataDir, "--partitions", "3")
+		restored.Start()
+		release := func(kind, choice string) {
+			var id string
+			harness.Eventually(t, func() error {
+				holds := harness.Decode[struct{ Items []struct{ ID, Kind string } }](t, restored.Expect(http.StatusOK, harness.Get("/v1/holds")).Body).Items
+				if len(holds) != 1 || holds[0].Kind != kind {
+					return fmt.Errorf("the holds are %+v, want one of the kind %s", holds, kind)
+				}
+				id = holds[0].ID
+				return nil
+			})
+			succeeds(t, "release", id, choice, "--yes", "--url", restored.URL)
+		}
+		release("restored", "go-live")
+		restored.SendAll(tableLines(6))
+		release("sink", "rewind")
+		wantTable(t, path, slices.Concat(numbers, []int{6}, send(restored, 7, 9)))
+		awaitBackupAfter(t, time.Now(), &member{Worker: restored})
+	})
 }
 
 // sendTableRound outlasts a takeover.
@@ -153,5 +248,20 @@ func sendTableRound(t *testing.T, m *member, round int) {
 			err = fmt.Errorf("the answer is %d", response.Status)
 		}
 		return err
+	})
+}
+
+// awaitPublished waits until no message or row waits. It looks twice, since one count can miss what is moving between partitions.
+func awaitPublished(t *testing.T, w *harness.Worker) {
+	t.Helper()
+	type counts struct{ Backlog, EgressBacklog int }
+	harness.Eventually(t, func() error {
+		for range 2 {
+			response, err := w.Try(t.Context(), harness.Get("/v1/status"))
+			if err != nil || response.Status != http.StatusOK || harness.Decode[counts](t, response.Body) != (counts{}) {
+				return fmt.Errorf("the status is %v, %w", response, err)
+			}
+		}
+		return nil
 	})
 }

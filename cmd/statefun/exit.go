@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/internal/place"
 	"github.com/statefun-go/statefun/sdk/client"
 )
 
@@ -56,7 +56,7 @@ func fromWorker(err error) error {
 // fromS3 reports whether an error is S3's, to which no advice about the worker applies.
 func fromS3(err error) bool {
 	failure, ok := errors.AsType[*fs.PathError](err)
-	return ok && objects.IsURL(failure.Path)
+	return ok && place.IsURL(failure.Path)
 }
 
 // diagnose returns an error's exit code, and any lines of advice to print after it.

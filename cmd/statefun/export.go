@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/statefun-go/statefun/internal/backup"
-	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/internal/place"
 )
 
 func exportCommand(p process) *cobra.Command {
@@ -42,9 +42,9 @@ egress record, or what a message that is at a step or a wait has done so far, so
 }
 
 func sameFile(a, b string) bool {
-	if objects.IsURL(a) {
-		first, _ := objects.Clean(a)
-		second, err := objects.Clean(b)
+	if place.IsURL(a) {
+		first, _ := place.Clean(a)
+		second, err := place.Clean(b)
 		return err == nil && first == second
 	}
 	first, firstErr := os.Stat(a)

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/internal/place"
 )
 
 const (
@@ -64,7 +65,7 @@ func (p process) readInput(ctx context.Context, path, unit string, use func(io.R
 }
 
 func openFile(ctx context.Context, path string) (_ io.ReadCloser, size int64, _ error) {
-	if objects.IsURL(path) {
+	if place.IsURL(path) {
 		return openObject(ctx, path)
 	}
 	if info, err := os.Stat(path); err == nil {
@@ -91,7 +92,7 @@ func (e ending) write(out io.Writer) error {
 // writeOutput lends out a file, an object on S3 or standard output, and returns once what was written is durable. A file
 // takes its name only then, so a failure leaves an older one as it was. then may be nil.
 func (p process) writeOutput(ctx context.Context, path string, write func(io.Writer) error, then ending) error {
-	if objects.IsURL(path) {
+	if place.IsURL(path) {
 		return writeObject(ctx, path, write, then)
 	}
 	writeBoth := func(out io.Writer) error {

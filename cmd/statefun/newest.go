@@ -8,18 +8,18 @@ import (
 	"os"
 
 	"github.com/statefun-go/statefun/internal/backup/archive"
-	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/internal/place"
 )
 
 // useSavepoint gives use the path of a savepoint. For a directory or an S3 prefix that is the newest which proves whole,
 // so use must change nothing before it has read all of one.
-func (p process) useSavepoint(ctx context.Context, place string, use func(path string) error) error {
-	if folder, err := isFolder(ctx, place); err != nil {
+func (p process) useSavepoint(ctx context.Context, name string, use func(path string) error) error {
+	if folder, err := isFolder(ctx, name); err != nil {
 		return err
 	} else if !folder {
-		return use(place)
+		return use(name)
 	}
-	paths, err := archive.Savepoints(ctx, place)
+	paths, err := archive.Savepoints(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -34,16 +34,16 @@ func (p process) useSavepoint(ctx context.Context, place string, use func(path s
 			fmt.Fprintln(p.stderr, printable(fmt.Sprintf("Passed over %s: %v.", path, err)))
 		}
 	}
-	return fmt.Errorf("found no whole savepoint at %s: name a file, or a directory or prefix that has *.savepoint files directly in it", place)
+	return fmt.Errorf("found no whole savepoint at %s: name a file, or a directory or prefix that has *.savepoint files directly in it", name)
 }
 
 // isFolder takes a URL for a prefix unless there is such an object.
-func isFolder(ctx context.Context, place string) (bool, error) {
-	if !objects.IsURL(place) {
-		info, err := os.Stat(place)
-		return place != standardStream && err == nil && info.IsDir(), nil
+func isFolder(ctx context.Context, name string) (bool, error) {
+	if !place.IsURL(name) {
+		info, err := os.Stat(name)
+		return name != standardStream && err == nil && info.IsDir(), nil
 	}
-	file, _, err := openFile(ctx, place)
+	file, _, err := openFile(ctx, name)
 	if usage, ok := errors.AsType[usageError](err); errors.Is(err, fs.ErrNotExist) || (ok && errors.Is(usage.error, errNoKey)) {
 		return true, nil
 	} else if err != nil {

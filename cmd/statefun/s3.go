@@ -10,6 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/internal/place"
 )
 
 // object is a file on S3.
@@ -22,7 +23,7 @@ var errNoKey = errors.New("it names no object: write s3://BUCKET/KEY, with no sl
 
 // objectAt takes a URL. The caller closes the object's store.
 func objectAt(url string) (object, error) {
-	cleaned, err := objects.Clean(url)
+	cleaned, err := place.Clean(url)
 	slash := strings.LastIndexByte(cleaned, '/')
 	if err == nil && (strings.HasSuffix(url, "/") || slash < len("s3://")) {
 		err = errNoKey

@@ -241,8 +241,23 @@ func (w *snapshotWriter) flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.written, w.pending = append(w.written, manifest), nil
+	w.written, w.pending = append(w.written, withEmptyBounds(manifest)), nil
 	return objects.WriteAll(ctx, w.Files, name, objects.Condition{}, data.Bytes())
+}
+
+// withEmptyBounds mends a fault of the library, which would write a bound that is the empty string as null. Readers take
+// that to mean that all values are null, and pass over the manifest.
+func withEmptyBounds(m format.ManifestFile) format.ManifestFile {
+	ranges := m.Partitions()
+	for _, r := range ranges {
+		if r.LowerBound != nil {
+			*r.LowerBound, *r.UpperBound = append([]byte{}, *r.LowerBound...), append([]byte{}, *r.UpperBound...)
+		}
+	}
+	return format.NewManifestFile(formatVersion, m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		SequenceNum(m.SequenceNum(), m.MinSequenceNum()).Partitions(ranges).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
 }
 
 func (w *snapshotWriter) summary(manifests []format.ManifestFile) map[string]string {

@@ -2,7 +2,6 @@
 package objects
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -70,11 +69,6 @@ func At(name string) (Store, error) {
 	}
 	root, err := filepath.Abs(cleaned)
 	return Dir{Root: root, Mode: SharedMode}, err
-}
-
-// Reader reads the file from its start, in requests of a size that suits S3.
-func (f *File) Reader() io.Reader {
-	return bufio.NewReaderSize(io.NewSectionReader(f, 0, f.Size), int(min(f.Size, partBytes)))
 }
 
 // ReadAll returns a small file, and its version.

@@ -67,9 +67,9 @@ func TestFilesOfAnySizeAndNameComeBack(t *testing.T) {
 		sizes := map[string]int{"day=a%2Fb/é +&?#": 10, "empty": 0, "part": partBytes, "parts": 2*partBytes + 1}
 		for name, size := range sizes {
 			must(t, WriteAll(t.Context(), store, name, Condition{}, noise(size)))
-			file, err := store.Open(t.Context(), name, 7)
+			file, _, err := Stream(t.Context(), store, name)
 			must(t, err)
-			streamed, err := io.ReadAll(file.Reader())
+			streamed, err := io.ReadAll(file)
 			must(t, errors.Join(err, file.Close()))
 			whole, _, err := ReadAll(t.Context(), store, name)
 			if must(t, err); !bytes.Equal(streamed, noise(size)) || !bytes.Equal(whole, streamed) {
@@ -122,7 +122,7 @@ func TestS3ReadsAndReplacesOneVersion(t *testing.T) {
 	first, err := store.Open(t.Context(), "file", 1)
 	must(t, err)
 	must(t, WriteAll(t.Context(), store, "file", Condition{Version: first.Version}, []byte("other")))
-	_, readErr := io.ReadAll(first.Reader())
+	_, readErr := io.ReadAll(io.NewSectionReader(first, 0, first.Size))
 	writeErr := WriteAll(t.Context(), store, "file", Condition{Version: first.Version}, nil)
 	if !errors.Is(readErr, ErrChanged) || !errors.Is(writeErr, ErrChanged) {
 		t.Errorf("a read gives %v, and a write %v", readErr, writeErr)
@@ -145,7 +145,7 @@ func TestS3OutlastsAnAnswerThatBreaksOff(t *testing.T) {
 		w.Header().Set("Content-Length", "99")
 		_, _ = w.Write([]byte("half"))
 	})
-	if data, err := io.ReadAll(file.Reader()); !bytes.Equal(data, noise(100)) {
+	if data, err := io.ReadAll(io.NewSectionReader(file, 0, file.Size)); !bytes.Equal(data, noise(100)) {
 		t.Errorf("got %q, %v", data, err)
 	}
 }

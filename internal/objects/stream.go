@@ -6,14 +6,17 @@ import (
 	"io"
 )
 
-// Stream opens a file to be read from its start. A read that fails is never taken for the file's end.
+// Stream opens a file for its [File.Reader].
 func Stream(ctx context.Context, store Store, name string) (_ io.ReadCloser, size int64, _ error) {
 	file, err := store.Open(ctx, name, 0)
 	if err != nil {
 		return nil, 0, err
 	}
-	return &stream{Closer: file, file: file}, file.Size, nil
+	return file.Reader(), file.Size, nil
 }
+
+// Reader reads the file from its start, and closes it. A read that fails is never taken for the file's end.
+func (f *File) Reader() io.ReadCloser { return &stream{Closer: f, file: f} }
 
 // firstBytes is what a stream fetches at first, since its reader may want only a header.
 const firstBytes = 4 << 10

@@ -6,14 +6,14 @@ import (
 
 	"github.com/statefun-go/statefun/internal/backup/archive"
 	"github.com/statefun-go/statefun/internal/connector/runner"
-	"github.com/statefun-go/statefun/internal/objects"
+	"github.com/statefun-go/statefun/internal/place"
 )
 
 func (c *Config) validateBackups() error {
 	if c.BackupTo == "" {
 		return nil
 	}
-	switch _, err := objects.Clean(c.BackupTo); {
+	switch _, err := place.Clean(c.BackupTo); {
 	case err != nil:
 		return fmt.Errorf("--backup-to cannot be used: %w", err)
 	case c.BackupEvery <= 0:

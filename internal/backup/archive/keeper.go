@@ -24,6 +24,8 @@ const (
 	maxSkew = time.Minute
 	// maxSleep is how soon a clock that was set, or a machine that was suspended, is noticed.
 	maxSleep = 5 * time.Second
+	// maxGrace is how late an original's backup must be before a restored store takes it for gone.
+	maxGrace = 15 * time.Minute
 	takeOver = "take-over"
 )
 
@@ -89,6 +91,9 @@ func (k *keeper) recent(taken time.Time) bool {
 // round takes a backup if one is due, and then removes old ones.
 func (k *keeper) round(ctx context.Context) error {
 	files, err := k.listApp(ctx)
+	if err == nil && len(files) > 0 && k.descendsFrom(files[0]) {
+		files, err = k.outwait(ctx, files[0])
+	}
 	if err == nil {
 		err = k.claim(ctx, files)
 	}
@@ -126,10 +131,28 @@ func (k *keeper) listApp(ctx context.Context) ([]file, error) {
 
 func (k *keeper) owns(f file) bool { return f.series == k.at.Series && !f.time.After(k.at.Begun) }
 
+// descendsFrom reports whether this store has all that a file has, since it was restored from that or from a later savepoint.
+func (k *keeper) descendsFrom(f file) bool {
+	return f.series == k.at.Parent && !f.time.After(k.at.ParentBegun)
+}
+
+// outwait gives the original the time to take its next backup, if it still runs, and returns the files after that.
+func (k *keeper) outwait(ctx context.Context, last file) ([]file, error) {
+	k.at.Newest, k.at.Problem = last.time, ""
+	if err := k.save(ctx); err != nil {
+		return nil, err
+	}
+	wait := k.config.Every + min(k.config.Every/2, maxGrace)
+	if !connector.Sleep(ctx, min(time.Until(last.time.Add(wait)), wait)) {
+		return nil, ctx.Err()
+	}
+	return k.listApp(ctx)
+}
+
 // claim asks before this store's backups follow another's. Only a person can say which of the two is the application,
 // and which a trial copy or an empty store that was started by mistake.
 func (k *keeper) claim(ctx context.Context, files []file) error {
-	if len(files) == 0 || k.owns(files[0]) || files[0].Name == k.at.TakenOver {
+	if len(files) == 0 || k.owns(files[0]) || k.descendsFrom(files[0]) || files[0].Name == k.at.TakenOver {
 		return nil
 	}
 	k.at.Problem = errOthersPlace.Error()

@@ -65,6 +65,9 @@ type progress struct {
 	// a file is written, so a file that does not fit them is another's.
 	Series string    `json:"series,omitempty"`
 	Begun  time.Time `json:"begun,omitzero"`
+	// Parent is the series of the store whose savepoint this one was restored from, and ParentBegun its Begun at that time.
+	Parent      string    `json:"parent,omitempty"`
+	ParentBegun time.Time `json:"parentBegun,omitzero"`
 	// TakenOver names another store's file, after which an operator has let this one go on.
 	TakenOver string `json:"takenOver,omitempty"`
 
@@ -80,7 +83,10 @@ type progress struct {
 func (s *Schedule) decode(note []byte, err error) (progress, error) {
 	p, err := connector.DecodeNote[progress](note, err)
 	if p.StoreID != s.config.StoreID {
-		p = progress{StoreID: s.config.StoreID}
+		if p.Series != "" {
+			p.Parent, p.ParentBegun = p.Series, p.Begun
+		}
+		p = progress{StoreID: s.config.StoreID, Parent: p.Parent, ParentBegun: p.ParentBegun}
 	}
 	if p.Place != s.config.Place {
 		p.Place, p.Newest, p.Whole, p.Problem = s.config.Place, time.Time{}, nil, ""

@@ -254,15 +254,37 @@ func takeOver(t *testing.T, w *workertest.Worker) {
 	must(t, api.Release(t.Context(), holds.Items[0].ID, "take-over"))
 }
 
+func (p place) restoreNewest(into *workertest.App) {
+	target := storage.Config{DataDir: into.Config.DataDir, App: into.Config.App, MemoryBudget: into.Config.MemoryBudget}
+	_, err := backup.Restore(p.t.Context(), strings.NewReader(string(p.read(slices.Max(p.names())))), target, backup.Options{Live: true})
+	must(p.t, err)
+}
+
+func TestAStoreRestoredFromTheNewestBackupGoesOnOnceTheOriginalIsSilent(t *testing.T) {
+	t.Parallel()
+	p, original, restored := placeAt(t, t.TempDir()), workertest.Prepare(t), workertest.Prepare(t)
+	before := p.fill(original, 3)
+	p.restoreNewest(restored)
+	w := p.start(restored, seldom, 1)
+	awaitBackups(t, w, 1)
+	must(t, w.Stop())
+	p.want(before...)
+
+	w = p.start(restored, often, 1)
+	awaitBackups(t, w, 4)
+	must(t, w.Stop())
+	if after := p.names(); len(after) <= len(before) || !slices.Equal(after[:len(before)], before) {
+		t.Errorf("%q became %q", before, after)
+	}
+}
+
 func TestAnotherStoreIsHeldUntilItTakesOver(t *testing.T) {
 	t.Parallel()
 	for name, prepare := range map[string]func(t *testing.T, p place, original, other *workertest.App){
 		"new": func(*testing.T, place, *workertest.App, *workertest.App) {},
-		"restored": func(t *testing.T, p place, _, other *workertest.App) {
-			target := storage.Config{DataDir: other.Config.DataDir, App: other.Config.App, MemoryBudget: other.Config.MemoryBudget}
-			newest := p.read(slices.Max(p.names()))
-			_, err := backup.Restore(t.Context(), strings.NewReader(string(newest)), target, backup.Options{Live: true})
-			must(t, err)
+		"restored, after which the original went on": func(_ *testing.T, p place, original, other *workertest.App) {
+			p.restoreNewest(other)
+			p.fill(original, 3)
 		},
 		"an old copy of the data directory": func(t *testing.T, p place, original, other *workertest.App) {
 			must(t, os.CopyFS(other.Config.DataDir, os.DirFS(original.Config.DataDir)))
