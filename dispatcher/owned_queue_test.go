@@ -206,3 +206,35 @@ func TestARecordHasOneOccurrenceForEachTargetHoweverOftenItIsRead(t *testing.T) 
 		want(t, "whether two targets share one", a.stocks.runs("1")[0].occurrence() == carts[0].occurrence(), false)
 	})
 }
+
+func TestForwardsKeepTheirOrderAndCanBePeekedAfterOthers(t *testing.T) {
+	withEachStorage(t, func(t *testing.T, a *app) {
+		a.open()
+		next := rows.PlacedQueue(farPartition+1, "next")
+		owned := <-a.serveQueue(farQueue)
+		var sent []string
+		for round := range 4 {
+			var update dispatcher.Update
+			for i := range round + 1 {
+				sent = append(sent, fmt.Sprint(round, ".", i))
+				update.Forwards = append(update.Forwards, dispatcher.Forward{Queue: next, Value: text(sent[len(sent)-1])})
+			}
+			a.must(owned.Commit(t.Context(), update))
+			a.must(owned.Settle(t.Context()))
+		}
+		a.crash()
+		a.open()
+		owned = <-a.serveQueue(next)
+		for ; len(sent) > 0; sent = sent[2:] {
+			for after := len(sent) + 1; after >= 0; after-- {
+				records, err := owned.PeekAfter(t.Context(), after, 3, 1<<20)
+				a.must(err)
+				want(t, "the count", len(records), max(min(len(sent)-after, 3), 0))
+				for i, record := range records {
+					want(t, "the record", string(record.Value.Data), string(text(sent[after+i]).Data))
+				}
+			}
+			a.must(owned.Commit(t.Context(), dispatcher.Update{Outcomes: fates(written, written)}))
+		}
+	})
+}

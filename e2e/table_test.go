@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -264,4 +265,13 @@ func awaitPublished(t *testing.T, w *harness.Worker) {
 		}
 		return nil
 	})
+}
+
+func TestTheSDKLinksNothingOfTablesOrS3(t *testing.T) {
+	t.Parallel()
+	for line := range strings.Lines(outputOf(t, "go", "list", "-C", harness.Root(t), "-deps", "./sdk/...")) {
+		if regexp.MustCompile(`aws|iceberg|arrow|parquet|avro`).MatchString(line) {
+			t.Errorf("it imports %s", line)
+		}
+	}
 }

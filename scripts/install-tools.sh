@@ -23,7 +23,7 @@ has_maven() { on_path mvn; }
 has_chromium() { on_path chromium; }
 has_duckdb() { at_least 1 duckdb --version; }
 has_minio() { on_path minio; }
-has_python() { python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; }
+has_python() { python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
 has_buildah() { on_path buildah; }
 
 has_compiler() {
@@ -127,7 +127,7 @@ need maven "Maven, to fetch Kafka"
 need chromium "Chromium"
 need duckdb "the DuckDB command line"
 need minio "MinIO, as a server of S3"
-need python "Python 3.10 or later, with venv"
+need python "Python 3.11 or later, with venv"
 if [[ $OSTYPE == linux* ]]; then
 	need buildah "buildah"
 fi

@@ -29,7 +29,7 @@ func TestSideQueuesKeepEachSendersOrder(t *testing.T) {
 	for seed := range max(*seedCount/2, 1) {
 		play(t, *firstSeed+seed, scenario{adjust: func(s *settings) { s.hasSink = true }, prepare: everything.prepare}, tally)
 	}
-	wantFaults(t, tally, "postponed records", "records behind a side queue", "skips of a record in hand", "decisions")
+	wantFaults(t, tally, "postponed records", "records behind a side queue", "skips of a record in hand", "decisions", "peeks after other records")
 }
 
 // sink works at the lane for one ownership.
@@ -73,7 +73,26 @@ func (s sink) takeLane() {
 		return
 	}
 	s.owned.Peek(laneKey, 0, s.limit(), 1<<20, func(leading partition.Leading) {
-		s.apply(partition.Update{Outcomes: []partition.Outcomes{{Each: s.judge(leading)}}}, s.takeLane)
+		take := func() {
+			s.apply(partition.Update{Outcomes: []partition.Outcomes{{Each: s.judge(leading)}}}, s.takeLane)
+		}
+		if len(leading.Records) > 1 && s.oneIn(2) {
+			s.next(func() { s.peekAgain(leading, take) })
+		} else {
+			take()
+		}
+	})
+}
+
+// peekAgain requires that a peek which leaves out some of the leading records finds the next.
+func (s sink) peekAgain(leading partition.Leading, then func()) {
+	after := 1 + s.random.IntN(len(leading.Records)-1)
+	s.owned.Peek(laneKey, int64(after), 1, 1, func(later partition.Leading) {
+		if len(later.Records) != 1 || later.From != leading.From+uint64(after) || !slices.Equal(later.Records[0], leading.Records[after]) {
+			s.failf("a peek after %d records has found another than the next", after)
+		}
+		s.tally["peeks after other records"]++
+		then()
 	})
 }
 

@@ -38,7 +38,9 @@ func (l *loader) catalog(table *section, at Location) *Catalog {
 		spec.refuse("without a credential", "scope", "tokenUri")
 		return &config
 	}
-	spec.refuse("beside a credential", "token")
+	if config.Token != "" {
+		spec.field("token").fail("the credential gets tokens of its own: remove one of the two")
+	}
 	optional(spec, "scope", &config.Scope, anyText)
 	optional(spec, "tokenUri", &config.TokenURL, catalogURL)
 	if config.ClientID, config.ClientSecret, _ = strings.Cut(credential, ":"); config.ClientSecret == "" {
