@@ -25,8 +25,9 @@ import (
 )
 
 const (
-	catalogTimeout = time.Minute
-	maxAnswerBytes = 256 << 20
+	catalogTimeout    = time.Minute
+	maxAnswerBytes    = 256 << 20
+	deleteOldMetadata = "write.metadata.delete-after-commit.enabled"
 	// levelSeparator joins the levels of a namespace in a path.
 	levelSeparator = "\x1f"
 )
@@ -48,10 +49,24 @@ func NewCatalog(config module.Catalog) *Catalog {
 	levels := strings.Split(config.Table, ".")
 	config.URI = strings.TrimRight(config.URI, "/")
 	return &Catalog{Catalog: config, namespace: levels[:len(levels)-1], name: levels[len(levels)-1], client: &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: catalogTimeout}, Timeout: catalogTimeout,
+		Transport: withHeaders{&http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: catalogTimeout}, config.Headers}, Timeout: catalogTimeout,
 		// A redirect could take a token elsewhere, or turn a commit into a read.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+}
+
+// withHeaders adds some to every request, those for a token too.
+type withHeaders struct {
+	*http.Transport
+	headers map[string]string
+}
+
+func (t withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	for name, value := range t.headers {
+		request.Header.Set(name, value)
+	}
+	return t.Transport.RoundTrip(request)
 }
 
 // Close ends idle connections.
@@ -83,7 +98,7 @@ func (c *Catalog) load(ctx context.Context) (m *Metadata, location string, err e
 }
 
 func (c *Catalog) create(ctx context.Context, location string, schema *format.Schema, spec format.PartitionSpec, properties map[string]string) error {
-	all := map[string]string{"format-version": fmt.Sprint(formatVersion), "write.metadata.delete-after-commit.enabled": "true"}
+	all := map[string]string{"format-version": fmt.Sprint(formatVersion)}
 	maps.Copy(all, properties)
 	return c.add(ctx, "/tables", object{"name": c.name, "location": location, "schema": schema, "partition-spec": spec, "properties": all})
 }
@@ -95,12 +110,16 @@ func (c *Catalog) register(ctx context.Context, metadataFile string) error {
 // add makes the namespace only if it is missing, since few logins may.
 func (c *Catalog) add(ctx context.Context, route string, request object) error {
 	err := c.call(ctx, c.namespacePath()+route, request, nil)
-	if statusOf(err) == http.StatusNotFound {
-		if err = c.call(ctx, "/namespaces", object{"namespace": c.namespace, "properties": object{}}, nil); err == nil {
-			err = c.call(ctx, c.namespacePath()+route, request, nil)
+	if statusOf(err) != http.StatusNotFound {
+		return err
+	}
+	for levels := 1; levels <= len(c.namespace); levels++ {
+		// One that is above the table's may exist, or be none of this login's business.
+		if err := c.call(ctx, "/namespaces", object{"namespace": c.namespace[:levels], "properties": object{}}, nil); err != nil && levels == len(c.namespace) {
+			return err
 		}
 	}
-	return err
+	return c.call(ctx, c.namespacePath()+route, request, nil)
 }
 
 func (c *Catalog) commit(ctx context.Context, base *Metadata, u update) error {
@@ -120,6 +139,9 @@ func (c *Catalog) commit(ctx context.Context, base *Metadata, u update) error {
 		const lastAdded = -1
 		updates = append(updates, object{"action": "add-schema", "schema": u.schema, "last-column-id": u.schema.HighestFieldID()},
 			object{"action": "set-current-schema", "schema-id": lastAdded})
+	}
+	if _, chosen := base.Properties[deleteOldMetadata]; !chosen {
+		updates = append(updates, object{"action": "set-properties", "updates": object{deleteOldMetadata: "true"}})
 	}
 	if len(u.properties) > 0 {
 		updates = append(updates, object{"action": "set-properties", "updates": u.properties})
@@ -186,9 +208,6 @@ func (c *Catalog) send(ctx context.Context, target string, body, answer any) err
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	for name, value := range c.Headers {
-		request.Header.Set(name, value)
-	}
 	if token, err := c.login(ctx); err != nil {
 		return err
 	} else if token != "" {

@@ -85,7 +85,7 @@ func (t Table) Sweep(ctx context.Context, m *Metadata, isSpent func(name string)
 		folder, _, _ := strings.Cut(file.Name, "/")
 		base, age := path.Base(file.Name), m.hint.modified.Sub(file.Modified)
 		own := isSpent(file.Name) || strings.HasPrefix(base, objects.PartialPrefix) ||
-			folder == Folder && strings.HasPrefix(base, ownPrefix) || versionOf(file.Name) > 0 && versionOf(file.Name) < m.version
+			folder == Folder && (strings.HasPrefix(base, ownPrefix) || strings.HasSuffix(base, metadataSuffix))
 		foreign := folder == Folder && path.Ext(base) == ".avro" || folder == "data" && path.Ext(base) == ".parquet"
 		if age > t.Retention && (own || foreign && age > foreignGrace) && !used[nameHash(base)] {
 			return t.Files.Remove(ctx, file.Name)
@@ -98,7 +98,7 @@ func (t Table) Sweep(ctx context.Context, m *Metadata, isSpent func(name string)
 func nameHash(url string) uint64 { return xxhash.Sum64String(path.Base(url)) }
 
 func (t Table) usedFiles(ctx context.Context, m *Metadata) (map[uint64]bool, error) {
-	used, read := map[uint64]bool{}, map[string]bool{}
+	used, read := map[uint64]bool{nameHash(m.file): true, nameHash(m.hint.file): true}, map[string]bool{}
 	for _, entry := range m.MetadataLog {
 		used[nameHash(entry.File)] = true
 	}

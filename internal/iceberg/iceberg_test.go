@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	format "github.com/apache/iceberg-go"
@@ -96,19 +97,25 @@ func TestOnlyOneCommitToABaseSucceeds(t *testing.T) {
 	}
 }
 
-// The version that it makes was deleted long ago, so nothing stops it.
-func TestACommitToAForgottenBaseIsSeenByNobody(t *testing.T) {
+func TestASlowWriterIsRefusedAndOneThatIsFarTooLateIsSeenByNobody(t *testing.T) {
 	t.Parallel()
-	table := newTable(t)
-	base := load(t, table)
-	for range keptVersions + 3 {
+	synctest.Test(t, func(t *testing.T) {
+		table, late := newTable(t), Change{Add: []File{{Name: "late", Partition: []Value{nil, nil}}}}
+		base := load(t, table)
+		for range keptVersions + 3 {
+			commit(t, table, Change{})
+		}
+		if err := table.Commit(t.Context(), base, late); !errors.Is(err, ErrConflict) {
+			t.Errorf("a commit within the grace gives %v", err)
+		}
+		time.Sleep(2 * versionGrace)
 		commit(t, table, Change{})
 		must(t, table.Announce(t.Context(), load(t, table)))
-	}
-	must(t, table.Commit(t.Context(), base, Change{Add: []File{{Name: "late", Partition: []Value{nil, nil}}}}))
-	if found := names(t, table); len(found) > 0 {
-		t.Errorf("the table has %q", found)
-	}
+		must(t, table.Commit(t.Context(), base, late))
+		if found := names(t, table); len(found) > 0 {
+			t.Errorf("the table has %q", found)
+		}
+	})
 }
 
 func TestFilesThatAnotherEngineHasDeletedRowsFromAreNotReplaced(t *testing.T) {
@@ -153,7 +160,7 @@ func TestTheCatalogGetsItsLoginAndNoErrorRepeatsThat(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		switch {
-		case r.URL.Path == "/api/v1/oauth/tokens" && r.FormValue("client_secret") == "right-secret" && r.FormValue("scope") == "catalog":
+		case r.URL.Path == "/api/v1/oauth/tokens" && r.FormValue("client_secret") == "right-secret" && r.FormValue("scope") == "catalog" && r.Header.Get("X-Realm") == "shop":
 			_, _ = fmt.Fprintf(w, `{"access_token": "token-%d", "expires_in": 3600}`, logins.Add(1))
 		case r.Header.Get("Authorization") != "Bearer token-2" || r.Header.Get("X-Realm") != "shop":
 			w.WriteHeader(http.StatusUnauthorized)

@@ -31,6 +31,8 @@ type Table struct {
 	Catalog *Catalog
 	// Retention is how long a snapshot is kept after it was last current.
 	Retention time.Duration
+	// IgnoreHint has Load list the versions, for a hint that a very late writer has set back.
+	IgnoreHint bool
 }
 
 // Column is a column at the top level of a schema.

@@ -26,8 +26,9 @@ const (
 	hintFile       = Folder + "/version-hint.text"
 	probeFile      = Folder + "/.probe"
 	metadataSuffix = ".metadata.json"
-	// keptVersions is how many earlier metadata files stay, for a reader that has just read the hint.
-	keptVersions = 50
+	// Earlier metadata files stay for versionGrace, and at least keptVersions of them. A writer that has read one must
+	// still find the next in its way, and a reader that has read the hint must find its file.
+	keptVersions, versionGrace = 50, 10 * time.Minute
 )
 
 var versionName = regexp.MustCompile(`^` + Folder + `/v([1-9]\d{0,8})\.metadata\.json$`)
@@ -79,7 +80,17 @@ func (t Table) Announce(ctx context.Context, m *Metadata) error {
 	if version := versionOf(m.file); version > 0 {
 		text = strconv.Itoa(version)
 	}
-	return conflictOf(objects.WriteAll(ctx, t.Files, hintFile, m.hint.replace, []byte(text)))
+	err := objects.WriteAll(ctx, t.Files, hintFile, m.hint.replace, []byte(text))
+	if err != nil || versionOf(m.hint.file) == 0 || versionOf(m.file) > 0 {
+		return conflictOf(err)
+	}
+	// The table has joined a catalog. Spark knows no such hint, and would take the last of these for the current one.
+	return t.Files.List(ctx, Folder, func(entry objects.Entry) error {
+		if versionOf(entry.Name) == 0 {
+			return nil
+		}
+		return t.Files.Remove(ctx, entry.Name)
+	})
 }
 
 func conflictOf(err error) error {
@@ -92,7 +103,7 @@ func conflictOf(err error) error {
 func (t Table) loadHinted(ctx context.Context, current hint) (*Metadata, error) {
 	name, version := current.file, versionOf(current.file)
 	var err error
-	if name == "" {
+	if name == "" || t.IgnoreHint && version > 0 {
 		// Another engine removes the hint before it writes the next.
 		if version, err = t.lastVersion(ctx); version == 0 && err == nil {
 			return nil, ErrNoTable
@@ -150,20 +161,26 @@ func (t Table) writeVersion(ctx context.Context, version int, m *Metadata) error
 	return conflictOf(objects.WriteAll(ctx, t.Files, versionFile(version), objects.Condition{Absent: true}, m.encoded()))
 }
 
-func (t Table) writeNext(ctx context.Context, base *Metadata, u update) (err error) {
-	version, next := base.version, base.applied(u)
-	if version == 0 {
-		// Another engine has named its metadata in its own way.
-		if version, err = t.lastVersion(ctx); err != nil {
+func (t Table) writeNext(ctx context.Context, base *Metadata, u update) error {
+	if base.version == 0 {
+		return fmt.Errorf("its hint names %s, as a catalog does: name that catalog in the module, "+
+			"or copy that file to the next vN.metadata.json and put N in %s", base.file, hintFile)
+	}
+	if u.location != "" {
+		if err := t.checkConditions(ctx); err != nil {
 			return err
 		}
 	}
+	next := base.applied(u)
 	log := append(slices.Clip(base.MetadataLog), logEntry{Time: base.LastUpdated, File: base.Location + "/" + base.file})
 	dropped := log[:max(len(log)-keptVersions, 0)]
+	for len(dropped) > 0 && u.time-dropped[len(dropped)-1].Time < versionGrace.Milliseconds() {
+		dropped = dropped[:len(dropped)-1]
+	}
 	if next.MetadataLog = log[len(dropped):]; u.location != "" {
 		next.MetadataLog = []logEntry{}
 	}
-	if err := t.writeVersion(ctx, version+1, next); err != nil {
+	if err := t.writeVersion(ctx, base.version+1, next); err != nil {
 		return err
 	}
 	for _, entry := range dropped {

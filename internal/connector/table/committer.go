@@ -134,6 +134,11 @@ func (c *committer) inTurn(ctx context.Context, work func() error) error {
 		return err
 	}
 	defer c.turn.Release(1)
+	if c.Intent != nil {
+		// The last turn has failed, and its error is about to end all this work. Only the next run may settle its commit.
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
 	return watched(c.owned, work)
 }
 
@@ -192,7 +197,7 @@ func (c *committer) giveUpFiles(ctx context.Context, cause error) error {
 
 // inspect returns the table, unless it is not as the ledger says.
 func (c *committer) inspect(ctx context.Context) (*view, error) {
-	found, err := c.findTable(ctx, c.own)
+	found, err := c.findTable(ctx, c.own, c.Done)
 	if err != nil {
 		return nil, err
 	}
@@ -271,34 +276,6 @@ func (c *committer) complete(ctx context.Context, latest *view) error {
 	}
 	c.Done, c.Intent = c.Intent.Progress, nil
 	return c.save(ctx, update)
-}
-
-// mayRewind reports whether an operator has chosen to take this table back.
-func (c *committer) mayRewind(found *view) bool { return c.Rewind == len(found.Progress.Cuts)+1 }
-
-// offerRewind holds a table that has rows which the application has not written, until an operator chooses to remove them.
-func (c *committer) offerRewind(ctx context.Context, found *view) error {
-	if found.Progress.Overwrites > c.Done.Overwrites && !c.newKeeper(nil).canUndo(found, c.Done.Overwrites) {
-		return errOverwritten
-	} else if c.mayRewind(found) {
-		return nil
-	}
-	_, err := c.owned.Ask(ctx, connector.Doubt{
-		Cause: fmt.Sprint(c.own.ID, " ", len(found.Progress.Cuts)),
-		Reason: fmt.Sprintf("The table at %s is ahead of the application, which was restored from a savepoint taken before the table's last change. "+
-			"To keep it as it is, restore a later savepoint, or %s.", c.spec.Path, startAnother),
-		Choices: []connector.Choice{{
-			Name: "rewind",
-			Effect: "The rows that were written after the savepoint are deleted, later overwrites are undone, and the application writes on from there. " +
-				"Stop any other copy of the application first.",
-		}},
-	})
-	if err != nil {
-		return err
-	}
-	// The files that the savepoint had yet to publish may have been merged away.
-	c.Rewind, c.Intent, c.Epoch = len(found.Progress.Cuts)+1, nil, c.Epoch+1
-	return c.save(ctx, connector.Update{})
 }
 
 func inParallel(count int, do func(i int) error) error {

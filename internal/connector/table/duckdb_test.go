@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -195,6 +196,12 @@ func TestPyicebergReadsEveryTypeAndSkipsFilesByIt(t *testing.T) {
 				} {
 					if found := icebergtest.Scan[json.RawMessage](t, a.place(), filter); len(found.Rows) != minMergeFiles || found.Files != 1 {
 						t.Errorf("%s: %d rows in %d files", filter, len(found.Rows), found.Files)
+					}
+				}
+				for _, name := range a.dataFiles() {
+					file, _ := parseFileName(name)
+					if a.overwrite(file.partition); slices.Contains(a.dataFiles(), name) {
+						t.Errorf("an overwrite has left %s", name)
 					}
 				}
 			})

@@ -2,7 +2,9 @@ package table
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/parquet-go/parquet-go"
@@ -49,10 +51,10 @@ func (s *schema) describeFile(ctx context.Context, files objects.Store, name str
 		}
 		return nil
 	})
-	if err != nil {
-		return file, damagedError{fmt.Errorf("%s cannot be read: %w", name, err)}
+	if _, ofTheStore := errors.AsType[*fs.PathError](err); err != nil && !ofTheStore {
+		err = damagedError{fmt.Errorf("%s cannot be read: %w", name, err)}
 	}
-	return file, nil
+	return file, err
 }
 
 type damagedError struct{ error }

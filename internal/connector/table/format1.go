@@ -204,7 +204,7 @@ func (c *committer) takeOver(ctx context.Context, found *view) (*view, error) {
 	if err := c.keeper.commit(ctx, found, next, first); err != nil {
 		return nil, err
 	}
-	return c.findTable(ctx, c.own)
+	return c.findTable(ctx, c.own, c.Done)
 }
 
 // removeFormat1 removes what only format 1 reads. Its steps go last, so that it is plain whether anything is left.

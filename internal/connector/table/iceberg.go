@@ -4,10 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-
-	"github.com/parquet-go/parquet-go"
 
 	"github.com/statefun-go/statefun/internal/iceberg"
 	"github.com/statefun-go/statefun/internal/module"
@@ -112,6 +109,9 @@ func (k icebergKeeper) commit(ctx context.Context, base *view, next description,
 	}
 	if c.Clear != nil {
 		snapshot.Tag, snapshot.TagFor = overwriteTag(base.Progress.Overwrites), k.spec.OverwriteRetention
+		if values, whole := s.valuesOf(*c.Clear); whole {
+			snapshot.Near = [][]iceberg.Value{values}
+		}
 		snapshot.Remove = func(entry iceberg.Entry) (bool, error) {
 			if entry.Partition == nil {
 				return false, refuse("%s is partitioned otherwise than the table, so no partition can be overwritten: compact the table with another engine", entry.FilePath())
@@ -131,72 +131,6 @@ func (k icebergKeeper) commit(ctx context.Context, base *view, next description,
 		k.grown.add(s.partitionOf(file.Partition), file.Partition)
 	}
 	return nil
-}
-
-func (s *schema) partitionOf(values []iceberg.Value) string {
-	r := make(row, len(s.columns))
-	for i, place := range s.partitionBy {
-		if values[i] != nil {
-			r[place] = s.columns[place].node.Type().Kind().Value(values[i])
-		}
-	}
-	return string(s.appendPartition(nil, r))
-}
-
-// planCut goes by the rows' numbers, so it needs no snapshot as old as the savepoint, and keeps what other engines have done.
-// Only to undo an overwrite does it start from an earlier snapshot.
-func (k icebergKeeper) planCut(ctx context.Context, base *view, s *schema, kept progress, snapshot *iceberg.Change) error {
-	if base.Progress.Overwrites > kept.Overwrites {
-		if snapshot.From = base.metadata.Tagged(overwriteTag(kept.Overwrites)); snapshot.From == 0 {
-			return errOverwritten
-		}
-		for number := kept.Overwrites; number < base.Progress.Overwrites; number++ {
-			snapshot.Untag = append(snapshot.Untag, overwriteTag(number))
-		}
-	}
-	// No row up to this number is to go, whatever its bucket.
-	safe := int64(math.MaxInt64)
-	for bucket, sequence := range base.Progress.Sequences {
-		if sequence > kept.Sequences[bucket] {
-			safe = min(safe, kept.Sequences[bucket])
-		}
-	}
-	keeps := func(r row) bool { return r.sequence() <= kept.Sequences[s.bucketOf(r)] }
-	removed := map[string]bool{}
-	snapshot.Remove = func(entry iceberg.Entry) (bool, error) { return removed[entry.FilePath()], nil }
-	return k.table.Scan(ctx, base.metadata, snapshot.From, nil, func(entry iceberg.Entry) error {
-		file, isOwn := base.ownFile(entry.Name)
-		name := "data/" + iceberg.OwnTag(newToken()) + ".parquet"
-		if isOwn {
-			last := kept.Sequences[file.bucket]
-			if removed[entry.FilePath()] = file.last > last; file.last <= last || file.first > last {
-				return nil
-			}
-			file.last, file.token = last, newToken()
-			name = file.name()
-		} else if highest := entry.UpperBoundValues()[s.columns[len(s.columns)-1].id]; len(highest) == 8 && parquet.Int64.Value(highest).Int64() <= safe {
-			return nil
-		}
-		if err := checkReadable(entry); err != nil {
-			return err
-		}
-		var total, staying int
-		err := s.readFile(ctx, k.table.Files, entry.Name, func(r row) error {
-			if total++; keeps(r) {
-				staying++
-			}
-			return nil
-		})
-		if removed[entry.FilePath()] = staying < total; err != nil || staying == total || staying == 0 {
-			return err
-		}
-		if !isOwn && len(knownColumns(base.Columns)) < len(base.Columns) {
-			return refuse("%s must be rewritten, and may have columns of types that statefun does not know: delete the later rows with another engine, or %s", entry.Name, startAnother)
-		}
-		shorter, err := k.rewrite(ctx, s, name, []string{entry.Name}, keeps)
-		snapshot.Add = append(snapshot.Add, shorter)
-		return err
-	})
 }
 
 // checkReadable refuses a file that another engine has left in a form which only a full reader of Iceberg gets right.

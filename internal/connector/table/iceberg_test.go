@@ -153,6 +153,9 @@ func TestATableMovesAndJoinsACatalog(t *testing.T) {
 		sent = append(sent, a.sendRounds(1, "2")...)
 		a.wantScan(sent...)
 		a.wantFiles(sent...)
+		if a.catalog != nil && slices.ContainsFunc(a.storedFiles(".metadata.json"), func(name string) bool { return strings.HasPrefix(name, "metadata/v") }) {
+			t.Error("a version from before the catalog is left")
+		}
 	}
 
 	a.stop()
@@ -234,7 +237,9 @@ func TestMetadataStaysSmall(t *testing.T) {
 	withApp(t, module.Parquet, func(t *testing.T, a *app) {
 		a.spec.SnapshotRetention = time.Minute
 		a.start()
-		a.wantScan(a.sendRounds(80, "1")...)
+		sent := a.sendRounds(60, "1")
+		elapse(15 * time.Minute)
+		a.wantScan(append(sent, a.sendRounds(1, "1")...)...)
 		metadata := a.view().metadata
 		list, _, err := objects.ReadAll(t.Context(), a.files(), strings.TrimPrefix(metadata.Snapshots[len(metadata.Snapshots)-1].ManifestList, metadata.Location))
 		must(t, err)
@@ -243,5 +248,27 @@ func TestMetadataStaysSmall(t *testing.T) {
 		if versions := a.storedFiles(".metadata.json"); len(metadata.Snapshots) > 12 || len(manifests) > 16 || len(versions) > 51 {
 			t.Errorf("%d snapshots, %d manifests and %d versions", len(metadata.Snapshots), len(manifests), len(versions))
 		}
+	})
+}
+
+func TestAHintThatALateWriterSetsBackIsMended(t *testing.T) {
+	withApp(t, module.Parquet, func(t *testing.T, a *app) {
+		a.start()
+		sent := a.sendRounds(3, "1")
+		hint := filepath.Join(a.spec.Path, "metadata", "version-hint.text")
+		must(t, errors.Join(os.Remove(filepath.Join(a.spec.Path, "metadata", "v3.metadata.json")), os.WriteFile(hint, []byte("2"), fileMode)))
+		a.wantFiles()
+		a.wantFiles(append(sent, a.sendRounds(1, "1")...)...)
+		a.wantHealthy()
+	})
+}
+
+func TestAHintOfACatalogThatTheModuleLacksIsRefused(t *testing.T) {
+	withApp(t, module.Parquet, func(t *testing.T, a *app) {
+		a.start()
+		folder := filepath.Join(a.spec.Path, "metadata")
+		must(t, errors.Join(os.Rename(folder+"/v2.metadata.json", folder+"/00002-a.metadata.json"), os.WriteFile(folder+"/version-hint.text", []byte("00002-a"), fileMode)))
+		a.sendRounds(1, "1")
+		a.wantProblem("00002-a.metadata.json, as a catalog does")
 	})
 }

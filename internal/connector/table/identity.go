@@ -35,8 +35,12 @@ func decodeIdentity(note []byte, err error) (identity, error) {
 }
 
 // findTable returns what is at the path, if it is the application's own table and the module fits it.
-func (e *egress) findTable(ctx context.Context, own identity) (*view, error) {
-	found, err := load(ctx, e.table)
+func (e *egress) findTable(ctx context.Context, own identity, seen progress) (*view, error) {
+	table := e.table
+	found, err := load(ctx, table)
+	if table.IgnoreHint = true; err == nil && found.metadata != nil && found.Progress.lacks(seen) {
+		found, err = load(ctx, table)
+	}
 	switch {
 	case errors.Is(err, errNoTable) && own.Created && own.Path == e.spec.Path:
 		return nil, refuse("it is missing, though the application has created it: make sure that every worker reaches it at the same path, " +
@@ -126,7 +130,7 @@ func (e *egress) checkTable(ctx context.Context, app connector.App) (admission, 
 		return admission{}, err
 	}
 	before, errBefore := e.readLedger(ctx, app)
-	found, err := e.findTable(ctx, own)
+	found, err := e.findTable(ctx, own, before.Done)
 	if errors.Is(err, errNoTable) || err == nil && (found.Version < formatVersion || len(found.lacks(e.spec)) > 0) {
 		err = errUnprepared
 	}

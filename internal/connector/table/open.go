@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/statefun-go/statefun/internal/connector"
+	"github.com/statefun-go/statefun/internal/iceberg"
 	"github.com/statefun-go/statefun/internal/module"
 	"github.com/statefun-go/statefun/internal/objects"
 )
@@ -139,6 +140,9 @@ func (c *committer) register(ctx context.Context, found *view) error {
 // or in a request that timed out. So an empty commit takes its place first.
 func (c *committer) settle(ctx context.Context, found *view) (_ *view, err error) {
 	for conflicts := 0; found.Progress.Commit != c.Intent.Progress.Commit; conflicts++ {
+		if conflicts > maxConflicts {
+			return nil, connector.Routine(iceberg.ErrConflict)
+		}
 		if err := c.keeper.finish(ctx, found); err != nil {
 			return nil, err
 		}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/statefun-go/statefun/internal/iceberg"
 )
 
 // A table partition is known by its directory within the table, such as day=2026-01-01/shop=7. That is empty
@@ -90,4 +92,27 @@ func (s *schema) parsePartition(text string) (string, error) {
 		parts[i] = c.name + "=" + string(c.appendName(nil, value))
 	}
 	return strings.Join(parts, "/"), nil
+}
+
+func (s *schema) partitionOf(values []iceberg.Value) string {
+	r := make(row, len(s.columns))
+	for i, place := range s.partitionBy {
+		if values[i] != nil {
+			r[place] = s.columns[place].node.Type().Kind().Value(values[i])
+		}
+	}
+	return string(s.appendPartition(nil, r))
+}
+
+// valuesOf undoes partitionOf, unless the name has a value that was cut.
+func (s *schema) valuesOf(partition string) (values []iceberg.Value, whole bool) {
+	values = make([]iceberg.Value, len(s.partitionBy))
+	for i, part := range strings.Split(partition, "/")[:len(values)] {
+		_, name, _ := strings.Cut(part, "=")
+		text, _ := url.PathUnescape(name) // The check below covers these two.
+		if value, _ := s.columns[s.partitionBy[i]].parse([]byte(text)); name != nullName {
+			values[i] = value.AppendBytes(iceberg.Value{})
+		}
+	}
+	return values, s.partitionOf(values) == partition
 }

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +14,9 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/statefun-go/statefun/dispatcher"
 	"github.com/statefun-go/statefun/internal/module"
@@ -254,4 +258,17 @@ func TestStaleOwnerThatStartsLateLeavesItsSuccessorAlone(t *testing.T) {
 	if write(stale) == nil || stale.remove("file") == nil {
 		t.Error("the stale owner could change the table")
 	}
+}
+
+// A merge gets its turn just after a commit of rows has failed, before that failure has stopped it.
+func TestNoCommitFollowsOneThatIsInDoubt(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		c := &committer{ledger: ledger{Intent: &intent{}}, turn: semaphore.NewWeighted(1)}
+		if err := c.inTurn(ctx, func() error { return nil }); err == nil {
+			t.Error("the merge had its turn")
+		}
+	})
 }
