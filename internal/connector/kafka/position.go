@@ -121,6 +121,10 @@ func (r *reader) resolve(ctx context.Context, queue connector.Queue, cursor *con
 		choices = append(choices, keepOffsets)
 	}
 	choice, err := queue.Ask(ctx, connector.Doubt{Cause: fmt.Sprint(cause, at.Next, len(choices)), Reason: reason, Choices: choices})
+	if choice == connector.Latest {
+		// The choice may be newer than the bounds.
+		now, err = r.bounds(ctx, position{LeaderEpoch: unknown, Generation: at.Generation})
+	}
 	next := map[string]int64{connector.Earliest: unread, connector.Latest: now.end, keepOffsets.Name: at.Next}[choice]
 	*at = position{Next: next, LeaderEpoch: unknown, Rebases: at.Rebases + 1, Generation: at.Generation}
 	return err

@@ -277,12 +277,26 @@ func TestARecreatedStreamIsHeld(t *testing.T) {
 	a.awaitSeen("log", "b", "3", "4", "5")
 	ingress.awaitRecords(7)
 
+	old := a.storedPlan(in).Incarnation
 	in.Recreate(1)
+	connectortest.AwaitHold(t, a.Dispatcher, "earliest latest")
+	// The record and the choice both come while the stream is being looked at again.
+	listing, chosen := make(chan struct{}), make(chan struct{})
+	a.Intercept("ListShards", func(request kinesistest.Message, pass func(kinesistest.Message) kinesistest.Message) kinesistest.Message {
+		select {
+		case listing <- struct{}{}:
+			<-chosen
+		case <-chosen:
+		}
+		return pass(request)
+	})
+	<-listing
 	in.PutNumbers([]string{"b"}, 6, 6)
 	apart()
-	old := a.storedPlan(in).Incarnation
 	a.release("and is now", "earliest latest", "latest")
+	close(chosen)
 	kinesistest.Eventually(t, "the new plan", func() bool { return a.storedPlan(in).Incarnation != old })
+	apart()
 	in.PutNumbers([]string{"b"}, 7, 7)
 	a.awaitSeen("log", "b", "3", "4", "5", "7")
 }

@@ -55,7 +55,8 @@ func (s *stream) update(ctx context.Context, queue connector.Queue, p *plan) err
 			return err
 		}
 		if *p = (plan{}); choice == connector.Latest {
-			*p = plan{From: asked.Truncate(time.Millisecond), Latest: true}
+			// The choice may have been made since Kinesis was asked.
+			*p = plan{From: time.Now().Truncate(time.Millisecond), Latest: true}
 		}
 	}
 	fresh := p.Incarnation == ""

@@ -167,7 +167,8 @@ func (r *reader) checkRetention(ctx context.Context, now time.Time) error {
 		return err
 	}
 	if at.reach(current.horizon(now).Add(headStart)); choice == connector.Latest {
-		*at = position{From: now, Through: now}
+		chosen := time.Now()
+		*at = position{From: chosen, Through: chosen}
 	}
 	return r.commit(ctx)
 }
