@@ -148,7 +148,7 @@ func (w *snapshotWriter) write(ctx context.Context, parent *snapshot) error {
 	if err := w.flush(ctx); err != nil {
 		return err
 	}
-	all := append(w.written, kept...)
+	all := slices.Concat(w.written, kept)
 	var list bytes.Buffer
 	if err := format.WriteManifestList(formatVersion, &list, w.ID, w.ParentID, &w.SequenceNumber, 0, all); err != nil {
 		return err

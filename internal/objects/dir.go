@@ -16,7 +16,8 @@ import (
 
 const (
 	// SharedMode leaves it to the umask who may read a file, and PrivateMode is for its owner alone.
-	SharedMode, PrivateMode fs.FileMode = 0o666, 0o600
+	SharedMode  fs.FileMode = 0o666
+	PrivateMode fs.FileMode = 0o600
 	// PartialPrefix starts the name of a file that is being written, or that a killed process has left.
 	PartialPrefix = ".partial-"
 

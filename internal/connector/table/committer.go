@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -222,7 +223,7 @@ func (c *committer) publish(ctx context.Context, next intent, what change) (*vie
 		case conflicts > maxConflicts:
 			return nil, connector.Routine(iceberg.ErrConflict)
 		case what.Cut:
-			next.Progress.Cuts = append(base.Progress.clone().Cuts, next.Progress.position())
+			next.Progress.Cuts = slices.Concat(base.Progress.Cuts, []int64{next.Progress.position()})
 		default:
 			next.Progress.Cuts = base.Progress.Cuts
 		}

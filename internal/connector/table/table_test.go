@@ -36,7 +36,7 @@ func TestRowsWaitForTheCommitInterval(t *testing.T) {
 }
 
 func TestFullBatchesDoNotWait(t *testing.T) {
-	withApp(t, module.Parquet, func(t *testing.T, a *app) {
+	withApp(t, module.Parquet, func(_ *testing.T, a *app) {
 		a.spec.Buckets, a.spec.CommitInterval = 1, time.Hour
 		a.start()
 		var rows []order

@@ -196,7 +196,7 @@ func TestRacesForABucketsFirstFile(t *testing.T) {
 }
 
 func TestNoBucketWaitsForACommit(t *testing.T) {
-	atEach(t, []string{"catalog"}, func(t *testing.T, a *app) {
+	atEach(t, []string{"catalog"}, func(_ *testing.T, a *app) {
 		a.spec.Buckets = 1
 		a.start()
 		rows := orders("a", 5, "1", 1)

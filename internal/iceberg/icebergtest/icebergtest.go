@@ -3,6 +3,7 @@ package icebergtest
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"io"
 	"log"
@@ -24,7 +25,7 @@ import (
 func python(script string, args ...string) *exec.Cmd {
 	_, source, _, _ := runtime.Caller(0)
 	root := filepath.Join(filepath.Dir(source), "..", "..", "..")
-	command := exec.Command(filepath.Join(root, ".tools", "python", "bin", "python"), append([]string{"-B", filepath.Join(root, "tools", "python", script)}, args...)...)
+	command := exec.CommandContext(context.Background(), filepath.Join(root, ".tools", "python", "bin", "python"), append([]string{"-B", filepath.Join(root, "tools", "python", script)}, args...)...)
 	// It would read a configuration from the home folder.
 	command.Env = append(os.Environ(), "HOME="+os.DevNull)
 	return command

@@ -149,11 +149,11 @@ func start(t testing.TB) (err error) {
 			return fmt.Errorf("%w: run make test, which installs it", err)
 		}
 	}
-	if dataDir, err = os.MkdirTemp("", "minio"); err != nil {
+	if dataDir, err = os.MkdirTemp("", "minio"); err != nil { //nolint:usetesting // The server outlasts the test that starts it.
 		return err
 	}
 	address := fmt.Sprint("127.0.0.1:", testport.Free(t))
-	command := exec.Command(program, "server", filepath.Join(dataDir, "data"), "--quiet", "--address", address, "--certs-dir", filepath.Join(dataDir, "certs"))
+	command := exec.CommandContext(context.Background(), program, "server", filepath.Join(dataDir, "data"), "--quiet", "--address", address, "--certs-dir", filepath.Join(dataDir, "certs"))
 	command.Env = []string{
 		"HOME=" + dataDir, "MINIO_ROOT_USER=" + accessKey, "MINIO_ROOT_PASSWORD=" + secretKey,
 		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_CI_CD=on",
