@@ -58,7 +58,11 @@ func TestRestoredApplication(t *testing.T) {
 			a.spec.Buckets = 1
 			merging := make(chan struct{})
 			a.moment = func() {
-				if len(a.storedFiles(".parquet")) > minMergeFiles {
+				if len(a.storedFiles(".parquet")) <= minMergeFiles {
+					return
+				}
+				// The merged file may be written before the last row's commit has ended, and that commit must go on.
+				if known, _ := a.egress.readLedger(t.Context(), a.asApp()); known.Done.position() == minMergeFiles {
 					<-merging
 				}
 			}
@@ -73,7 +77,7 @@ func TestRestoredApplication(t *testing.T) {
 				t.Fatalf("the savepoint was not just before the merge of %q", before)
 			}
 			a.stop()
-			a.storage = restored
+			a.storage, a.moment = restored, func() {}
 			a.start()
 			a.send(late...)
 			a.wantFiles(slices.Concat(rows, late)...)
