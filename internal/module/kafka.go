@@ -69,11 +69,11 @@ const (
 	DeliverExactlyOnce      Delivery = "exactly-once"
 )
 
-var kafkaTopicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+var kafkaTopicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 // CheckKafkaTopic refuses a name that no Kafka topic can have.
 func CheckKafkaTopic(name string) error {
-	if !kafkaTopicName.MatchString(name) || name == "." || name == ".." {
+	if len(name) > 249 || !kafkaTopicName.MatchString(name) || name == "." || name == ".." {
 		return fmt.Errorf("%.100q is not a Kafka topic's name: use 1 to 249 letters, digits, dots, underscores and hyphens", name)
 	}
 	return nil

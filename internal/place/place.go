@@ -12,9 +12,11 @@ import (
 // S3 starts the URL of a place in a bucket.
 const S3 = "s3://"
 
+const maxBucketBytes = 255
+
 var (
 	anyScheme = regexp.MustCompile(`^\w{2,}:/`)
-	s3Place   = regexp.MustCompile(`^s3://([\w.-]{3,255})(?:/+(.*?))?/*$`)
+	s3Place   = regexp.MustCompile(`^s3://([\w.-]{3,})(?:/+(.*?))?/*$`)
 )
 
 // IsURL reports whether a place is not a path of the filesystem.
@@ -26,7 +28,7 @@ func Clean(place string) (string, error) {
 		return filepath.Clean(place), nil
 	}
 	parts := s3Place.FindStringSubmatch(place)
-	if parts == nil {
+	if parts == nil || len(parts[1]) > maxBucketBytes {
 		return "", errors.New("it is a URL, but not one of S3: write s3://BUCKET/PREFIX, or give a path")
 	}
 	if parts[2] == "" {
