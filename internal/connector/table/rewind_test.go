@@ -175,6 +175,50 @@ func TestARewindNeedsNoSnapshotAsOldAsTheSavepoint(t *testing.T) {
 	})
 }
 
+func TestARewindDoesNotMissTheFilesThatItsSavepointHadYetToPublish(t *testing.T) {
+	withApp(t, module.Parquet, func(t *testing.T, a *app) {
+		a.spec.Buckets = 1
+		a.start()
+		a.stop()
+		beforeCommit := freezeAt(0)
+		defer beforeCommit.thaw()
+		a.moment = func() {
+			if known, _ := a.egress.readLedger(t.Context(), a.asApp()); known.Intent != nil {
+				beforeCommit.moment()
+			}
+		}
+		a.start()
+		rows := orders("a", 6, "1", 1)
+		a.send(rows...)
+		restored, unpublished := a.savepoint(), a.storedFiles(".parquet")
+		beforeCommit.thaw()
+		for round := range minMergeFiles {
+			a.send(orders("a", 6, "1", float64(2+round))...)
+		}
+		a.stop()
+		if len(unpublished) == 0 {
+			t.Fatal("no file was waiting for the commit")
+		}
+		// A sweep does this an hour after the merge.
+		for _, name := range unpublished {
+			if slices.Contains(a.dataFiles(), name) {
+				t.Fatalf("%s has not been merged", name)
+			}
+			must(t, a.files().Remove(t.Context(), name))
+		}
+		a.storage, a.moment = restored, func() {}
+		a.start()
+		a.chooseRewind()
+		for end := time.Now().Add(2 * commitInterval); time.Now().Before(end); elapse(10 * time.Millisecond) {
+			if problem := a.runner.Report().Problem; strings.Contains(problem, errLost.Error()) {
+				t.Fatal(problem)
+			}
+		}
+		a.wantFiles(rows...)
+		a.wantHealthy()
+	})
+}
+
 func TestARewindCutsWhatAnotherEngineHasCompacted(t *testing.T) {
 	atEach(t, []string{"directory"}, func(t *testing.T, a *app) {
 		rows := a.getAhead()
