@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/statefun-go/statefun/internal/testprocess"
 )
 
 const shownLines = 60
@@ -41,7 +43,7 @@ func StartProcess(t testing.TB, path string, args ...string) *Process {
 	command.Dir = Root(t)
 	command.Stdout, command.Stderr = log, log
 	command.Env = environment()
-	command.SysProcAttr = endWithParent()
+	command.SysProcAttr = testprocess.EndWithParent(syscall.SIGTERM)
 	if err := errors.Join(command.Start(), log.Close()); err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/statefun-go/statefun/internal/testprocess"
 )
 
 // Listener is one of a broker's ports. Its name is the security.protocol that it speaks.
@@ -84,7 +87,7 @@ func (b *Broker) command(ctx context.Context, args ...string) *exec.Cmd {
 	// Java unpacks native libraries into its temporary directory, and a broker that is killed would leave them there.
 	files := []string{"-Dlog4j2.configurationFile=" + loggingFile, "-Djava.io.tmpdir=" + b.dir}
 	command := exec.CommandContext(ctx, b.java[0], slices.Concat(b.java[1:], files, args)...)
-	command.Dir, command.SysProcAttr = b.dir, dieWithParent()
+	command.Dir, command.SysProcAttr = b.dir, testprocess.EndWithParent(syscall.SIGKILL)
 	return command
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/statefun-go/statefun/internal/testport"
+	"github.com/statefun-go/statefun/internal/testprocess"
 )
 
 const (
@@ -229,7 +230,7 @@ func (s *Server) launch() error {
 	}
 	command := exec.Command(s.binary, s.commandLine()...) //nolint:noctx // Kill ends it, after the test's context has ended.
 	command.Stdout, command.Stderr = output, output
-	command.SysProcAttr = dieWithParent()
+	command.SysProcAttr = testprocess.EndWithParent(syscall.SIGKILL)
 	command.SysProcAttr.Setpgid = true
 	err = command.Start()
 	_ = output.Close() // The process has its own descriptor.

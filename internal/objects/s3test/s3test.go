@@ -20,6 +20,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -28,6 +29,7 @@ import (
 
 	"github.com/statefun-go/statefun/internal/awsclient/awstest"
 	"github.com/statefun-go/statefun/internal/testport"
+	"github.com/statefun-go/statefun/internal/testprocess"
 )
 
 const (
@@ -158,6 +160,7 @@ func start(t testing.TB) (err error) {
 		"HOME=" + dataDir, "MINIO_ROOT_USER=" + accessKey, "MINIO_ROOT_PASSWORD=" + secretKey,
 		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_CI_CD=on",
 	}
+	command.SysProcAttr = testprocess.EndWithParent(syscall.SIGKILL)
 	// The signature covers the Host header.
 	proxy.Rewrite = func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: address})
