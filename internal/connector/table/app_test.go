@@ -127,13 +127,14 @@ func (a *app) start() {
 	a.t.Helper()
 	e, err := newEgress(a.spec)
 	must(a.t, err)
-	a.run(e)
+	a.run(e, e)
 }
 
-func (a *app) run(e *egress) {
+// run gives the runner c, which is e or a wrapper of it.
+func (a *app) run(e *egress, c connector.Connector) {
 	a.t.Helper()
 	e.moment = a.moment
-	r := runner.New(e)
+	r := runner.New(c)
 	d, err := dispatcher.Open(a.t.Context(), dispatcher.Config{
 		Storage: a.storage, MemoryBudget: 64 << 20, MaterializeInterval: time.Minute,
 		Routes: &routes.Table{Egresses: map[protocol.TypeName]call.Egress{a.spec.ID: r.Egress()}},
