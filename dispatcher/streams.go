@@ -23,16 +23,21 @@ func (d *Dispatcher) FollowState(ctx context.Context, address protocol.Address, 
 	return follow(ctx, d, address, &ops.FollowState{Address: address, Tag: tag, Room: room})
 }
 
-// follow returns [ErrDraining] as soon as the worker begins to stop, so that its readers go to another.
-func follow[Answer any](ctx context.Context, d *Dispatcher, address protocol.Address, op ops.Op[Answer]) (answer Answer, err error) {
+// follow returns [ErrDraining] as soon as the worker begins to stop, so that its readers go to another. An error comes with
+// no answer: the reader keeps its cursor, and would get those events twice.
+func follow[Answer any](ctx context.Context, d *Dispatcher, address protocol.Address, op ops.Op[Answer]) (none Answer, _ error) {
 	if err := checkAddress(address); err != nil {
-		return answer, err
+		return none, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(d.following, cancel)()
-	if answer, err = query(ctx, d, op); d.following.Err() != nil {
-		err = ErrDraining
+	answer, err := query(ctx, d, op)
+	// The stop is looked at last, since it also ends ctx.
+	if err = cmp.Or(err, ctx.Err()); d.following.Err() != nil {
+		return none, ErrDraining
+	} else if err != nil {
+		return none, err
 	}
-	return answer, cmp.Or(err, ctx.Err())
+	return answer, nil
 }

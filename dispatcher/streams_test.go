@@ -124,6 +124,32 @@ func TestAStreamFollowsItsPartition(t *testing.T) {
 	})
 }
 
+// A reader that got events with an error would have them again, from the cursor that it has kept.
+func TestAWorkerThatBeginsToStopGivesNoEventsWithItsError(t *testing.T) {
+	withApp(t, func(t *testing.T, a *app) {
+		a.carts.run(publishing)
+		a.open()
+		a.send(cart("1"), "a")
+		var readers sync.WaitGroup
+		for range 64 {
+			readers.Go(func() {
+				for reads := 0; ; reads++ {
+					if reads == 20 {
+						a.Drain()
+					}
+					if page, err := a.FollowStream(t.Context(), cart("1"), partition.StreamCursor{}, 0); err != nil {
+						if !errors.Is(err, dispatcher.ErrDraining) || len(page.Events) > 0 {
+							t.Errorf("got %d events and %v, want none and that the worker is stopping", len(page.Events), err)
+						}
+						return
+					}
+				}
+			})
+		}
+		readers.Wait()
+	})
+}
+
 func TestAnEventIDThatIsTooOldSaysSo(t *testing.T) {
 	withApp(t, func(t *testing.T, a *app) {
 		a.carts.run(publishing)
