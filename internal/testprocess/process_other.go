@@ -5,5 +5,5 @@ package testprocess
 
 import "syscall"
 
-// EndWithParent does nothing here: only Linux can tie a process to its parent.
-func EndWithParent(syscall.Signal) *syscall.SysProcAttr { return nil }
+// EndWithParent sets nothing here: only Linux can tie a process to its parent. Callers may add attributes of their own.
+func EndWithParent(syscall.Signal) *syscall.SysProcAttr { return &syscall.SysProcAttr{} }
