@@ -16,23 +16,30 @@ import (
 
 func exportCommand(p process) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "export FILE",
+		Use:   "export FILE|DIR",
 		Short: "Print a savepoint's state and messages as JSON Lines",
 		Long: `Print a savepoint's state, timers, waiting messages, signals and dead letters as the JSON Lines that import reads.
 
 FILE is named as for restore, and all of it is checked before anything is printed. No line can hold a waiting
-egress record, or what a message that is at a step or a wait has done so far, so a savepoint that has any is refused.`,
+egress record, or what a message that is at a step or a wait has done so far, so a savepoint that has any is refused.
+
+DIR is a savepoint of Apache StateFun, as for import. It needs the job's module, and nothing in that is contacted.`,
 		Example: `  statefun export shop.savepoint --output shop.jsonl
-  statefun savepoint - | statefun export -`,
+  statefun savepoint - | statefun export -
+  statefun export savepoint-277ccc-f5cceef5100b --module module.yaml`,
 		Args: takes(1, 1),
 	}
 	flags := command.Flags()
 	output := flags.StringP("output", "o", standardStream, "write the lines to this `FILE` or s3:// URL")
 	incomplete := flags.Bool("incomplete", false, "export even so: drop egress records, and let half-done messages begin again and repeat their effects")
+	modules := modulesFlag(flags, "for a Flink savepoint, the job's module file or folder at `PATH`; repeatable")
 	tempDir := tempDirFlag(flags, "the system's")
 	withVariable(flags.Lookup("temp-dir"))
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return interruptible(command.Context(), func(ctx context.Context) error {
+			if dir, isFlink := flinkDirectory(ctx, args[0]); isFlink {
+				return p.exportJob(ctx, dir, modules, *output)
+			}
 			return p.useSavepoint(ctx, args[0], func(path string) error {
 				return p.export(ctx, path, *output, backup.Options{TempDir: *tempDir, Incomplete: *incomplete})
 			})
@@ -56,11 +63,7 @@ func (p process) export(ctx context.Context, path, output string, options backup
 	if sameFile(path, output) {
 		return usageError{errors.New("--output would replace the savepoint: name another file")}
 	}
-	watched := p
-	if output == standardStream && isTerminal(p.stdout) {
-		// Progress would overwrite the lines.
-		watched.stdout, watched.stderr = terminalLines{p.stdout}, io.Discard
-	}
+	watched := p.exporting(output)
 	var summary backup.Summary
 	err := watched.readInput(ctx, path, "line", func(file io.Reader, shown *progress) error {
 		return watched.writeOutput(ctx, output, func(lines io.Writer) (err error) {
@@ -77,6 +80,15 @@ func (p process) export(ctx context.Context, path, output string, options backup
 		fmt.Fprintf(p.stderr, "Left out: %s. Only a restore keeps those.\n", leftOut)
 	}
 	return nil
+}
+
+// exporting returns the process as it writes lines to an output.
+func (p process) exporting(output string) process {
+	if output == standardStream && isTerminal(p.stdout) {
+		// Progress would overwrite the lines.
+		p.stdout, p.stderr = terminalLines{p.stdout}, io.Discard
+	}
+	return p
 }
 
 func describeLeftOut(summary backup.Summary) string {

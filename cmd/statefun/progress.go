@@ -60,6 +60,12 @@ func (p *progress) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+// restart is for input that is read more than once.
+func (p *progress) restart() io.Writer {
+	p.read.Store(0)
+	return p
+}
+
 func (p *progress) counting(input io.Reader) io.Reader { return io.TeeReader(input, p) }
 
 func (p *progress) wrote(count int) { p.written.Add(int64(count)) }

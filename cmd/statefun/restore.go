@@ -32,14 +32,19 @@ can be read and repaired, and does nothing until 'statefun release'.`,
   statefun restore shop.savepoint --data-dir worker-1 --redis redis://127.0.0.1:6379 --app shop --partitions 64`,
 	}
 	var live bool
-	fillCommand(p, command, "the savepoint's", p.readSavepoint, func(ctx context.Context, file io.Reader, target storage.Config, options backup.Options) (string, error) {
-		options.Live = live
-		summary, err := backup.Restore(ctx, file, target, options)
+	fillCommand(p, command, "the savepoint's", func(ctx context.Context, place string, target storage.Config, options backup.Options) (string, error) {
+		var summary backup.Summary
+		err := p.useSavepoint(ctx, place, func(path string) error {
+			return p.readInput(ctx, path, "row", func(file io.Reader, shown *progress) (err error) {
+				options.Live, options.Progress = live, shown.wrote
+				summary, err = backup.Restore(ctx, file, target, options)
+				return err
+			})
+		})
 		report := fmt.Sprintf("Restored the savepoint of app %q from %s %s.\n",
 			summary.Savepoint.App, summary.Savepoint.Time.Format(time.RFC3339), describeStore(target, summary))
 		if summary.Hold != nil {
-			report += printableLines(fmt.Sprintf("It starts held, since the original may still be running. Once that has stopped, "+
-				"start a worker and run:\n  statefun release %s %s\n", summary.Hold.ID, backup.GoLive))
+			report += "It starts held, since the original may still be running. Once that has stopped, " + describeRelease(summary)
 		}
 		return report, err
 	})
@@ -47,8 +52,8 @@ can be read and repaired, and does nothing until 'statefun release'.`,
 	return command
 }
 
-func (p process) readSavepoint(ctx context.Context, place, unit string, use func(io.Reader, *progress) error) error {
-	return p.useSavepoint(ctx, place, func(path string) error { return p.readInput(ctx, path, unit, use) })
+func describeRelease(summary backup.Summary) string {
+	return printableLines(fmt.Sprintf("start a worker and run:\n  statefun release %s %s\n", summary.Hold.ID, backup.GoLive))
 }
 
 func describeStore(target storage.Config, summary backup.Summary) string {
@@ -62,8 +67,7 @@ func describeStore(target storage.Config, summary backup.Summary) string {
 // fillCommand completes a command that makes a new store from a file.
 func fillCommand(
 	p process, command *cobra.Command, defaultPartitions string,
-	read func(ctx context.Context, path, unit string, use func(io.Reader, *progress) error) error,
-	fill func(context.Context, io.Reader, storage.Config, backup.Options) (report string, err error),
+	fill func(ctx context.Context, path string, target storage.Config, options backup.Options) (report string, err error),
 ) {
 	defaults := worker.DefaultConfig()
 	target := storage.Config{
@@ -86,11 +90,9 @@ func fillCommand(
 			return usageError{err}
 		}
 		var report string
-		err := interruptible(command.Context(), func(ctx context.Context) error {
-			return read(ctx, args[0], "row", func(input io.Reader, shown *progress) (err error) {
-				report, err = fill(ctx, input, target, backup.Options{TempDir: *tempDir, Progress: shown.wrote})
-				return err
-			})
+		err := interruptible(command.Context(), func(ctx context.Context) (err error) {
+			report, err = fill(ctx, args[0], target, backup.Options{TempDir: *tempDir})
+			return err
 		})
 		if err != nil {
 			return err

@@ -125,6 +125,11 @@ func (b *Builder) DeadLetter(ctx context.Context, letter DeadLetter) error {
 	return b.writer.flushIfFull(ctx)
 }
 
+// Note adds a note to a connector's queue.
+func (b *Builder) Note(queue protocol.Address, name string, value []byte) {
+	b.writer.put(0, rows.NoteKey(rows.KeyOf(queue), name), value)
+}
+
 // envelope encodes a message, and takes the next number of the sequence for it.
 func (b *Builder) envelope(message Message) rows.Envelope {
 	b.sequence++

@@ -1,8 +1,8 @@
-// Package backup restores savepoints, and exports and imports state and messages as JSON Lines.
-// docs/backup.md describes all three.
+// Package backup restores savepoints, and exports and imports state and messages: as JSON Lines, or from a Flink
+// savepoint. docs/backup.md and docs/migrating.md describe that.
 //
-// Each reads the whole of its input into a temporary store first. So bad input changes nothing, and memory
-// does not grow with the input.
+// Each reads the whole of its input first, into a temporary store where it needs one. So bad input changes nothing,
+// and memory does not grow with the input.
 package backup
 
 import (
@@ -28,6 +28,8 @@ type Options struct {
 	Progress func(written int)
 	// Live lets a restored application start without a hold, although its original may have gone on.
 	Live bool
+	// Held makes an imported application start with a hold, and its import commit nothing.
+	Held bool
 	// Incomplete lets an export leave out egress records, and what messages have already done.
 	Incomplete bool
 	// Routes, if not nil, is the module to which an import holds its names. Its functions are asked for theirs.
@@ -44,7 +46,7 @@ func (o Options) report(written int) {
 type Summary struct {
 	// Savepoint is zero for an import.
 	Savepoint Source
-	// Hold is what a restored application starts with, or nil.
+	// Hold is what the application starts with, or nil.
 	Hold *rows.Hold
 	// Partitions is the count of the new store.
 	Partitions int
@@ -53,6 +55,12 @@ type Summary struct {
 	LeftOut restore.Remainder
 	// Unchecked names the functions whose state names an import could not check against Routes, each with the cause.
 	Unchecked []string
+	// Undeclared has the state of a Flink savepoint that its functions no longer declare.
+	Undeclared []Group
+	// Resumed has what the ingresses of a Flink savepoint were reading.
+	Resumed []Resumed
+	// Committed counts the Kafka transactions of a Flink savepoint that had output, which is now committed.
+	Committed int
 }
 
 // Restore makes a new store from a savepoint. With no count in target, it keeps the savepoint's partitions.
@@ -70,30 +78,46 @@ func Restore(ctx context.Context, file io.Reader, target storage.Config, options
 
 // Import makes a new store from JSON Lines.
 func Import(ctx context.Context, lines io.Reader, target storage.Config, options Options) (summary Summary, err error) {
-	err = withStaging(options.TempDir, target.DataDir, 1, func(staged state.Store) (err error) {
+	err = summary.build(ctx, target, options, func(builder *restore.Builder) error {
+		return summary.checkNames(counter{builder, &summary.Counts}, options.Routes, func(visitor restore.Visitor, _ *nameChecker) error {
+			return readLines(ctx, lines, time.Now(), visitor)
+		})
+	})
+	return summary, err
+}
+
+// checkNames lends out a visitor that passes on what has the names of a module. With no table, it is next and names is nil.
+func (s *Summary) checkNames(next restore.Visitor, table *routes.Table, read func(visitor restore.Visitor, names *nameChecker) error) (err error) {
+	if table == nil {
+		return read(next, nil)
+	}
+	names := newNameChecker(next, table)
+	if err = read(names, names); err == nil {
+		s.Unchecked, s.Undeclared, err = names.finish()
+	}
+	return err
+}
+
+// build makes a new store from what read gives a builder.
+func (s *Summary) build(ctx context.Context, target storage.Config, options Options, read func(*restore.Builder) error) error {
+	s.Hold = importHold(options)
+	return withStaging(options.TempDir, target.DataDir, 1, func(staged state.Store) (err error) {
 		builder := restore.NewBuilder(staged)
-		if summary.Unchecked, err = readChecked(ctx, lines, options.Routes, counter{builder, &summary.Counts}); err != nil {
+		if err := read(builder); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		if err := builder.Finish(ctx); err != nil {
 			return err
 		}
-		summary.Partitions, err = fill(ctx, staged, 1, target, options)
+		if err := restore.SetRestoredHold(ctx, staged, 1, s.Hold); err != nil {
+			return err
+		}
+		s.Partitions, err = fill(ctx, staged, 1, target, options)
 		return err
 	})
-	return summary, err
 }
 
-func readChecked(ctx context.Context, lines io.Reader, table *routes.Table, visitor restore.Visitor) (unchecked []string, err error) {
-	if table == nil {
-		return nil, readLines(ctx, lines, time.Now(), visitor)
-	}
-	checker := newNameChecker(visitor, table)
-	if err := readLines(ctx, lines, time.Now(), checker); err != nil {
-		return nil, err
-	}
-	return checker.finish()
-}
+const exportBufferBytes = 64 << 10
 
 // Export writes a savepoint's state, timers, waiting messages, signals and dead letters as JSON Lines. No write to
 // lines ends within a line.
@@ -106,8 +130,7 @@ func Export(ctx context.Context, file io.Reader, lines io.Writer, options Option
 		if err := checkComplete(summary.LeftOut); err != nil && !options.Incomplete {
 			return err
 		}
-		const bufferBytes = 64 << 10
-		out := bufio.NewWriterSize(lines, bufferBytes)
+		out := bufio.NewWriterSize(lines, exportBufferBytes)
 		if err := restore.Visit(ctx, s.store, s.Partitions, counter{lineWriter{out, options}, &summary.Counts}); err != nil {
 			return err
 		}

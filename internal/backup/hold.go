@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/rows"
 )
 
-// GoLive is the choice that ends the hold of a restored application.
+// GoLive is the choice that ends the hold of a restored or imported application.
 const GoLive = "go-live"
 
 // decideHold gives a staged savepoint the hold that its copy starts with, and returns it, or nil for none.
@@ -24,14 +25,25 @@ func decideHold(ctx context.Context, s staged, live bool) (*rows.Hold, error) {
 		return restore.RestoredHold(ctx, s.store, s.Partitions)
 	default:
 		taken := s.Time.Format(time.RFC3339)
-		hold = &rows.Hold{
-			ID:   fmt.Sprintf("%s-%08x", rows.RestoredHold, uint32(xxhash.Sum64String(s.id+taken))),
-			Kind: rows.RestoredHold, Subject: "the restored application", Since: time.Now().UTC(),
-			Reason: fmt.Sprintf("It is a copy of app %.100q as of %s, and the savepoint does not show that the original stopped there. "+
-				"Running both would repeat calls and output.", s.App, taken),
-			Choices: []rows.Choice{{Name: GoLive, Effect: "Calls, timers and connectors start, and do again whatever the original did " +
-				"after the savepoint. First stop the original, or give this copy its own inputs and outputs."}},
-		}
+		hold = copyHold(s.id+taken, "the restored application", fmt.Sprintf("It is a copy of app %.100q as of %s, and the savepoint does not show "+
+			"that the original stopped there. Running both would repeat calls and output.", s.App, taken))
 	}
 	return hold, restore.SetRestoredHold(ctx, s.store, s.Partitions, hold)
+}
+
+// importHold returns the hold that an import starts with, or nil.
+func importHold(options Options) *rows.Hold {
+	if !options.Held {
+		return nil
+	}
+	return copyHold(rand.Text(), "the imported application", "It was imported with --held, so its original may still be running.")
+}
+
+func copyHold(source, subject, reason string) *rows.Hold {
+	return &rows.Hold{
+		ID:   fmt.Sprintf("%s-%08x", rows.RestoredHold, uint32(xxhash.Sum64String(source))),
+		Kind: rows.RestoredHold, Subject: subject, Since: time.Now().UTC(), Reason: reason,
+		Choices: []rows.Choice{{Name: GoLive, Effect: "Calls, timers and connectors start, and do again whatever the original did " +
+			"after the savepoint. First stop the original, or give this copy its own inputs and outputs."}},
+	}
 }

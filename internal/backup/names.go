@@ -23,7 +23,7 @@ type NameError struct{ error }
 
 func misnamed(format string, args ...any) error { return NameError{fmt.Errorf(format, args...)} }
 
-// nameChecker holds the names in lines to a module, and to the state that its functions declare.
+// nameChecker holds the names in an import to a module, and to the state that its functions declare.
 type nameChecker struct {
 	restore.Visitor
 	table *routes.Table
@@ -31,6 +31,9 @@ type nameChecker struct {
 	declared map[protocol.TypeName]declared
 	// answered holds the endpoints at which some function has declared state, and silent those that timed out.
 	answered, silent map[*routes.Endpoint]bool
+	// keepUndeclared is for names that nobody typed. Flink keeps a value for good once its function stops declaring it.
+	keepUndeclared bool
+	undeclared     Counts
 }
 
 type declared struct {
@@ -51,24 +54,32 @@ func (c *nameChecker) StateValue(ctx context.Context, value restore.StateValue) 
 	if err := c.checkServed(function); err != nil {
 		return err
 	}
-	known, asked := c.declared[function]
-	if !asked {
-		known.Declarations, known.unknown = c.declarationsOf(ctx, value.Address)
-		c.declared[function] = known
-	}
+	known := c.declaredBy(ctx, value.Address)
 	switch declaration, found := known.Find(value.Name); {
 	case known.unknown != nil:
+	case !found && c.keepUndeclared:
+		c.undeclared.add(Group{Function: function, Kind: StateValue, Name: value.Name})
 	case !found:
 		var names []string
 		for _, other := range known.Declarations {
 			names = append(names, other.Name)
 		}
 		return misnamed("the function %.200q declares no state %.100q: it has %.500s", function.String(), value.Name, strings.Join(names, ", "))
-	case declaration.Type != value.Value.Type:
-		return misnamed("the function %.200q declares the state %.100q as a %.100q, and the line has a %.100q",
+	case declaration.Type != value.Value.Type && !slices.Contains(declaration.OlderTypes, value.Value.Type):
+		return misnamed("the function %.200q declares the state %.100q as a %.100q, and the value is a %.100q",
 			function.String(), value.Name, declaration.Type, value.Value.Type)
 	}
 	return c.Visitor.StateValue(ctx, value)
+}
+
+// declaredBy asks once for each function type.
+func (c *nameChecker) declaredBy(ctx context.Context, address protocol.Address) declared {
+	known, asked := c.declared[address.Type]
+	if !asked {
+		known.Declarations, known.unknown = c.declarationsOf(ctx, address)
+		c.declared[address.Type] = known
+	}
+	return known
 }
 
 func (c *nameChecker) Timer(ctx context.Context, timer restore.Timer) error {
@@ -144,7 +155,7 @@ func (c *nameChecker) ask(ctx context.Context, target protocol.Address, known ca
 
 // finish returns why the state names of some functions were not checked. It refuses a function that fails at an
 // endpoint where others answer, since that is all that a misspelt name under a wildcard shows.
-func (c *nameChecker) finish() (unchecked []string, err error) {
+func (c *nameChecker) finish() (unchecked []string, undeclared []Group, err error) {
 	byName := func(a, b protocol.TypeName) int { return strings.Compare(a.String(), b.String()) }
 	for _, function := range slices.SortedFunc(maps.Keys(c.declared), byName) {
 		cause := c.declared[function].unknown
@@ -152,10 +163,11 @@ func (c *nameChecker) finish() (unchecked []string, err error) {
 			continue
 		}
 		if c.table.Agents[function] == nil && c.answered[c.table.Endpoint(function)] && !errors.Is(cause, errNoDeclarations) {
-			return nil, misnamed("the function %.200q does not answer, though others at its endpoint do (%v): check its name. Nothing was imported",
+			return nil, nil, misnamed("the function %.200q does not answer, though others at its endpoint do (%v): check its name. Nothing was imported",
 				function.String(), cause)
 		}
 		unchecked = append(unchecked, fmt.Sprintf("%.200s: %v", function.String(), cause))
 	}
-	return unchecked, nil
+	c.undeclared.EachGroup(func(group Group, _ int64) { undeclared = append(undeclared, group) })
+	return unchecked, undeclared, nil
 }

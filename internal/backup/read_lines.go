@@ -64,6 +64,8 @@ func explain(err error, line []byte) error {
 		return errors.New("the file is compressed: decompress it first")
 	case string(line) == "statefun savepoint":
 		return errors.New("this is a savepoint, not JSON Lines: use `statefun restore`")
+	case bytes.HasPrefix(line, []byte("I`g-\x00")):
+		return errors.New("this is the metadata of a Flink savepoint, not JSON Lines: name the savepoint's directory")
 	case line[0] == '[' || line[len(line)-1] != '}' || bytes.Contains(line, []byte("}\r{")):
 		return fmt.Errorf("%w. Each state value or message is one whole line, ended by LF or CRLF, with no array around it", err)
 	}

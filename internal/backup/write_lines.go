@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/statefun-go/statefun/dispatcher/restore"
+	"github.com/statefun-go/statefun/internal/flink"
 	"github.com/statefun-go/statefun/protocol"
 )
 
@@ -31,7 +32,9 @@ type lineWriter struct {
 func (w lineWriter) StateValue(_ context.Context, value restore.StateValue) error {
 	line := appendAddress([]byte{'{'}, value.Address)
 	line = appendValue(appendText(line, "state", value.Name), value.Value)
-	line = appendTime(line, "refreshedAt", value.RefreshedAt)
+	if value.RefreshedAt != flink.NoTTL {
+		line = appendTime(line, "refreshedAt", value.RefreshedAt)
+	}
 	if value.TTL > 0 {
 		after := afterWrite
 		if value.RefreshOnCall {

@@ -77,6 +77,13 @@ func Keep[Position any](ctx context.Context, queue Queue, note string, first Pos
 	return err
 }
 
+// Note is one that an import gives a queue, before any split has run.
+type Note struct {
+	Queue QueueID
+	Name  string
+	Value []byte
+}
+
 // noteFormat is the first byte of a note. JSON follows.
 const noteFormat = 1
 

@@ -45,12 +45,8 @@ func Check(paths []string, lookupEnv func(string) (string, bool)) (*module.Modul
 	return mod, err
 }
 
-// Routes loads modules for a command that calls their functions. It starts no connector. done closes the connections.
-func Routes(paths []string, lookupEnv func(string) (string, bool)) (_ *routes.Table, done func(), _ error) {
-	mod, err := module.Load(paths, lookupEnv)
-	if err != nil {
-		return nil, nil, err
-	}
+// Routes is for a command that calls a module's functions. It starts no connector. done closes the connections.
+func Routes(mod *module.Module) (_ *routes.Table, done func(), _ error) {
 	r, err := newRoutes(mod, &wiring{})
 	if err != nil {
 		return nil, nil, err

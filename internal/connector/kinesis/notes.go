@@ -61,6 +61,8 @@ type position struct {
 	// Through is the arrival time up to which nothing is left to read. Kinesis passes over expired records
 	// without a word, so this is the only way to know of them.
 	Through time.Time `json:"through,omitzero"`
+	// Imported says that Sequence is from another reader, which did not say when that record arrived.
+	Imported bool `json:"imported,omitempty"`
 	// Finished says that the shard has ended, and that all its messages are in their mailboxes.
 	Finished bool `json:"finished,omitempty"`
 }

@@ -76,7 +76,17 @@ func (s *stream) update(ctx context.Context, queue connector.Queue, p *plan) err
 	case !p.Latest && p.From.After(p.Listed):
 		start = position{From: p.From, Through: p.From}
 	}
-	start.reach(aws.ToTime(summary.StreamCreationTimestamp))
+	created := aws.ToTime(summary.StreamCreationTimestamp)
+	if start.reach(created); fresh {
+		// These shards are an import's.
+		for i := range p.Shards {
+			if at := &p.Shards[i].Start; at.Imported {
+				at.reach(created)
+			} else {
+				at.reach(start.Through)
+			}
+		}
+	}
 	// A shard whose position cannot be read now stays for the next update.
 	p.Shards = slices.DeleteFunc(withListed(p.Shards, listed, start), func(gone shard) bool {
 		if !gone.Unlisted {
@@ -137,11 +147,14 @@ func withListed(known []shard, listed []types.Shard, start position) []shard {
 	for _, item := range listed {
 		id := aws.ToString(item.ShardId)
 		if _, known := index[id]; !known {
-			parents := []string{aws.ToString(item.ParentShardId), aws.ToString(item.AdjacentParentShardId)}
 			index[id] = len(shards)
-			shards = append(shards, shard{ID: id, Parents: slices.DeleteFunc(parents, func(id string) bool { return id == "" }), Start: start})
+			shards = append(shards, shard{ID: id, Start: start})
 		}
 		s := &shards[index[id]]
+		if s.Parents == nil {
+			parents := []string{aws.ToString(item.ParentShardId), aws.ToString(item.AdjacentParentShardId)}
+			s.Parents = slices.DeleteFunc(parents, func(id string) bool { return id == "" })
+		}
 		if s.Unlisted = false; item.HashKeyRange != nil {
 			s.FirstHash, s.LastHash = aws.ToString(item.HashKeyRange.StartingHashKey), aws.ToString(item.HashKeyRange.EndingHashKey)
 		}

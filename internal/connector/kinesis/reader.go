@@ -34,8 +34,12 @@ type reader struct {
 }
 
 func (r *reader) run(ctx context.Context, queue connector.Queue) (err error) {
-	if r.cursor, err = connector.OpenCursor(ctx, queue, positionNote, r.shard.Start); err != nil || r.cursor.At.Finished {
+	if r.cursor, err = connector.OpenCursor(ctx, queue, positionNote, r.shard.Start); err != nil {
 		return err
+	}
+	if r.cursor.At.Finished {
+		// An import's shard may start so, and its children wait until that is stored.
+		return r.cursor.Commit(ctx)
 	}
 	r.queue, r.storedThrough = queue, r.cursor.At.Through
 	if err := r.awaitParents(ctx); err != nil {
@@ -86,8 +90,16 @@ func (r *reader) awaitParents(ctx context.Context) error {
 func (r *reader) take(ctx context.Context, page *kinesis.GetRecordsOutput) error {
 	at, now, behind := &r.cursor.At, time.Now(), time.Duration(aws.ToInt64(page.MillisBehindLatest))*time.Millisecond
 	r.queue.Lag(0, behind)
-	if err := r.checkRetention(ctx, now); err != nil {
-		return err
+	switch empty := len(page.Records) == 0; {
+	case at.Imported && empty && behind > 0 && page.NextShardIterator != nil:
+		// Its record may be on a later page.
+		return nil
+	case at.Imported && !empty && aws.ToString(page.Records[0].SequenceNumber) == at.Sequence:
+		// The record is still there, and so are all that follow it.
+	default:
+		if err := r.checkRetention(ctx, now); err != nil {
+			return err
+		}
 	}
 	sequence, taken := at.Sequence, at.Taken
 	if err := r.deliver(ctx, page.Records); err != nil {
@@ -154,10 +166,14 @@ func (r *reader) checkRetention(ctx context.Context, now time.Time) error {
 	if !at.Through.Before(current.horizon(now)) {
 		return nil
 	}
+	reason := fmt.Sprintf("The shard was read up to %s, which is beyond the stream's retention of %d hours. Any records that came next have expired. %s",
+		stamp(at.Through), current.RetentionHours, retentionRemedy)
+	if at.Imported {
+		reason = fmt.Sprintf("The last record that Flink read from the shard has expired, so later ones may have too. None has if the shard was idle, "+
+			"or if Flink had caught up with it within the last %d hours.", current.RetentionHours)
+	}
 	choice, err := r.queue.Ask(ctx, connector.Doubt{
-		Cause: "retention " + at.Sequence,
-		Reason: fmt.Sprintf("The shard was read up to %s, which is beyond the stream's retention of %d hours. Any records that came next have expired. %s",
-			stamp(at.Through), current.RetentionHours, retentionRemedy),
+		Cause: "retention " + at.Sequence, Reason: reason,
 		Choices: []connector.Choice{
 			{Name: connector.Earliest, Effect: "Reading goes on at the oldest record that is left."},
 			{Name: connector.Latest, Effect: "Only what the shard gets from now on is read."},
@@ -166,6 +182,7 @@ func (r *reader) checkRetention(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	at.Imported = false
 	if at.reach(current.horizon(now).Add(headStart)); choice == connector.Latest {
 		chosen := time.Now()
 		*at = position{From: chosen, Through: chosen}
@@ -181,9 +198,13 @@ func (r *reader) expire(ctx context.Context) error {
 	if err := r.confirm(ctx, r.incarnation); err != nil {
 		return err
 	}
+	readUpTo := stamp(r.cursor.At.Through)
+	if r.cursor.At.Imported {
+		readUpTo = "the last that Flink read"
+	}
 	if _, err := r.queue.Ask(ctx, connector.Doubt{
 		Cause:   "expired",
-		Reason:  fmt.Sprintf("The shard expired before it was read to its end, with any records that arrived after %s. %s", stamp(r.cursor.At.Through), retentionRemedy),
+		Reason:  fmt.Sprintf("The shard expired before it was read to its end, with any records that arrived after %s. %s", readUpTo, retentionRemedy),
 		Choices: []connector.Choice{{Name: connector.Earliest, Effect: "The shard is given up, and its children are read from their beginning."}},
 	}); err != nil {
 		return err

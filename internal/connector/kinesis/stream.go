@@ -55,7 +55,8 @@ func (s *stream) positionOf(ctx context.Context, app connector.App, incarnation,
 
 func (s *stream) shards(note []byte) (splits []connector.Split, _ error) {
 	latest, err := connector.DecodeNote[plan](note, nil)
-	if err != nil {
+	// An import's plan has shards before it has the incarnation, by which their queues are named.
+	if err != nil || latest.Incarnation == "" {
 		return nil, err
 	}
 	s.plan.Store(&latest)
