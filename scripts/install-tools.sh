@@ -16,9 +16,12 @@ at_least() {
 	output=$("${@:2}" 2>/dev/null) && [[ $output =~ ([0-9]+)\.[0-9]+ ]] && ((BASH_REMATCH[1] >= $1))
 }
 
+# A JDK's first release has no dot in its version.
+is_17_or_later() { [[ $("$1" --version 2>/dev/null) =~ [0-9]+ ]] && ((BASH_REMATCH[0] >= 17)); }
+
 has_redis() { at_least 7 redis-server --version; }
 has_node() { at_least 18 node --version && at_least 8 npm --version; }
-has_java() { [[ $(java --version 2>/dev/null) =~ [0-9]+ ]] && ((BASH_REMATCH[0] >= 17)); }
+has_java() { is_17_or_later java && is_17_or_later javac; }
 has_maven() { on_path mvn; }
 has_chromium() { on_path chromium; }
 has_duckdb() { at_least 1 duckdb --version; }
@@ -56,7 +59,7 @@ from_apt-get() {
 	# The package redis-server only adds a service, and this same link to the program in redis-tools.
 	redis) apt_install redis-tools && ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server" ;;
 	node) apt_install nodejs npm && link /usr/bin node npm ;;
-	java) apt_install default-jre-headless && link /usr/bin java && { has_java || apt_install openjdk-17-jre-headless; } ;;
+	java) apt_install default-jdk-headless && link /usr/bin java javac && { has_java || apt_install openjdk-17-jdk-headless; } ;;
 	maven) apt_install maven ;;
 	compiler) apt_install gcc libc6-dev ;;
 	chromium) apt_install chromium fonts-dejavu-core ;;
@@ -70,7 +73,7 @@ from_brew() {
 	case $1 in
 	redis) brew install redis && link "$(brew --prefix redis)/bin" redis-server ;;
 	node) brew install node && link "$(brew --prefix node)/bin" node npm ;;
-	java) brew install openjdk && link "$(brew --prefix openjdk)/bin" java ;;
+	java) brew install openjdk && link "$(brew --prefix openjdk)/bin" java javac ;;
 	maven) brew install maven && link "$(brew --prefix maven)/bin" mvn ;;
 	chromium) brew install --cask chromium && link "$(brew --prefix)/bin" chromium ;;
 	duckdb) brew install duckdb && link "$(brew --prefix duckdb)/bin" duckdb ;;
@@ -91,7 +94,7 @@ from_micromamba() {
 	case $1 in
 	redis) conda_install redis-server redis-server ;;
 	node) conda_install nodejs node npm ;;
-	java) conda_install openjdk java ;;
+	java) conda_install openjdk java javac ;;
 	maven) conda_install maven mvn ;;
 	compiler) conda_install gcc gcc ;;
 	duckdb) conda_install duckdb-cli duckdb ;;
@@ -122,8 +125,8 @@ fi
 need compiler "a C compiler for the race detector"
 need redis "redis-server 7 or later"
 need node "Node.js 18 or later and npm"
-need java "Java 17 or later, for Kafka"
-need maven "Maven, to fetch Kafka"
+need java "a JDK 17 or later, for Kafka and Apache's Java SDK"
+need maven "Maven, to fetch Kafka and Apache's Java SDK"
 need chromium "Chromium"
 need duckdb "the DuckDB command line"
 need minio "MinIO, as a server of S3"
