@@ -4,6 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 programs=.tools/python/bin
-$programs/ruff check --no-cache tools/python
-$programs/ruff format --no-cache --check tools/python
-$programs/mypy --config-file tools/python/pyproject.toml --cache-dir .tools/mypy-cache tools/python
+settings=tools/python/pyproject.toml
+sources=(tools/python e2e/functions/python)
+$programs/ruff check --no-cache --config $settings "${sources[@]}"
+$programs/ruff format --no-cache --config $settings --check "${sources[@]}"
+$programs/mypy --config-file $settings --cache-dir .tools/mypy-cache "${sources[@]}"

@@ -1,6 +1,6 @@
-// Package functions describes the functions that the end-to-end tests call. They are written twice: in
-// golang on our SDK, and in javascript on Apache's. Each program takes an address to listen on and,
-// optionally, the word "upgraded".
+// Package functions describes the functions that the end-to-end tests call. They are written four times: in
+// golang on our SDK, and in javascript, python and java on Apache's. Each program takes an address to listen
+// on and, optionally, the word "upgraded".
 package functions
 
 import "time"
