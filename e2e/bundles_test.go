@@ -70,9 +70,9 @@ func awaitCount(t *testing.T, what string, count *atomic.Int32, want int32) {
 	})
 }
 
-// proxyTo starts the test functions, and returns a proxy to them that streams.
+// proxyTo returns a proxy to the test functions that streams.
 func proxyTo(t *testing.T, sdk harness.SDK) http.Handler {
-	target, err := url.Parse(harness.StartFunctions(t, sdk).URL)
+	target, err := url.Parse(harness.FunctionsURL(t, sdk))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -91,45 +91,49 @@ func loadThrough(t *testing.T, f *front, options ...string) *load {
 }
 
 func TestRollbackFromBundlesToAStockSDK(t *testing.T) {
-	t.Parallel()
-	ours, stock := proxyTo(t, harness.Go), proxyTo(t, harness.JavaScript)
-	var bundles atomic.Int32
-	const rollbackAt = 10
-	f := startFront(t, func(request *pb.ToFunction) http.Handler {
-		if isBundle(request) {
-			bundles.Add(1)
-		}
-		if bundles.Load() >= rollbackAt {
-			return stock
-		}
-		return ours
+	onApachesSDKs(t, func(t *testing.T, s stack) {
+		ours, stock := proxyTo(t, harness.Go), proxyTo(t, s.sdk)
+		var bundles atomic.Int32
+		const rollbackAt = 10
+		f := startFront(t, func(request *pb.ToFunction) http.Handler {
+			if isBundle(request) {
+				bundles.Add(1)
+			}
+			if bundles.Load() >= rollbackAt {
+				return stock
+			}
+			return ours
+		})
+		load := loadThrough(t, f)
+		awaitCount(t, "bundles", &f.bundles, rollbackAt)
+		// Messages are acknowledged however long the stock SDK takes over its first reply.
+		load.worker.AwaitOutput("bundles are off")
+		load.awaitProgress()
+		settled := f.bundles.Load()
+		load.awaitProgress()
+		load.verify()
+		equal(t, "bundles, once the rollback was noticed", f.bundles.Load(), settled)
 	})
-	load := loadThrough(t, f)
-	awaitCount(t, "bundles", &f.bundles, rollbackAt)
-	load.awaitProgress()
-	settled := f.bundles.Load()
-	load.awaitProgress()
-	load.verify()
-	equal(t, "bundles, once the rollback was noticed", f.bundles.Load(), settled)
 }
 
 func TestBundlesInAMixedFleet(t *testing.T) {
-	t.Parallel()
-	ours, stock := proxyTo(t, harness.Go), proxyTo(t, harness.JavaScript)
-	var bundles, requests, misdirected atomic.Int32
-	f := startFront(t, func(request *pb.ToFunction) http.Handler {
-		if isBundle(request) && bundles.Add(1)%2 == 0 {
-			misdirected.Add(1)
-			return stock
-		}
-		if !isBundle(request) && requests.Add(1)%50 == 0 {
-			return stock
-		}
-		return ours
+	onApachesSDKs(t, func(t *testing.T, s stack) {
+		ours, stock := proxyTo(t, harness.Go), proxyTo(t, s.sdk)
+		var bundles, requests, misdirected atomic.Int32
+		f := startFront(t, func(request *pb.ToFunction) http.Handler {
+			if isBundle(request) && bundles.Add(1)%2 == 0 {
+				misdirected.Add(1)
+				return stock
+			}
+			if !isBundle(request) && requests.Add(1)%50 == 0 {
+				return stock
+			}
+			return ours
+		})
+		load := loadThrough(t, f)
+		awaitCount(t, "bundles at the stock SDK", &misdirected, 2)
+		load.verify()
 	})
-	load := loadThrough(t, f)
-	awaitCount(t, "bundles at the stock SDK", &misdirected, 2)
-	load.verify()
 }
 
 // altered serves a request in full, and then lets a test decide what is sent on.
@@ -180,7 +184,7 @@ func TestNoBundlesThroughABufferingProxy(t *testing.T) {
 
 func TestNoBundlesUnlessBothSidesAnnounceThem(t *testing.T) {
 	t.Parallel()
-	for sdk, allowed := range map[harness.SDK]bool{harness.JavaScript: true, harness.Go: false} {
+	for sdk, allowed := range map[harness.SDK]bool{harness.JavaScript: true, harness.Python: true, harness.Java: true, harness.Go: false} {
 		t.Run(string(sdk), func(t *testing.T) {
 			t.Parallel()
 			served := proxyTo(t, sdk)

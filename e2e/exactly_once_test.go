@@ -33,6 +33,14 @@ type setup struct {
 	tinyMemory bool
 }
 
+// apacheSetups has each of Apache's SDKs at least once.
+func apacheSetups(backends []harness.Backend, tinyMemory bool) (setups []setup) {
+	for _, s := range stacksOf(harness.ApacheSDKs, backends) {
+		setups = append(setups, setup{s, tinyMemory})
+	}
+	return setups
+}
+
 // trial is one run of an exactly-once test.
 type trial struct {
 	setup
@@ -84,12 +92,10 @@ func (r trial) start(backendFlags ...string) (*harness.Worker, *load) {
 func (r trial) pause() { time.Sleep(time.Duration(r.random.Int64N(int64(400 * time.Millisecond)))) }
 
 func TestExactlyOnceThroughKills(t *testing.T) {
-	onSetups(t, []setup{
+	onSetups(t, append([]setup{
 		{stack{harness.Go, harness.Embedded}, true},
 		{stack{harness.Go, harness.Redis}, true},
-		{stack{harness.JavaScript, harness.Embedded}, false},
-		{stack{harness.JavaScript, harness.Redis}, false},
-	}, func(t *testing.T, r trial) {
+	}, apacheSetups(harness.Backends, false)...), func(t *testing.T, r trial) {
 		worker, load := r.start(r.backend.Start(t)...)
 		for fault := range faultsPerRound {
 			load.awaitProgress()
@@ -112,10 +118,7 @@ func TestExactlyOnceThroughKills(t *testing.T) {
 }
 
 func TestExactlyOnceWithABacklogLargerThanMemory(t *testing.T) {
-	onSetups(t, []setup{
-		{stack{harness.JavaScript, harness.Embedded}, true},
-		{stack{harness.JavaScript, harness.Redis}, true},
-	}, func(t *testing.T, r trial) {
+	onSetups(t, apacheSetups(harness.Backends, true), func(t *testing.T, r trial) {
 		worker, load := r.start(r.backend.Start(t)...)
 		load.awaitProgress()
 		r.functions.Kill()
@@ -153,6 +156,8 @@ func TestExactlyOnceThroughLostRedisReplies(t *testing.T) {
 	onSetups(t, []setup{
 		{stack{harness.Go, harness.Redis}, false},
 		{stack{harness.JavaScript, harness.Redis}, true},
+		{stack{harness.Python, harness.Redis}, false},
+		{stack{harness.Java, harness.Redis}, false},
 	}, func(t *testing.T, r trial) {
 		proxy := redistest.Start(t).Proxy()
 		worker, load := r.start("--redis", proxy.URL())

@@ -19,8 +19,13 @@ const victim = "id42"
 
 var poison = script("poison", functions.Step{Fail: "this message cannot be handled"})
 
-// poisonError is what the worker can know: Apache's SDK answers with a bare status.
-var poisonError = map[harness.SDK]string{harness.Go: "this message cannot be handled", harness.JavaScript: "500"}
+// poisonError is what the worker can know: the functions on Apache's SDKs answer with a bare status.
+func poisonError(sdk harness.SDK) string {
+	if sdk == harness.Go {
+		return "this message cannot be handled"
+	}
+	return "500"
+}
 
 // sendPoison sends five messages to each of 100 actors, and waits until 99 have had theirs. The victim's
 // third is poison, and reaches it in one batch with the messages around it.
@@ -72,7 +77,7 @@ func TestPoisonDelaysOnlyItsAddress(t *testing.T) {
 		app := s.start(t, "retry: {initialBackoff: 10ms, maxBackoff: 100ms}")
 		sendPoison(t, app)
 		failing := awaitFailing(t, app.Worker, victim, 8)
-		mentions(t, failing.Error, poisonError[s.sdk])
+		mentions(t, failing.Error, poisonError(s.sdk))
 		equal(t, "the victim's backlog", failing.Backlog, 3)
 		app.AwaitCounts(harness.Status{Backlog: 3, Failing: 1})
 
@@ -106,7 +111,7 @@ func TestPoisonBecomesTheOnlyDeadLetter(t *testing.T) {
 		equal(t, "dead letters", len(letters), 1)
 		equal(t, "target", letters[0].Target, functions.Actor+"/"+victim)
 		equal(t, "message", harness.Message{Type: letters[0].Message.Type, Text: string(letters[0].Message.JSON)}, poison)
-		mentions(t, letters[0].Reason, poisonError[s.sdk])
+		mentions(t, letters[0].Reason, poisonError(s.sdk))
 
 		mentions(t, app.Problem(http.StatusBadGateway, harness.Post("call", functions.Actor, "called", poison)), "dead letter")
 	})

@@ -17,7 +17,7 @@ import (
 	"github.com/statefun-go/statefun/e2e/harness"
 )
 
-var long = flag.Bool("long", false, "repeat the faults of the many-worker tests, and run them on a tiny memory budget too")
+var long = flag.Bool("long", false, "repeat the faults of the many-worker tests, run them on a tiny memory budget too, and run every SDK on both back ends")
 
 const (
 	partitions = 16
@@ -31,7 +31,7 @@ const (
 func onFleetSetups(t *testing.T, test func(*testing.T, trial)) {
 	setups := []setup{{stack{harness.Go, harness.Redis}, false}}
 	if *long {
-		setups = append(setups, setup{stack{harness.JavaScript, harness.Redis}, true})
+		setups = append(setups, apacheSetups([]harness.Backend{harness.Redis}, true)...)
 	}
 	onSetups(t, setups, test)
 }

@@ -30,15 +30,35 @@ type stack struct {
 
 var defaultStack = stack{harness.Go, harness.Embedded}
 
+// usualBackend is where each of Apache's SDKs runs a scenario that is for both back ends. No SDK can tell the two
+// apart, so the other is left to -long.
+var usualBackend = map[harness.SDK]harness.Backend{
+	harness.JavaScript: harness.Redis,
+	harness.Python:     harness.Embedded,
+	harness.Java:       harness.Embedded,
+}
+
+// stacksOf has each of the SDKs at least once.
+func stacksOf(sdks []harness.SDK, backends []harness.Backend) (stacks []stack) {
+	for _, sdk := range sdks {
+		own := backends
+		if usual, found := usualBackend[sdk]; found && !*long && slices.Contains(backends, usual) {
+			own = []harness.Backend{usual}
+		}
+		for _, backend := range own {
+			stacks = append(stacks, stack{sdk, backend})
+		}
+	}
+	return stacks
+}
+
 func onStacks(t *testing.T, sdks []harness.SDK, backends []harness.Backend, test func(*testing.T, stack)) {
 	t.Parallel()
-	for _, sdk := range sdks {
-		for _, backend := range backends {
-			t.Run(fmt.Sprintf("%s,%s", sdk, backend), func(t *testing.T) {
-				t.Parallel()
-				test(t, stack{sdk, backend})
-			})
-		}
+	for _, s := range stacksOf(sdks, backends) {
+		t.Run(fmt.Sprintf("%s,%s", s.sdk, s.backend), func(t *testing.T) {
+			t.Parallel()
+			test(t, s)
+		})
 	}
 }
 
@@ -50,19 +70,27 @@ func onEveryBackend(t *testing.T, test func(*testing.T, stack)) {
 	onStacks(t, []harness.SDK{harness.Go}, harness.Backends, test)
 }
 
+func onApachesSDKs(t *testing.T, test func(*testing.T, stack)) {
+	onStacks(t, harness.ApacheSDKs, []harness.Backend{harness.Embedded}, test)
+}
+
 // application is a worker that calls the test functions through a tap.
 type application struct {
 	*harness.Worker
-	functions *harness.Functions
-	tap       *harness.Tap
+	tap *harness.Tap
 }
 
 func (s stack) start(t *testing.T, endpointOptions ...string) application {
 	t.Helper()
-	served := harness.StartFunctions(t, s.sdk)
-	tap := harness.StartTap(t, served.URL)
+	return s.startOn(t, harness.FunctionsURL(t, s.sdk), endpointOptions...)
+}
+
+// startOn is for a test that has started the functions itself.
+func (s stack) startOn(t *testing.T, functionsURL string, endpointOptions ...string) application {
+	t.Helper()
+	tap := harness.StartTap(t, functionsURL)
 	module := harness.Module(t, harness.Endpoint(tap.URL, endpointOptions...))
-	return application{harness.StartWorker(t, module, s.backend.Start(t)...), served, tap}
+	return application{harness.StartWorker(t, module, s.backend.Start(t)...), tap}
 }
 
 func text(value string) harness.Message { return harness.Builtin("string", value) }

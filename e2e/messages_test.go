@@ -28,6 +28,16 @@ func TestCallers(t *testing.T) {
 	})
 }
 
+// Apache's Python SDK answers such a call with an empty body.
+func TestACallWithNoEffectsSucceeds(t *testing.T) {
+	onApachesSDKs(t, func(t *testing.T, s stack) {
+		app := s.start(t, "retry: {maxAttempts: 1}")
+		app.Send(functions.Expiring, "ada", text("read"))
+		app.AwaitCounts(harness.Status{})
+		equal(t, "requests, of which the first finds the states", len(app.tap.Batches("ada")), 2)
+	})
+}
+
 func TestOrderHoldsPerSender(t *testing.T) {
 	const count = 40
 	onEveryStack(t, func(t *testing.T, s stack) {

@@ -35,7 +35,7 @@ func TestPlayground(t *testing.T) {
 	onEveryStack(t, func(t *testing.T, s stack) {
 		ingressPort, egressPort := testport.Free(t), testport.Free(t)
 		module := harness.Module(t,
-			harness.Endpoint(harness.StartFunctions(t, s.sdk).URL),
+			harness.Endpoint(harness.FunctionsURL(t, s.sdk)),
 			fmt.Sprintf(playgroundComponents, ingressPort, egressPort))
 		worker := harness.StartWorker(t, module, s.backend.Start(t)...)
 		ingress := harness.NewClient(t, "http://"+harness.Loopback(ingressPort))

@@ -51,20 +51,21 @@ func TestStateIsDiscoveredOncePerFunction(t *testing.T) {
 
 func TestRedeployAddsState(t *testing.T) {
 	onEveryStack(t, func(t *testing.T, s stack) {
-		app := s.start(t)
+		served := harness.StartFunctions(t, s.sdk)
+		app := s.startOn(t, served.URL)
 		equal(t, "reply of the old release", app.Call(functions.Counter, "ada", text("one")), integer(1))
 
-		app.functions.Kill()
+		served.Kill()
 		app.Send(functions.Counter, "ada", text("two"))
-		app.functions.Start("upgraded")
+		served.Start("upgraded")
 		equal(t, "reply of the new release", app.Call(functions.Counter, "ada", text("three")), integer(3))
 		equal(t, "state", builtinState(app.Worker, functions.Counter, "ada"), map[string]string{
 			"count": "io.statefun.types/int 3",
 			"last":  `io.statefun.types/string "three"`,
 		})
 
-		app.functions.Kill()
-		app.functions.Start()
+		served.Kill()
+		served.Start()
 		equal(t, "reply after a rollback", app.Call(functions.Counter, "ada", text("four")), integer(4))
 		equal(t, "the state that is no longer declared", string(app.State(functions.Counter, "ada")["last"].Value), `"three"`)
 	})

@@ -9,7 +9,7 @@ import (
 )
 
 func TestApachesSDKPublishesThroughTheStreamEgress(t *testing.T) {
-	onStacks(t, []harness.SDK{harness.JavaScript}, harness.Backends, func(t *testing.T, s stack) {
+	onStacks(t, harness.ApacheSDKs, harness.Backends, func(t *testing.T, s stack) {
 		app, address := s.start(t), addressOf(functions.Herald, "ada")
 		news := []string{"first", "zwölf <b>&</b>", "two\n\nevent: retry\ndata: lines", "last"}
 		live := follow(t, app.Worker, address, "")

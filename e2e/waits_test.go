@@ -119,9 +119,9 @@ func TestWaitsSurviveARestoreWithAnotherPartitionCount(t *testing.T) {
 }
 
 func TestACalleeOnApachesSDKAnswersOrFailsItsCall(t *testing.T) {
-	onEveryBackend(t, func(t *testing.T, s stack) {
-		o := newOffice(t, s.sdk)
-		actors := harness.Endpoint(harness.StartFunctions(t, harness.JavaScript).URL, "retry: {maxAttempts: 2}")
+	onStacks(t, harness.ApacheSDKs, harness.Backends, func(t *testing.T, s stack) {
+		o := newOffice(t, harness.Go)
+		actors := harness.Endpoint(harness.FunctionsURL(t, s.sdk), "retry: {maxAttempts: 2}")
 		module := harness.Module(t, harness.Endpoint(o.functions.URL), strings.Replace(actors, "e2e/*", functions.Actor, 1))
 		worker := harness.StartWorker(t, module, s.backend.Start(t)...)
 
@@ -132,7 +132,7 @@ func TestACalleeOnApachesSDKAnswersOrFailsItsCall(t *testing.T) {
 		))
 		outcomes := strings.SplitN(reply.Text, ",", 3)
 		equal(t, "the answers", outcomes[:2], []string{"one", "two"})
-		mentions(t, outcomes[2], "dead letter", poisonError[harness.JavaScript])
+		mentions(t, outcomes[2], "dead letter", poisonError(s.sdk))
 		awaitNotes(t, worker, "bob", "called", "called")
 		worker.AwaitCounts(harness.Status{DeadLetters: 1})
 		equal(t, "the dead letter's target", worker.DeadLetters()[0].Target, functions.Actor+"/eve")

@@ -17,7 +17,8 @@ const binaryVariable = "STATEFUN_TEST_BINARY"
 
 var binaries string
 
-// Main runs a package's tests and removes the programs built for them. Call it from TestMain.
+// Main runs a package's tests, stops the servers that they shared and removes the programs built for them.
+// Call it from TestMain.
 func Main(m *testing.M) int {
 	var err error
 	if binaries, err = os.MkdirTemp("", "statefun-e2e-"); err != nil {
@@ -25,6 +26,7 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	code := m.Run()
+	stopSharedServers()
 	if err := os.RemoveAll(binaries); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1

@@ -1,45 +1,16 @@
 package harness
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/statefun-go/statefun/internal/testport"
 )
 
-// SDK is one of the two programs that serve the test functions.
-type SDK string
+// servingLine is what each program prints once it listens.
+const servingLine = "serving functions"
 
-const (
-	Go         SDK = "go"
-	JavaScript SDK = "javascript"
-)
-
-// SDKs lists both.
-var SDKs = []SDK{Go, JavaScript}
-
-// Command returns the command line that serves the functions on an address.
-func (s SDK) Command(t testing.TB, address string) []string {
-	t.Helper()
-	if s == Go {
-		return []string{program(t, "golang"), address}
-	}
-	node, err := exec.LookPath(filepath.Join(Root(t), ".tools", "bin", "node"))
-	if err != nil {
-		node, err = exec.LookPath("node")
-	}
-	if err != nil {
-		t.Fatal("Node.js is missing: run make test, which installs it")
-	}
-	directory := filepath.Join(Root(t), "e2e", "functions", "javascript")
-	if _, err := os.Stat(filepath.Join(directory, "node_modules", "apache-flink-statefun")); err != nil {
-		t.Fatal("Apache's JavaScript SDK is missing: run make test, which installs it")
-	}
-	return []string{node, filepath.Join(directory, "main.js"), address}
-}
+func functionsURL(address string) string { return "http://" + address + "/statefun" }
 
 // Functions serves the test functions, at the same URL every time that it starts.
 type Functions struct {
@@ -54,7 +25,7 @@ type Functions struct {
 func StartFunctions(t testing.TB, sdk SDK) *Functions {
 	t.Helper()
 	address := Loopback(testport.Free(t))
-	f := &Functions{URL: "http://" + address + "/statefun", t: t, command: sdk.Command(t, address)}
+	f := &Functions{URL: functionsURL(address), t: t, command: sdk.Command(t, address)}
 	f.Start()
 	return f
 }
@@ -63,7 +34,7 @@ func StartFunctions(t testing.TB, sdk SDK) *Functions {
 func (f *Functions) Start(args ...string) {
 	f.t.Helper()
 	f.Process = StartProcess(f.t, f.command[0], slices.Concat(f.command[1:], args)...)
-	f.AwaitOutput("serving functions")
+	f.AwaitOutput(servingLine)
 }
 
 // StartExample starts the program of examples/cart, examples/components or examples/saga.
