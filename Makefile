@@ -46,6 +46,7 @@ race: setup
 setup:
 	@scripts/install-tools.sh
 	@$(WITH_TOOLS) scripts/install-jars.sh kafka
+	@$(WITH_TOOLS) scripts/install-jars.sh java-sdk
 	@$(WITH_TOOLS) scripts/install-node-modules.sh $(JS)
 	@$(WITH_TOOLS) scripts/install-node-modules.sh tools/node
 	@$(WITH_TOOLS) scripts/install-python-packages.sh
