@@ -29,7 +29,7 @@ export CGO_ENABLED := 0
 # A cache that two clones share gives one the other's paths, which the linter's exclusions do not match.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
-.PHONY: test race setup linter lint lint-js lint-python generate promise fuzz soak bench release
+.PHONY: test race setup linter lint lint-js lint-python generate promise fuzz soak bench rehearse release
 .DELETE_ON_ERROR:
 
 # Building first keeps the end-to-end tests, which build the binary, from compiling it a second time.
@@ -83,6 +83,10 @@ soak: setup
 bench:
 	@go -C bench build -o $(TOOLS)/bench .
 	@$(WITH_TOOLS) exec $(TOOLS)/bench $(ARGS)
+
+# ARGS=-apache=3.2 rehearses with another StateFun, and ARGS=-record writes the savepoints that the tests read.
+rehearse: setup
+	$(WITH_TOOLS) go test $(TEST_FLAGS) -tags rehearsal -v ./e2e/cutover $(ARGS)
 
 release:
 	@scripts/release.sh "$(VERSION)" $(PLATFORMS)

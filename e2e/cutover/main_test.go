@@ -19,10 +19,12 @@ var (
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	if run := flag.Lookup("test.run").Value; run.String() == "" {
-		if err := run.Set(map[bool]string{false: "TestCutover", true: "TestRecord"}[*record]); err != nil {
-			panic(err)
-		}
+	chosen := "TestCutover"
+	if *record {
+		chosen = "TestRecord"
+	}
+	if pattern := flag.Lookup("test.run").Value; pattern.String() == "" {
+		_ = pattern.Set(chosen) // A string flag takes any value.
 	}
 	os.Exit(harness.Main(m))
 }

@@ -40,7 +40,8 @@ func (k *kafka) login() []string {
 	}
 }
 
-// grantForFlink gives the user what the job needs. Its transactional ids start with the name of the sink's task.
+// grantForFlink gives the user what the job needs, which leaves it unable to commit offsets to its group. Its
+// transactional ids start with the name of the sink's task, and the import needs that right too.
 func (k *kafka) grantForFlink() {
 	k.t.Helper()
 	k.grant(
