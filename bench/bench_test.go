@@ -60,7 +60,7 @@ func TestWithRealWorkers(t *testing.T) {
 			"savepoint": savepoint{keys: 100, cached: 10}.measure, "retries": deadLetters(100).measure,
 			"journal": tenCalls.measureAlone, "mixed": mixture{workloadsNamed("chain")[0], true}.measure, "waiters": waitingInvocations(50).measure,
 			"history": recorded{workloadsNamed("chain")[0], fullHistory}.measure, "search": accounts{ids: 100, workers: 1}.measure,
-			"streams": openStreams{count: 20}.measure,
+			"streams": openStreams{count: 20}.measure, "import": flinkCounters(300).measure,
 		} {
 			before := len(b.results.Figures)
 			if b.perform(t.Context(), b.backends, name, name, measure); len(b.results.Figures) == before {

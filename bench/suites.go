@@ -35,6 +35,7 @@ func suites() []suite {
 		{"scale", 1, []measurement{
 			{"keys", (*bench).keys}, {"timers", (*bench).timers}, {"overdue", (*bench).overdue}, {"waiters", (*bench).waiters},
 			{"stuck", (*bench).stuck}, {"values", (*bench).values}, {"workers", (*bench).workers}, {"crossing", (*bench).crossing},
+			{"import", (*bench).flinkImports},
 		}},
 		{"costs", 1, []measurement{
 			{"start", (*bench).startUp}, {"workers", (*bench).workers}, {"partitions", (*bench).partitions}, {"idle", (*bench).idle},

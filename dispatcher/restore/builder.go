@@ -3,9 +3,9 @@ package restore
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/rows"
@@ -15,14 +15,25 @@ import (
 )
 
 // ConflictError refuses a state value or timer that cannot stand beside the earlier ones.
-type ConflictError struct{ error }
+type ConflictError struct {
+	error
+	// Line is what [Builder.Line] was when it was added.
+	Line int
+}
 
-func conflict(format string, args ...any) error { return ConflictError{fmt.Errorf(format, args...)} }
+func conflict(line int, format string, args ...any) error {
+	return ConflictError{fmt.Errorf(format, args...), line}
+}
 
 // Builder is a [Visitor] that takes its items in any order, and writes them to an empty store of one
 // partition. That store lacks indexes and totals, and is good only as the source of a [Repartition].
 type Builder struct {
+	// Line is the caller's to set, for a conflict, which may show only at the finish.
+	Line int
+
 	writer *Writer
+	// values brings those of an address together. Adding each to its row would read the store at random.
+	values sorter
 	// incarnation keeps the occurrences of one import from those of another.
 	incarnation string
 	sequence    uint64
@@ -33,25 +44,13 @@ type Builder struct {
 }
 
 // NewBuilder returns a Builder that must be finished.
-func NewBuilder(store state.Store) *Builder {
-	return &Builder{writer: NewWriter(store, 1), incarnation: rand.Text()}
+func NewBuilder(store state.Store, scratch Scratch) *Builder {
+	return &Builder{writer: NewWriter(store, 1), values: sorter{file: scratch, runBytes: maxRunBytes}, incarnation: rand.Text()}
 }
 
 // StateValue adds a value that the address does not have yet.
 func (b *Builder) StateValue(ctx context.Context, value StateValue) error {
 	owner := rows.KeyOf(value.Address)
-	earlier, err := b.writer.get(ctx, 0, owner.In(rows.States))
-	if err != nil {
-		return err
-	}
-	row := rows.Decode(earlier.Value, &rows.State{})
-	if slices.ContainsFunc(row.GetValues(), func(other *rows.Value) bool { return other.GetName() == value.Name }) {
-		return conflict("%.200q has the state %.100q twice: remove one", value.Address.String(), value.Name)
-	}
-	if len(row.GetValues()) == call.MaxDeclarations {
-		return conflict("%.200q has more than %d state values: keep them in fewer, larger ones", value.Address.String(), call.MaxDeclarations)
-	}
-
 	stored := &rows.Value{
 		Name: value.Name, Type: value.Value.Type, Data: value.Value.Data,
 		RefreshedAt: value.RefreshedAt, Ttl: value.TTL, RefreshOnCall: value.RefreshOnCall,
@@ -60,14 +59,44 @@ func (b *Builder) StateValue(ctx context.Context, value StateValue) error {
 		stored.Data, stored.LargeSize = nil, int64(size)
 		b.writer.put(0, rows.LargeValueKey(owner, value.Name), value.Value.Data)
 	}
-	row.Values = append(row.Values, stored)
-	if value.TTL > 0 {
-		if expiry := value.RefreshedAt + min(value.TTL, math.MaxInt64-value.RefreshedAt); row.GetSweepAt() == 0 || expiry < row.GetSweepAt() {
-			row.SweepAt = expiry
+	if err := b.values.add(string(owner), append(binary.AppendUvarint(nil, uint64(b.Line)), rows.Encode(stored)...)); err != nil {
+		return err
+	}
+	return b.writer.flushIfFull(ctx)
+}
+
+// putStates makes a row of each address's values.
+func (b *Builder) putStates(ctx context.Context) error {
+	var owner rows.AddressKey
+	var row rows.State
+	names := map[string]bool{}
+	endRow := func() {
+		if len(row.GetValues()) > 0 {
+			b.writer.put(0, owner.In(rows.States), rows.Encode(&row))
 		}
 	}
-	b.writer.put(0, owner.In(rows.States), rows.Encode(row))
-	return b.writer.flushIfFull(ctx)
+	defer endRow()
+	return b.values.merge(func(key, record []byte) error {
+		if string(key) != string(owner) {
+			endRow()
+			owner, row.Values, row.SweepAt = rows.AddressKey(key), row.GetValues()[:0], 0
+			clear(names)
+		}
+		line, size := binary.Uvarint(record)
+		value := rows.Decode(record[size:], &rows.Value{})
+		switch {
+		case names[value.GetName()]:
+			return conflict(int(line), "%.200q has the state %.100q twice: remove one", owner.Address().String(), value.GetName())
+		case len(names) == call.MaxDeclarations:
+			return conflict(int(line), "%.200q has more than %d state values: keep them in fewer, larger ones", owner.Address().String(), call.MaxDeclarations)
+		}
+		row.Values, names[value.GetName()] = append(row.Values, value), true
+		expiry := value.GetRefreshedAt() + min(value.GetTtl(), math.MaxInt64-value.GetRefreshedAt())
+		if value.GetTtl() > 0 && (row.GetSweepAt() == 0 || expiry < row.GetSweepAt()) {
+			row.SweepAt = expiry
+		}
+		return b.writer.flushIfFull(ctx)
+	})
 }
 
 // Timer adds a timer whose token, if it has one, its owner does not use yet. It belongs to its caller, or with none to
@@ -86,7 +115,7 @@ func (b *Builder) Timer(ctx context.Context, timer Timer) error {
 		}
 		pending := rows.DecodeTokenTimers(earlier.Value)
 		if pending.SetBy(rows.KeyOf(owner)) != "" {
-			return conflict("two timers of %.200q have the token %.100q: remove one, or give it another token", owner.String(), timer.Token)
+			return conflict(b.Line, "two timers of %.200q have the token %.100q: remove one, or give it another token", owner.String(), timer.Token)
 		}
 		b.writer.put(0, tokenKey, pending.With(dueKey).Encode())
 	}
@@ -149,6 +178,9 @@ func (b *Builder) envelope(message Message) rows.Envelope {
 
 // Finish writes the rest.
 func (b *Builder) Finish(ctx context.Context) error {
+	if err := b.putStates(ctx); err != nil {
+		return err
+	}
 	b.endChunk()
 	b.writer.put(0, rows.PeerKey(rows.Outboxes, 0), rows.Encode(&b.outbox))
 	b.writer.put(0, rows.CountersKey, rows.Encode(&rows.Counters{Sequence: b.sequence}))

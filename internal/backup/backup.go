@@ -9,6 +9,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -80,9 +81,12 @@ func Restore(ctx context.Context, file io.Reader, target storage.Config, options
 func Import(ctx context.Context, lines io.Reader, target storage.Config, options Options) (summary Summary, err error) {
 	err = summary.build(ctx, target, options, func(builder *restore.Builder) error {
 		return summary.checkNames(counter{builder, &summary.Counts}, options.Routes, func(visitor restore.Visitor, _ *nameChecker) error {
-			return readLines(ctx, lines, time.Now(), visitor)
+			return readLines(ctx, lines, time.Now(), visitor, &builder.Line)
 		})
 	})
+	if conflict, found := errors.AsType[restore.ConflictError](err); found {
+		err = refuseLine(conflict.Line, conflict)
+	}
 	return summary, err
 }
 
@@ -101,8 +105,8 @@ func (s *Summary) checkNames(next restore.Visitor, table *routes.Table, read fun
 // build makes a new store from what read gives a builder.
 func (s *Summary) build(ctx context.Context, target storage.Config, options Options, read func(*restore.Builder) error) error {
 	s.Hold = importHold(options)
-	return withStaging(options.TempDir, target.DataDir, 1, func(staged state.Store) (err error) {
-		builder := restore.NewBuilder(staged)
+	return withStaging(options.TempDir, target.DataDir, 1, func(staged state.Store, scratch restore.Scratch) (err error) {
+		builder := restore.NewBuilder(watchedStore{staged, options}, scratch)
 		if err := read(builder); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}

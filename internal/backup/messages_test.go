@@ -174,7 +174,7 @@ func TestAnImportHoldsNamesToTheModuleAndItsFunctions(t *testing.T) {
 		line("shpo/cart", `"due":"2030-01-01T00:00:00Z","type":"a/T"`): "line 2: no endpoint serves",
 		value("shop/cart", "vists"):                                    `line 2: the function "shop/cart" declares no state "vists": it has items, visits`,
 		value("team/agent", "right"):                                   "it has items, left, visits",
-		line("shop/cart", `"state":"items","type":"a/Other"`):          `as a "a/T", and the line has a "a/Other"`,
+		line("shop/cart", `"state":"items","type":"a/Other"`):          `as a "a/T", and the value is a "a/Other"`,
 		value("shop/crat", "visits"):                                   `"shop/crat" does not answer`,
 	} {
 		target := newTarget(t, 0)

@@ -16,7 +16,8 @@ import (
 const maxLineBytes = 256 << 20
 
 // readLines shows the visitor each line, and stops at the first bad one. now is the default for "refreshedAt".
-func readLines(ctx context.Context, in io.Reader, now time.Time, visitor restore.Visitor) error {
+// shown is set to the number of each line first.
+func readLines(ctx context.Context, in io.Reader, now time.Time, visitor restore.Visitor, shown *int) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxLineBytes)
 	number, empty := 1, true
@@ -26,7 +27,7 @@ func readLines(ctx context.Context, in io.Reader, now time.Time, visitor restore
 		if len(line) == 0 {
 			continue
 		}
-		empty = false
+		empty, *shown = false, number
 		parsed, err := parseLine(line, now)
 		switch {
 		case err != nil && lines.Err() != nil:
@@ -34,7 +35,7 @@ func readLines(ctx context.Context, in io.Reader, now time.Time, visitor restore
 		case err != nil:
 			return refuseLine(number, explain(err, line))
 		}
-		if err = parsed.show(ctx, visitor); errors.As(err, new(restore.ConflictError)) || errors.As(err, new(NameError)) {
+		if err = parsed.show(ctx, visitor); errors.As(err, new(NameError)) {
 			return refuseLine(number, err)
 		}
 		if err != nil {

@@ -18,11 +18,11 @@ import (
 	"github.com/statefun-go/statefun/state/savepoint"
 )
 
-// stagingBudget is that of a worker with default settings. The store takes about a fifth of it.
-const stagingBudget = 256 << 20
+// stagingBudget is half that of a worker with default settings, since the new store is open too. Each takes about a fifth.
+const stagingBudget = 128 << 20
 
-// withStaging lends out a temporary store, and removes it afterwards.
-func withStaging(tempDir, dataDir string, partitions int, use func(state.Store) error) (err error) {
+// withStaging lends out a temporary store and file, and removes them afterwards.
+func withStaging(tempDir, dataDir string, partitions int, use func(state.Store, restore.Scratch) error) (err error) {
 	dir, err := makeTempDir(tempDir, dataDir)
 	if err != nil {
 		return err
@@ -36,7 +36,12 @@ func withStaging(tempDir, dataDir string, partitions int, use func(state.Store) 
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	return use(store)
+	scratch, err := os.Create(filepath.Join(dir, "scratch"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, scratch.Close()) }()
+	return use(store, scratch)
 }
 
 // makeTempDir makes a folder under the parent that the user chose. With none it prefers the data
@@ -90,7 +95,7 @@ func withSavepoint(ctx context.Context, file io.Reader, tempDir, dataDir string,
 	if err := restore.CheckFormat(header.RowFormat); err != nil {
 		return err
 	}
-	return withStaging(tempDir, dataDir, header.Partitions, func(store state.Store) error {
+	return withStaging(tempDir, dataDir, header.Partitions, func(store state.Store, _ restore.Scratch) error {
 		writer := restore.NewWriter(store, header.Partitions)
 		trailer, err := reader.ReadAll(func(partition int, changes []byte) error { return writer.Apply(ctx, partition, changes) })
 		if err != nil {

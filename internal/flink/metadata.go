@@ -6,6 +6,7 @@ import (
 	"io"
 	"path"
 	"regexp"
+	"strings"
 )
 
 const (
@@ -13,6 +14,7 @@ const (
 	masterStateMagic = -0x3694e96a
 	// Version 3 came with Flink 1.11. Version 4 adds a trailer.
 	oldestMetadata, newestMetadata = 3, 4
+	trailerStart                   = "\xac\xed\x00\x05sr\x00\x38org.apache.flink.runtime.checkpoint.CheckpointProperties"
 	maxKeyGroups                   = 1 << 15
 
 	takeWithKnown = "take the savepoint with StateFun 3.0 to 3.3, on the Flink that it comes with"
@@ -99,15 +101,18 @@ func (m *metadataReader) read(f *file) (operators []operator) {
 	for range m.times {
 		operators = append(operators, m.operator())
 	}
+	if rest, _ := m.in.Peek(len(trailerStart)); len(rest) > 0 && len(rest) < len(trailerStart) && strings.HasPrefix(trailerStart, string(rest)) {
+		m.fail(io.EOF)
+	}
 	return operators
 }
 
 // readTrailer learns what kind of snapshot this is from a serialized Java object, in which only names of classes and
 // constants matter. Flink's State Processor API writes null in its place.
 func (m *metadataReader) readTrailer(f *file) {
-	const maxTrailerBytes, start = 4 << 10, "\xac\xed\x00\x05sr\x00\x38org.apache.flink.runtime.checkpoint.CheckpointProperties"
+	const maxTrailerBytes = 4 << 10
 	tail, err := io.ReadAll(f.section(f.size-maxTrailerBytes, f.size))
-	at := bytes.LastIndex(tail, []byte(start))
+	at := bytes.LastIndex(tail, []byte(trailerStart))
 	if m.fail(err); at < 0 {
 		return
 	}
@@ -142,7 +147,7 @@ func (m *metadataReader) operator() (o operator) {
 		o.keyed = m.appendKeyed(o.keyed, o.keyGroups)
 		o.raw = m.appendKeyed(o.raw, o.keyGroups)
 		// Only an unaligned checkpoint has records from between operators.
-		if m.i32() != 0 || m.i32() != 0 {
+		if inputs, outputs := m.i32(), m.i32(); inputs != 0 || outputs != 0 {
 			m.fail(errCheckpoint)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/restore"
 	"github.com/statefun-go/statefun/dispatcher/routes"
+	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/internal/connector"
 	"github.com/statefun-go/statefun/internal/connector/runner"
 	"github.com/statefun-go/statefun/protocol"
@@ -44,6 +45,18 @@ func Start(t *testing.T, c connector.Connector, adjust ...func(*runner.Runner)) 
 	t.Helper()
 	a := &App{T: t, base: memstore.NewStore(firstPartitions), partitions: firstPartitions, log: newLog(firstPartitions)}
 	a.start(c, adjust)
+	return a
+}
+
+// StartImported runs a connector in an application that has a note from an import.
+func StartImported(t *testing.T, c connector.Connector, note connector.Note) *App {
+	t.Helper()
+	a := &App{T: t, base: memstore.NewStore(firstPartitions), partitions: firstPartitions, log: newLog(firstPartitions)}
+	queue := runner.Address(note.Queue)
+	row := state.Change{Key: rows.NoteKey(rows.KeyOf(queue), note.Name), Value: note.Value}
+	Must(t, a.base.Write(t.Context(), rows.PartitionOf(queue, a.partitions), []state.Change{row}))
+	commit(t, a.base, a.partitions)
+	a.start(c, nil)
 	return a
 }
 

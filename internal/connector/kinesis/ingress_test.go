@@ -63,10 +63,14 @@ func (a *app) storedPlan(from *kinesistest.Stream) plan {
 
 // editPosition needs the ingress to be stopped.
 func (a *app) editPosition(from *kinesistest.Stream, edit func([]byte) []byte) {
+	a.editNote(a.notesOf(from).shardQueue(a.storedPlan(from).Incarnation, kinesistest.ShardID(0)), positionNote, edit)
+}
+
+func (a *app) editNote(queue connector.QueueID, name string, edit func([]byte) []byte) {
 	ctx, done := context.WithCancel(a.t.Context())
-	a.ServeQueue(ctx, runner.Address(a.notesOf(from).shardQueue(a.storedPlan(from).Incarnation, kinesistest.ShardID(0))), func(ctx context.Context, owned *dispatcher.OwnedQueue) {
+	a.ServeQueue(ctx, runner.Address(queue), func(ctx context.Context, owned *dispatcher.OwnedQueue) {
 		defer done()
-		notes := map[string][]byte{positionNote: edit(must(owned.Note(ctx, positionNote)))}
+		notes := map[string][]byte{name: edit(must(owned.Note(ctx, name)))}
 		equal(a.t, "the edit's error", owned.Commit(ctx, dispatcher.Update{Notes: notes}), nil)
 	})
 }
