@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/internal/storage"
 	"github.com/statefun-go/statefun/state"
@@ -110,9 +111,37 @@ func TestTimersThatAreDueTogetherKeepTheirOrder(t *testing.T) {
 	}
 }
 
+func TestEachImportedAddressIsSweptAtItsOwnFirstExpiry(t *testing.T) {
+	var lines strings.Builder
+	for name, value := range [][2]string{{"a", `"2s"`}, {"b", "null"}, {"c", `"9s"`}, {"a", `"1s"`}} {
+		fmt.Fprintf(&lines, `{"function":"a/b","id":%q,"state":"s%d","type":"a/T","json":1,"refreshedAt":"1970-01-01T00:00:00Z","ttl":%s}`+"\n", value[0], name, value[1])
+	}
+	target := newTarget(t, 1)
+	_, err := Import(t.Context(), strings.NewReader(lines.String()), target, Options{})
+	must(t, err)
+	backend, err := storage.Open(t.Context(), target)
+	must(t, err)
+	defer func() { must(t, backend.Close()) }()
+	index, err := backend.Storage.Store.Read(t.Context(), 0, state.Query{Ranges: []state.Range{rows.Prefixed(rows.ExpiryIndex, 10)}})
+	must(t, err)
+	var got []string
+	for _, key := range index.Pages[0] {
+		at, row := rows.IndexEntry(key)
+		got = append(got, fmt.Sprint(rows.AddressIn(row).Address().ID, at))
+	}
+	if !slices.Equal(got, []string{"a1000", "c9000"}) {
+		t.Errorf("the sweeps are %q", got)
+	}
+}
+
 func TestABadImportLeavesNothing(t *testing.T) {
 	lines := slices.Collect(strings.Lines(sampleLines(t)))
+	var crowded strings.Builder
+	for name := range call.MaxDeclarations + 1 {
+		fmt.Fprintf(&crowded, `{"function":"a/b","id":"c","state":"s%d","type":"a/T","json":1}`+"\n", name)
+	}
 	for input, want := range map[string]string{
+		crowded.String():   `line 4097: "a/b/c" has more than 4096`,
 		"\n":               "no lines",
 		lines[0] + "\n{\n": "line 3: ",
 		"[" + lines[0]:     "no array around it",
@@ -126,7 +155,7 @@ func TestABadImportLeavesNothing(t *testing.T) {
 	} {
 		target := newTarget(t, 0)
 		if _, err := Import(t.Context(), strings.NewReader(input), target, Options{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %q", input, err, want)
+			t.Errorf("%.200q: got %v, want %q", input, err, want)
 		}
 		wantOnly(t, root(target))
 	}

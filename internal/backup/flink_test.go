@@ -51,8 +51,10 @@ func TestAJobImportsToWhatItExports(t *testing.T) {
 
 	// An import gives each message an occurrence, and each value with no TTL its own time.
 	var stored, waiting []string
+	times := 0
 	for line := range strings.Lines(exported(t, save(t, target))) {
 		if start, at, found := strings.Cut(line, `,"refreshedAt":"`); found {
+			times++
 			if refreshed, _ := time.Parse(time.RFC3339Nano, strings.TrimSuffix(at, "\"}\n")); !refreshed.Before(before) {
 				line = start + "}\n"
 			}
@@ -66,6 +68,9 @@ func TestAJobImportsToWhatItExports(t *testing.T) {
 	wantWaiting := slices.DeleteFunc(slices.Collect(strings.Lines(direct.String())), func(line string) bool { return !strings.Contains(line, `"waiting"`) })
 	if slices.Sort(stored); !slices.Equal(stored, sorted(direct.String())) || !slices.Equal(waiting, wantWaiting) || strings.Count(direct.String(), "refreshedAt") != 2 {
 		t.Errorf("the store has\n%s\nand the export is\n%s", strings.Join(stored, ""), &direct)
+	}
+	if times != 8 {
+		t.Errorf("%d of 8 values have a time", times)
 	}
 	imported(t, direct.String(), 1)
 }

@@ -79,6 +79,21 @@ func TestALostOffsetCannotHideAKeyGroup(t *testing.T) {
 	}
 }
 
+func TestWhatContradictsItselfIsRefused(t *testing.T) {
+	_, err := written(t, holding(oneValue, flinktest.Entry{ID: "a", Namespace: []byte{0}, Value: flinktest.Java{}.Blob(nil).U16(endOfGroup)})).read()
+	refused(t, err, `"t.f.v" that is not as long as it says`)
+
+	whole := written(t, flinktest.Savepoint{Parallelism: 2, KeyGroups: 2})
+	second, first := flinktest.Java{canonicalKeyGroups}.I32(1).I32(1), flinktest.Java{canonicalKeyGroups}.I32(0).I32(1)
+	_, err = whole.with(MetadataFile, bytes.Replace(whole[MetadataFile], second, first, 1)).read()
+	refused(t, err, "key group 0 twice")
+}
+
+func TestKeyedStateOfAnotherOperatorIsRefused(t *testing.T) {
+	var s Savepoint
+	refused(t, s.readConnector(t.Context(), operator{keyed: make([]keyedStream, 1)}), "Java code of its own")
+}
+
 func TestAFalseLengthTakesNoMemory(t *testing.T) {
 	for _, length := range []int{maxBlobBytes, maxBlobBytes + 1, -1} {
 		f := written(t, holding(oneValue, flinktest.Entry{ID: "a", Namespace: []byte{0}, Value: flinktest.Java{}.I32(length)}))

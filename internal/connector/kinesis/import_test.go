@@ -117,6 +117,7 @@ func TestAnImportedPositionThatHasExpiredIsHeld(t *testing.T) {
 			a.release("The last record that Flink read from the shard has expired", "earliest latest", "earliest")
 		}
 		a.awaitSeen("log", "a", "2", "3")
+		equal(t, "whether it had to start again", a.Requests("GetShardIterator") > 1, expired)
 		ingress.stop()
 	}
 }
