@@ -30,7 +30,7 @@ var (
 func flinkDirectory(ctx context.Context, name string) (dir string, isFlink bool) {
 	dir = flinkFileScheme.ReplaceAllString(flinkS3Scheme.ReplaceAllString(name, place.S3), "/")
 	if parent, file := path.Split(dir); file == flink.MetadataFile {
-		return parent, true
+		return cmp.Or(parent, "."), true
 	}
 	store, err := objects.At(dir)
 	if err != nil || name == standardStream {
@@ -105,6 +105,12 @@ func describeJob(savepoint *flink.Savepoint, summary backup.Summary) string {
 }
 
 func (p process) exportJob(ctx context.Context, dir string, modules *moduleFlag, output string) error {
+	// Flink's files have no extension.
+	if parent, _ := path.Split(output); output != standardStream && sameFile(dir, cmp.Or(parent, ".")) {
+		if file, _, err := openFile(ctx, output); err == nil && file.Close() == nil && path.Ext(output) == "" {
+			return usageError{errors.New("--output would replace a file of the savepoint: name another")}
+		}
+	}
 	var summary backup.Summary
 	var savepoint *flink.Savepoint
 	watched := p.exporting(output)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/statefun-go/statefun/internal/connector/kafka/kafkatest"
 	"github.com/statefun-go/statefun/internal/flink/flinktest"
 	"github.com/statefun-go/statefun/internal/objects/s3test"
+	"github.com/statefun-go/statefun/internal/testport"
 	"github.com/statefun-go/statefun/internal/worker/workertest"
 	"github.com/statefun-go/statefun/sdk/statefun"
 )
@@ -148,6 +150,13 @@ func TestAFlinkSavepointIsFoundAsFlinkNamesIt(t *testing.T) {
 	}
 	sh.run("import --unchecked "+remote+modules+into(app), 0, "200 waiting messages")
 
+	sh.run("export "+remote+modules+" -o "+remote+"/_metadata", exitUsage, "would replace")
+	copied := t.TempDir()
+	if err := os.CopyFS(copied, os.DirFS(local)); err != nil {
+		t.Fatal(err)
+	}
+	sh.run("export "+copied+modules+" -o "+filepath.Join(copied, entries[0].Name()), exitUsage, "would replace")
+
 	elsewhere := " --data-dir " + t.TempDir()
 	sh.run("import "+local+elsewhere, exitUsage, "needs the job's module", "--module PATH")
 	sh.run("export "+local, exitUsage, "--module PATH")
@@ -170,5 +179,7 @@ func TestOutputThatCannotBeCommittedStopsAnImport(t *testing.T) {
 	module := writeFile(t, regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllString(string(recorded), kafkatest.StartFake(t).Address))
 	line := "import --unchecked " + savepoint + " --module " + module + " --data-dir " + t.TempDir()
 	shell{t: t}.run(line, exitFailure, `"com.example.shop/receipts" is not committed`, "do not know the transaction", "--held", "Nothing was imported")
+	// A store that cannot be made is refused before Kafka is asked.
+	shell{t: t}.run(line+" --redis redis://"+net.JoinHostPort("127.0.0.1", strconv.Itoa(testport.Free(t))), exitFailure, "Redis")
 	shell{t: t}.run(line+" --held", 0, "was not committed", "9 state values")
 }

@@ -79,6 +79,7 @@ func Restore(ctx context.Context, file io.Reader, target storage.Config, options
 
 // Import makes a new store from JSON Lines.
 func Import(ctx context.Context, lines io.Reader, target storage.Config, options Options) (summary Summary, err error) {
+	summary.Hold = importHold(options, false)
 	err = summary.build(ctx, target, options, func(builder *restore.Builder) error {
 		return summary.checkNames(counter{builder, &summary.Counts}, options.Routes, func(visitor restore.Visitor, _ *nameChecker) error {
 			return readLines(ctx, lines, time.Now(), visitor, &builder.Line)
@@ -102,9 +103,8 @@ func (s *Summary) checkNames(next restore.Visitor, table *routes.Table, read fun
 	return err
 }
 
-// build makes a new store from what read gives a builder.
+// build makes a new store from what read gives a builder, with the summary's hold.
 func (s *Summary) build(ctx context.Context, target storage.Config, options Options, read func(*restore.Builder) error) error {
-	s.Hold = importHold(options)
 	return withStaging(options.TempDir, target.DataDir, 1, func(staged state.Store, scratch restore.Scratch) (err error) {
 		builder := restore.NewBuilder(watchedStore{staged, options}, scratch)
 		if err := read(builder); err != nil {

@@ -42,6 +42,7 @@ func ImportJob(ctx context.Context, job Job, target storage.Config, options Opti
 	if summary.Resumed, err = resume(job.Savepoint, job.Module); err != nil {
 		return summary, fmt.Errorf("%w.\nNothing was imported", err)
 	}
+	summary.Hold = importHold(options, len(job.Savepoint.Uncommitted) > 0)
 	read := func(next restore.Visitor) error {
 		return summary.checkNames(next, options.Routes, func(visitor restore.Visitor, names *nameChecker) error {
 			if names != nil {
@@ -52,6 +53,9 @@ func ImportJob(ctx context.Context, job Job, target storage.Config, options Opti
 	}
 	err = summary.build(ctx, target, options, func(builder *restore.Builder) (err error) {
 		if len(job.Savepoint.Uncommitted) > 0 && !options.Held {
+			if err := storage.CheckVacant(ctx, target); err != nil {
+				return err
+			}
 			// The transactions are timing out, and a reading that stores nothing is the soonest way to know that all is well.
 			if err := read(discard{}); err != nil {
 				return err
@@ -65,6 +69,9 @@ func ImportJob(ctx context.Context, job Job, target storage.Config, options Opti
 		}
 		return read(counter{builder, &summary.Counts})
 	})
+	if err != nil && summary.Committed > 0 {
+		err = fmt.Errorf("%w. Output of the job is now committed, so go on from this savepoint, here or in Flink, and not from a checkpoint", err)
+	}
 	return summary, err
 }
 

@@ -158,7 +158,7 @@ func TestAHeldImportCommitsNothing(t *testing.T) {
 	for _, source := range summary.Resumed {
 		resumed = append(resumed, fmt.Sprintf("%s %.8s %d", source.Ingress.Name, source.Name, source.Parts))
 	}
-	if got := strings.Join(resumed, ", "); summary.Hold == nil || got != "orders a-topic- 1, orders profiles 1, orders t 3, clicks clicks 5, views views 1" {
+	if got := strings.Join(resumed, ", "); summary.Hold == nil || !strings.Contains(summary.Hold.Reason, "was not committed") || got != "orders a-topic- 1, orders profiles 1, orders t 3, clicks clicks 5, views views 1" {
 		t.Errorf("resumed %s with the hold %v", got, summary.Hold)
 	}
 }

@@ -32,11 +32,15 @@ func decideHold(ctx context.Context, s staged, live bool) (*rows.Hold, error) {
 }
 
 // importHold returns the hold that an import starts with, or nil.
-func importHold(options Options) *rows.Hold {
+func importHold(options Options, uncommitted bool) *rows.Hold {
 	if !options.Held {
 		return nil
 	}
-	return copyHold(rand.Text(), "the imported application", "It was imported with --held, so its original may still be running.")
+	reason := "It was imported with --held, so its original may still be running."
+	if uncommitted {
+		reason += " The Flink job's last output to Kafka was not committed. If the job was cancelled, only an import without --held saves that."
+	}
+	return copyHold(rand.Text(), "the imported application", reason)
 }
 
 func copyHold(source, subject, reason string) *rows.Hold {

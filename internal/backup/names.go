@@ -31,7 +31,7 @@ type nameChecker struct {
 	declared map[protocol.TypeName]declared
 	// answered holds the endpoints at which some function has declared state, and silent those that timed out.
 	answered, silent map[*routes.Endpoint]bool
-	// keepUndeclared is for names that nobody typed. Flink keeps a value for good once its function stops declaring it.
+	// keepUndeclared is for a Flink savepoint, whose names cannot be misspelt. Flink keeps a value once its function stops declaring it.
 	keepUndeclared bool
 	undeclared     Counts
 }

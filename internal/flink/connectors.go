@@ -1,11 +1,14 @@
 package flink
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+
+	"github.com/golang/snappy"
 
 	"github.com/statefun-go/statefun/protocol"
 )
@@ -76,7 +79,8 @@ type element struct {
 
 // readList returns the items in a list's elements, in the order of the names that read gives them.
 func readList[Item comparable](ctx context.Context, s *Savepoint, o operator, list string, read func(element, func(name string, _ Item))) (items []Item, _ error) {
-	const maxHeaderBytes = 64 << 10
+	// Flink 1.18 compresses lists too, and its header has a version and a flag that say so.
+	const maxHeaderBytes, compressedHeader, snappyIdentifierBytes = 64 << 10, "\x00\x00\x00\x06\x01", 10
 	byName := map[string]Item{}
 	for _, lists := range o.lists {
 		if len(lists.elements[list]) == 0 {
@@ -86,8 +90,14 @@ func readList[Item comparable](ctx context.Context, s *Savepoint, o operator, li
 			var d decoder
 			header, err := io.ReadAll(f.section(0, maxHeaderBytes))
 			d.fail(err)
-			for _, offset := range lists.elements[list] {
-				d.reset(f.section(offset, f.size))
+			for i, offset := range lists.elements[list] {
+				switch {
+				case !bytes.HasPrefix(header, []byte(compressedHeader)):
+					d.reset(f.section(offset, f.size))
+				case i == 0:
+					// The list is one Snappy stream, whose identifier comes before this offset. The other offsets may be stale.
+					d.reset(snappy.NewReader(f.section(offset-snappyIdentifierBytes, f.size)))
+				}
 				read(element{&d, header}, func(name string, item Item) {
 					if earlier, twice := byName[name]; twice && earlier != item {
 						d.damaged("it says two things of %.200q", name)

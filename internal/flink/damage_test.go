@@ -132,7 +132,7 @@ func TestAFailedReadIsNotTakenForDamage(t *testing.T) {
 // FuzzSavepoint overwrites a part of one file of a real savepoint. Whole files are too large for the fuzzer to get far in.
 func FuzzSavepoint(f *testing.F) {
 	var all []files
-	for i, name := range append([]string{"quiet", "busy"}, readable...) {
+	for i, name := range append([]string{"quiet", "busy", "1.18-compressed"}, readable...) {
 		all = append(all, recorded(f, name))
 		for at := range uint32(40) {
 			f.Add(uint8(i), uint8(at), at*977, []byte{0x7f, 0xff, byte(at)})

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxBlobBytes is that of an import's line.
+	// maxBlobBytes matches the limit on a line of an import.
 	maxBlobBytes = 256 << 20
 	// growBytes is how far a buffer is grown ahead of the bytes that have arrived, since a length may be false.
 	growBytes = 1 << 20
@@ -183,7 +183,7 @@ func (d *decoder) text() string {
 		d.damaged("it has null for a name")
 		return ""
 	}
-	// No unit is shorter in UTF-8.
+	// Each unit takes at least a byte in UTF-8, so one more than the limit is enough to refuse the text.
 	units := make([]uint16, 0, 64)
 	for range min(length-1, protocol.MaxNameBytes+1) {
 		units = append(units, uint16(d.varint()))

@@ -18,7 +18,7 @@ const (
 	tokenIndexName   = "delayed-message-index"
 	requestSuffix    = ".request-state"
 	batchSuffix      = ".batch"
-	serveOverHTTP    = "Embedded Java functions do not run here: serve the function over HTTP, move its state there, and take another savepoint"
+	serveOverHTTP    = "Embedded Java functions do not run here: serve the function over HTTP, move its state there and clear the old, and take another savepoint"
 )
 
 // role is what StateFun keeps in a state.
@@ -31,10 +31,12 @@ const (
 	callsInFlight
 	batch
 	delayedMessages
-	// The rest say nothing that the others do not.
+	// These three say nothing that the others do not.
 	batchLength
 	tokenIndex
 	timerQueue
+	// embedded is a Java function's. Flink lists it for good, so only its entries are refused.
+	embedded
 )
 
 // state is one of those that a subtask has registered.
@@ -108,7 +110,7 @@ func readState(d *decoder) state {
 	case shape == "timer(string,void)":
 		s.role = timerQueue
 	default:
-		d.refuse("the state %.200q belongs to an embedded Java function. %s", s.name, serveOverHTTP)
+		s.role = embedded
 	}
 	return s
 }
@@ -148,9 +150,14 @@ func readNested(d *decoder, s *state, depth int) string {
 	if strings.HasSuffix(class, ".MessageTypeSerializer$Snapshot") {
 		kind, known = serializerKind{"message", 2, false}, true
 	}
+	if !known && strings.HasPrefix(class, "org.apache.flink.api.common.typeutils.base.") && strings.Contains(class, "Serializer$") && !strings.Contains(class, "Enum") {
+		// Flink describes those of Java's other plain types as it does a long's.
+		kind, known = serializerKind{"plain", 3, false}, true
+	}
 	switch {
 	case !known || depth > maxNesting || !strings.HasPrefix(class, "org.apache.flink."):
-		d.refuse("the state %.200q has the unknown serializer %.200q, which no remote function of StateFun 3 uses. %s", s.name, class, serveOverHTTP)
+		d.refuse("the state %.200q has the unknown serializer %.200q, so it is or was an embedded Java function's. Flink keeps its name for good, and nothing after it "+
+			"can be read. Serve such functions over HTTP, have all functions send their state to a topic as JSON Lines, and import those", s.name, class)
 	case version > kind.maxVersion:
 		d.refuse("the state %.200q has version %d of the serializer %.200q, which is newer than this statefun reads: %s",
 			s.name, version, class, takeWithKnown)

@@ -72,6 +72,12 @@ func readTransactions(d element, found func(part string, _ Transaction)) {
 			found(t.ID, t)
 		}
 	}
+	// Last come the ids that the subtask may use.
+	if d.bool() {
+		for range d.times {
+			d.utf()
+		}
+	}
 }
 
 // mayLackCurrent reports whether a sink's state first says if it has a current transaction, as it does from Flink 1.14 on.

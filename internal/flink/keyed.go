@@ -42,7 +42,7 @@ func (r *keyedReader) readGroup(in io.Reader, group int) {
 	}
 	if r.compressed {
 		r.snappy.Reset(r.in)
-		// The buffer that is below Snappy cannot also be above it.
+		// Snappy now reads from the decoder's buffer, so the decoder needs a second.
 		r.in, r.spare = r.spare, r.in
 		r.reset(r.snappy)
 	}
@@ -62,10 +62,17 @@ func (r *keyedReader) stateAt(number int) *state {
 	return &r.states[number]
 }
 
+func (r *keyedReader) refuseEmbedded(s *state) {
+	if s.role == embedded {
+		r.refuse("the state %.200q belongs to an embedded Java function. %s", s.name, serveOverHTTP)
+	}
+}
+
 // readEntries reads a key group in the canonical format, where each entry is a key and a value, with their lengths.
 func (r *keyedReader) readEntries() {
 	for number := r.u16(); number != endOfGroup && r.err == nil; {
 		s := r.stateAt(number)
+		r.refuseEmbedded(s)
 		keyBytes := int64(r.count())
 		keyEnd := r.offset + keyBytes
 		last := r.u8()&lastOfState != 0
@@ -117,7 +124,7 @@ func (r *keyedReader) readHeapStates() {
 	for i := 0; i < len(r.states) && r.err == nil; i++ {
 		s := r.stateAt(r.u16())
 		for range r.times {
-			if s.role == timerQueue {
+			if r.refuseEmbedded(s); s.role == timerQueue {
 				r.i64()
 				r.text()
 				r.u8()

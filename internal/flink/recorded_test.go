@@ -106,6 +106,11 @@ func TestOnlyTheTransactionsFromBeforeTheSavepointAreUncommitted(t *testing.T) {
 	}
 }
 
+// This is 3.3-running, with its Kafka source's list replaced by one that Flink 1.18.1 wrote with compression on.
+func TestCompressedPositions(t *testing.T) {
+	equal(t, recorded(t, "1.18-compressed").mustRead(t).Kafka[0].Items, []KafkaPosition{{"orders", 0, 101}, {"orders", 1, 102}, {"orders", 2, 103}})
+}
+
 func TestQuiet(t *testing.T) {
 	c := recorded(t, "quiet").mustRead(t)
 	stamp := func(millis int64) string { return time.UnixMilli(millis).UTC().Format(time.RFC3339Nano) }
@@ -169,7 +174,7 @@ func TestWhatIsNoSavepointOfRemoteFunctionsIsRefused(t *testing.T) {
 		"3.3-embedded":      {`"com.example.java.counter.count" belongs to an embedded Java function`, "over HTTP"},
 		"3.3-embedded-pojo": {`"com.example.java.profile.customer" has the unknown serializer`, "over HTTP"},
 	} {
-		_, err := Open(t.Context(), memoryStore{files: recorded(t, name)})
+		_, err := recorded(t, name).read()
 		refused(t, err, phrases...)
 	}
 }

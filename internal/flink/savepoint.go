@@ -110,12 +110,16 @@ func (s *Savepoint) checkHeaders(ctx context.Context) error {
 			switch last := len(keyed.offsets) - 1; {
 			case keyed.canonical:
 			case h.has(tokenIndexName):
-				// That came with StateFun 3.1, whose Flink marks every canonical savepoint as one.
+				// The index of tokens came with StateFun 3.1. By then Flink gave every canonical savepoint its own tag.
 				d.fail(errBackEndFormat)
 			case keyed.firstGroup+last == s.keyGroups-1 && keyed.offsets[last] != 0:
 				// The heap begins each key group with its number. RocksDB has a state's number there, in the upper half.
 				d.reset(f.section(keyed.offsets[last], f.size))
 				s.heapLayout = int(d.i32()) == s.keyGroups-1
+				// If both could be zero, the eighth byte tells: a high byte of a count, or one more than the length of an id.
+				if s.keyGroups == 1 && !h.compressed && byte(d.i32()) != 0 {
+					s.heapLayout = false
+				}
 			}
 			return d.err
 		})

@@ -153,6 +153,23 @@ func TestWhatCannotRunHereIsRefused(t *testing.T) {
 	equal(t, len(written(t, holding(states{kryo, flinktest.Remote("t.f.v", "t/T", false)}, flinktest.Value(1, "a", nil))).mustRead(t).values), 1)
 }
 
+func TestAnEmbeddedFunctionThatHasNoStateLeftIsNoObstacle(t *testing.T) {
+	double := flinktest.Serializer("api.common.typeutils.base.DoubleSerializer$DoubleSerializerSnapshot", 3)
+	states := append([]flinktest.State{{Name: "java.f.count", Serializer: flinktest.Long}, {Name: "java.f.mean", Serializer: double}}, oneValue...)
+	equal(t, len(written(t, holding(states, flinktest.Value(2, "a", nil))).mustRead(t).values), 1)
+	_, err := written(t, holding(states, flinktest.Value(1, "a", nil))).read()
+	refused(t, err, `"java.f.mean" belongs to an embedded Java function`)
+}
+
+// StateFun 3.0 has the same tag for RocksDB's layout and the heap's, which then both begin with zeros.
+func TestOneKeyGroupOfRocksDBIsNotTakenForTheHeaps(t *testing.T) {
+	whole := written(t, holding(oneValue, flinktest.Value(0, "a", nil)))
+	tagged := func(tag byte) string { return string(flinktest.Java{tag}.I32(0).I32(1)) }
+	older := whole.with(MetadataFile, []byte(strings.Replace(string(whole[MetadataFile]), tagged(canonicalKeyGroups), tagged(plainKeyGroups), 1))).mustRead(t)
+	equal(t, older.keyed[0].canonical, false)
+	equal(t, len(older.values), 1)
+}
+
 func TestPositionsThatAreNoOffsets(t *testing.T) {
 	const unset, earliest, latest, group = -915623761776, -915623761775, -915623761774, -915623761773
 	var partitions [][]byte

@@ -13,7 +13,7 @@ import (
 	"github.com/statefun-go/statefun/protocol"
 )
 
-// NoTTL is the RefreshedAt of a value that had no TTL. Flink keeps no time for it, and for no value the TTL itself.
+// NoTTL is the RefreshedAt of a value that had no TTL. Flink keeps no time for such a value, and never stores a TTL's length.
 const NoTTL = -1
 
 // Reading says what [Savepoint.Visit] does with what it reads.

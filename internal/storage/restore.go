@@ -115,6 +115,20 @@ const StagingPrefix = "statefun-staging-"
 // CheckEmpty refuses a data directory as [Restore] would, so that nobody waits for a long read first.
 func CheckEmpty(dataDir string) error { return directory{fs: vfs.Default, path: dataDir}.checkEmpty() }
 
+// CheckVacant refuses a Redis as [Restore] would, if the config has one.
+func CheckVacant(ctx context.Context, config Config) error {
+	if config.RedisURL == "" {
+		return nil
+	}
+	config.Logger = slog.New(slog.DiscardHandler) // The restore will warn.
+	client, err := connect(ctx, config, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }() // Nothing was written.
+	return client.CheckVacant(ctx)
+}
+
 func (d directory) checkEmpty() error {
 	names, err := d.fs.List(d.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

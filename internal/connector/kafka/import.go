@@ -39,7 +39,7 @@ func Commit(ctx context.Context, spec module.KafkaEgress, transactions []flink.T
 	if err != nil {
 		return 0, err
 	}
-	// A later version starts a new epoch, after which Flink could not start from the same savepoint.
+	// A later version of EndTxn starts a new epoch, after which Flink could not start from the same savepoint.
 	known := versions()
 	known.SetMaxKeyVersion(int16(kmsg.EndTxn), 3)
 	client, err := kgo.NewClient(append(options, kgo.MaxVersions(known))...)
@@ -61,7 +61,7 @@ func Commit(ctx context.Context, spec module.KafkaEgress, transactions []flink.T
 		case err == nil:
 			committed++
 		case errors.Is(err, kerr.InvalidTxnState):
-			// It never had a record. One that has timed out has a new epoch.
+			// It never had a record. A timeout would have raised its epoch, which is the next case.
 		case isAny(err, kerr.ProducerFenced, kerr.InvalidProducerEpoch):
 			return committed, fmt.Errorf("the transaction %.300q is over. Either the job has gone on since the savepoint, or transactionTimeout has "+
 				"run out and Kafka has dropped that output. Start the job from its last checkpoint if it is not running, and take another savepoint", t.ID)

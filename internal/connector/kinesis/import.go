@@ -21,7 +21,7 @@ func Import(spec module.KinesisIngress, name string, positions []flink.KinesisPo
 		case flink.KinesisLatest, flink.KinesisDate:
 			if spec.StartupPosition.Type != module.StartAtDate {
 				return connector.Note{}, fmt.Errorf("the job had read no record of %.100q, and the savepoint does not say from when it would have: "+
-					"set the ingress's startupPosition to a date at which the job was running, such as a minute before the savepoint", at.Shard)
+					"set the ingress's startupPosition to a date, that at which the job last started. That repeats nothing, and a later one may skip records", at.Shard)
 			}
 			start = position{From: spec.StartupPosition.Date, Through: spec.StartupPosition.Date}
 		default:

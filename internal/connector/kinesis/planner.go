@@ -78,7 +78,8 @@ func (s *stream) update(ctx context.Context, queue connector.Queue, p *plan) err
 	}
 	created := aws.ToTime(summary.StreamCreationTimestamp)
 	if start.reach(created); fresh {
-		// These shards are an import's.
+		// A fresh plan has shards only from an import. One with Flink's sequence number is not known to have kept up with
+		// the retention, and the others start as a new shard does.
 		for i := range p.Shards {
 			if at := &p.Shards[i].Start; at.Imported {
 				at.reach(created)
