@@ -5,9 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
-	"math"
 
-	"github.com/statefun-go/statefun/dispatcher/call"
 	"github.com/statefun-go/statefun/dispatcher/rows"
 	"github.com/statefun-go/statefun/protocol"
 	"github.com/statefun-go/statefun/protocol/pb"
@@ -32,8 +30,9 @@ type Builder struct {
 	Line int
 
 	writer *Writer
-	// values brings those of an address together. Adding each to its row would read the store at random.
-	values sorter
+	// parts has state values and timers' tokens under the keys of their rows. Adding each to its row at once would read
+	// the store at random.
+	parts sorter
 	// incarnation keeps the occurrences of one import from those of another.
 	incarnation string
 	sequence    uint64
@@ -45,7 +44,7 @@ type Builder struct {
 
 // NewBuilder returns a Builder that must be finished.
 func NewBuilder(store state.Store, scratch Scratch) *Builder {
-	return &Builder{writer: NewWriter(store, 1), values: sorter{file: scratch, runBytes: maxRunBytes}, incarnation: rand.Text()}
+	return &Builder{writer: NewWriter(store, 1), parts: sorter{file: scratch, runBytes: maxRunBytes}, incarnation: rand.Text()}
 }
 
 // StateValue adds a value that the address does not have yet.
@@ -59,44 +58,14 @@ func (b *Builder) StateValue(ctx context.Context, value StateValue) error {
 		stored.Data, stored.LargeSize = nil, int64(size)
 		b.writer.put(0, rows.LargeValueKey(owner, value.Name), value.Value.Data)
 	}
-	if err := b.values.add(string(owner), append(binary.AppendUvarint(nil, uint64(b.Line)), rows.Encode(stored)...)); err != nil {
+	if err := b.addPart(owner.In(rows.States), rows.Encode(stored)); err != nil {
 		return err
 	}
 	return b.writer.flushIfFull(ctx)
 }
 
-// putStates makes a row of each address's values.
-func (b *Builder) putStates(ctx context.Context) error {
-	var owner rows.AddressKey
-	var row rows.State
-	names := map[string]bool{}
-	endRow := func() {
-		if len(row.GetValues()) > 0 {
-			b.writer.put(0, owner.In(rows.States), rows.Encode(&row))
-		}
-	}
-	defer endRow()
-	return b.values.merge(func(key, record []byte) error {
-		if string(key) != string(owner) {
-			endRow()
-			owner, row.Values, row.SweepAt = rows.AddressKey(key), row.GetValues()[:0], 0
-			clear(names)
-		}
-		line, size := binary.Uvarint(record)
-		value := rows.Decode(record[size:], &rows.Value{})
-		switch {
-		case names[value.GetName()]:
-			return conflict(int(line), "%.200q has the state %.100q twice: remove one", owner.Address().String(), value.GetName())
-		case len(names) == call.MaxDeclarations:
-			return conflict(int(line), "%.200q has more than %d state values: keep them in fewer, larger ones", owner.Address().String(), call.MaxDeclarations)
-		}
-		row.Values, names[value.GetName()] = append(row.Values, value), true
-		expiry := value.GetRefreshedAt() + min(value.GetTtl(), math.MaxInt64-value.GetRefreshedAt())
-		if value.GetTtl() > 0 && (row.GetSweepAt() == 0 || expiry < row.GetSweepAt()) {
-			row.SweepAt = expiry
-		}
-		return b.writer.flushIfFull(ctx)
-	})
+func (b *Builder) addPart(key string, part []byte) error {
+	return b.parts.add(key, append(binary.AppendUvarint(nil, uint64(b.Line)), part...))
 }
 
 // Timer adds a timer whose token, if it has one, its owner does not use yet. It belongs to its caller, or with none to
@@ -108,20 +77,13 @@ func (b *Builder) Timer(ctx context.Context, timer Timer) error {
 	}
 	dueKey := rows.DueKey(timer.Due, b.sequence, rows.KeyOf(owner))
 	if timer.Token != "" {
-		tokenKey := rows.TokenKey(owner.ID, timer.Token)
-		earlier, err := b.writer.get(ctx, 0, tokenKey)
-		if err != nil {
+		part := append(binary.AppendUvarint(nil, uint64(len(timer.Token))), timer.Token+dueKey...)
+		if err := b.addPart(rows.TokenKey(owner.ID, timer.Token), part); err != nil {
 			return err
 		}
-		pending := rows.DecodeTokenTimers(earlier.Value)
-		if pending.SetBy(rows.KeyOf(owner)) != "" {
-			return conflict(b.Line, "two timers of %.200q have the token %.100q: remove one, or give it another token", owner.String(), timer.Token)
-		}
-		b.writer.put(0, tokenKey, pending.With(dueKey).Encode())
 	}
 	key, _ := rows.TimerKey(dueKey)
 	b.writer.put(0, key, rows.Encode(&rows.Timer{Envelope: envelope, Token: timer.Token}))
-	b.writer.put(0, dueKey, nil)
 	return b.writer.flushIfFull(ctx)
 }
 
@@ -178,7 +140,7 @@ func (b *Builder) envelope(message Message) rows.Envelope {
 
 // Finish writes the rest.
 func (b *Builder) Finish(ctx context.Context) error {
-	if err := b.putStates(ctx); err != nil {
+	if err := b.assemble(ctx); err != nil {
 		return err
 	}
 	b.endChunk()

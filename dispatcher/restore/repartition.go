@@ -100,7 +100,7 @@ var copiers = map[string]copier{
 	rows.Journals:     (*target).copyOwned,
 	rows.WakeIndex:    (*target).copyWake,
 	rows.States:       (*target).copyState,
-	rows.DueIndex:     (*target).copyTimer,
+	rows.Timers:       (*target).copyTimer,
 	rows.CancelTokens: (*target).copyToken,
 	rows.Receipts:     (*target).copyReceipt,
 	rows.OldReceipts:  (*target).copyOldReceipt,
@@ -247,15 +247,12 @@ func (t *target) copyState(ctx context.Context, s source, key string, value []by
 	return nil
 }
 
-func (t *target) copyTimer(ctx context.Context, s source, dueKey string, _ []byte) error {
-	key, owner := rows.TimerKey(dueKey)
+func (t *target) copyTimer(_ context.Context, _ source, key string, timer []byte) error {
+	dueKey := rows.DueKeyOf(key)
+	_, owner := rows.TimerKey(dueKey)
 	partition := t.owner(owner.Address())
 	t.put(partition, dueKey, nil)
 	t.totals[partition].timers++
-	timer, err := s.need(ctx, key)
-	if err != nil {
-		return err
-	}
 	t.put(partition, key, timer)
 	if envelope, _ := rows.ReadTimer(timer); rows.TimerTargetKey(dueKey, envelope) != "" {
 		t.put(partition, rows.TimerTargetKey(dueKey, envelope), nil)

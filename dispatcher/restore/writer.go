@@ -49,14 +49,6 @@ func (w *Writer) add(partition int, change state.Change) {
 	w.bytes += len(change.Key) + len(change.Value) + changeOverhead
 }
 
-// get reads a row as it will be after the next flush.
-func (w *Writer) get(ctx context.Context, partition int, key string) (state.Row, error) {
-	if change, found := w.pending[partition][key]; found {
-		return state.Row{Value: change.Value, Found: !change.Delete}, nil
-	}
-	return source{w.store, partition}.get(ctx, key)
-}
-
 func (w *Writer) flushIfFull(ctx context.Context) error {
 	if w.bytes < maxPendingBytes {
 		return nil
