@@ -66,6 +66,7 @@ What -run selects, by suite or by name:
              values      values of 100 bytes and 100 KiB
              workers     calls on one worker and on three, on Redis
              crossing    the same for bundles
+             import      an import of a Flink savepoint with a million and ten million values
   costs      partitions  bundles, with 16 partitions and with 1,024
              idle        an idle worker's commands to Redis, with 16 partitions and with 1,024
              lock        the share of CPU time under the dispatcher's lock, from profiles of wide, bundles and hot
