@@ -106,8 +106,8 @@ func describeJob(savepoint *flink.Savepoint, summary backup.Summary) string {
 
 func (p process) exportJob(ctx context.Context, dir string, modules *moduleFlag, output string) error {
 	// Flink's files have no extension.
-	if parent, _ := path.Split(output); output != standardStream && sameFile(dir, cmp.Or(parent, ".")) {
-		if file, _, err := openFile(ctx, output); err == nil && file.Close() == nil && path.Ext(output) == "" {
+	if parent, _ := path.Split(output); output != standardStream && path.Ext(output) == "" && sameFile(dir, cmp.Or(parent, ".")) {
+		if file, _, err := openFile(ctx, output); err == nil && file.Close() == nil {
 			return usageError{errors.New("--output would replace a file of the savepoint: name another")}
 		}
 	}

@@ -81,7 +81,7 @@ func Restore(ctx context.Context, file io.Reader, target storage.Config, options
 func Import(ctx context.Context, lines io.Reader, target storage.Config, options Options) (summary Summary, err error) {
 	summary.Hold = importHold(options, false)
 	err = summary.build(ctx, target, options, func(builder *restore.Builder) error {
-		return summary.checkNames(counter{builder, &summary.Counts}, options.Routes, func(visitor restore.Visitor, _ *nameChecker) error {
+		return summary.checkNames(counter{builder, &summary.Counts}, newNameChecker(options.Routes), func(visitor restore.Visitor) error {
 			return readLines(ctx, lines, time.Now(), visitor, &builder.Line)
 		})
 	})
@@ -91,13 +91,13 @@ func Import(ctx context.Context, lines io.Reader, target storage.Config, options
 	return summary, err
 }
 
-// checkNames lends out a visitor that passes on what has the names of a module. With no table, it is next and names is nil.
-func (s *Summary) checkNames(next restore.Visitor, table *routes.Table, read func(visitor restore.Visitor, names *nameChecker) error) (err error) {
-	if table == nil {
-		return read(next, nil)
+// checkNames lends out a visitor that passes on to next what has the names of a module. If names is nil, that is next itself.
+func (s *Summary) checkNames(next restore.Visitor, names *nameChecker, read func(restore.Visitor) error) (err error) {
+	if names == nil {
+		return read(next)
 	}
-	names := newNameChecker(next, table)
-	if err = read(names, names); err == nil {
+	names.Visitor = next
+	if err = read(names); err == nil {
 		s.Unchecked, s.Undeclared, err = names.finish()
 	}
 	return err

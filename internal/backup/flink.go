@@ -43,11 +43,12 @@ func ImportJob(ctx context.Context, job Job, target storage.Config, options Opti
 		return summary, fmt.Errorf("%w.\nNothing was imported", err)
 	}
 	summary.Hold = importHold(options, len(job.Savepoint.Uncommitted) > 0)
+	names := newNameChecker(options.Routes)
+	if names != nil {
+		names.keepUndeclared = true
+	}
 	read := func(next restore.Visitor) error {
-		return summary.checkNames(next, options.Routes, func(visitor restore.Visitor, names *nameChecker) error {
-			if names != nil {
-				names.keepUndeclared = true
-			}
+		return summary.checkNames(next, names, func(visitor restore.Visitor) error {
 			return refuseJob(job.visit(ctx, expiries{visitor, names, time.Now().UnixMilli()}))
 		})
 	}

@@ -42,9 +42,13 @@ type declared struct {
 	unknown error
 }
 
-func newNameChecker(next restore.Visitor, table *routes.Table) *nameChecker {
+// newNameChecker returns nil if there is no table. A checker may serve several readings, and asks each function only once.
+func newNameChecker(table *routes.Table) *nameChecker {
+	if table == nil {
+		return nil
+	}
 	return &nameChecker{
-		Visitor: next, table: table, declared: map[protocol.TypeName]declared{},
+		table: table, declared: map[protocol.TypeName]declared{},
 		answered: map[*routes.Endpoint]bool{}, silent: map[*routes.Endpoint]bool{},
 	}
 }

@@ -55,7 +55,7 @@ func Open(ctx context.Context, store objects.Store) (*Savepoint, error) {
 		return nil, err
 	}
 	for _, other := range metadata.streams {
-		if err := s.withFile(ctx, other, func(*file) error { return ctx.Err() }); err != nil {
+		if err := s.withFile(ctx, other, func(*file) error { return nil }); err != nil {
 			return nil, err
 		}
 	}

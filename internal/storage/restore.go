@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/statefun-go/statefun/state"
+	"github.com/statefun-go/statefun/state/redisstore"
 )
 
 // Restore creates a store, lets fill write its rows, and makes it usable only if fill succeeds and all is
@@ -72,14 +73,11 @@ func restoreEmbedded(ctx context.Context, config Config, dir directory, fill fun
 }
 
 func restoreRedis(ctx context.Context, config Config, dir directory, fill func(state.Store) error) error {
-	client, err := connect(ctx, config, nil)
+	client, err := connectVacant(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = client.Close() }() // Every write has had its reply.
-	if err := client.CheckVacant(ctx); err != nil {
-		return err
-	}
 	lock, err := dir.lockEmpty()
 	if err != nil {
 		return err
@@ -121,12 +119,24 @@ func CheckVacant(ctx context.Context, config Config) error {
 		return nil
 	}
 	config.Logger = slog.New(slog.DiscardHandler) // The restore will warn.
+	client, err := connectVacant(ctx, config)
+	if err == nil {
+		_ = client.Close() // Nothing was written.
+	}
+	return err
+}
+
+// connectVacant returns a client of a Redis that can take a new store.
+func connectVacant(ctx context.Context, config Config) (*redisstore.Client, error) {
 	client, err := connect(ctx, config, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { _ = client.Close() }() // Nothing was written.
-	return client.CheckVacant(ctx)
+	if err := client.CheckVacant(ctx); err != nil {
+		_ = client.Close() // Nothing was written.
+		return nil, err
+	}
+	return client, nil
 }
 
 func (d directory) checkEmpty() error {

@@ -40,10 +40,14 @@ type App struct {
 	partitions int
 }
 
+func newApp(t *testing.T) *App {
+	return &App{T: t, base: memstore.NewStore(firstPartitions), partitions: firstPartitions, log: newLog(firstPartitions)}
+}
+
 // Start runs a connector in a new application. adjust may set up its runner.
 func Start(t *testing.T, c connector.Connector, adjust ...func(*runner.Runner)) *App {
 	t.Helper()
-	a := &App{T: t, base: memstore.NewStore(firstPartitions), partitions: firstPartitions, log: newLog(firstPartitions)}
+	a := newApp(t)
 	a.start(c, adjust)
 	return a
 }
@@ -51,7 +55,7 @@ func Start(t *testing.T, c connector.Connector, adjust ...func(*runner.Runner)) 
 // StartImported runs a connector in an application that has a note from an import.
 func StartImported(t *testing.T, c connector.Connector, note connector.Note) *App {
 	t.Helper()
-	a := &App{T: t, base: memstore.NewStore(firstPartitions), partitions: firstPartitions, log: newLog(firstPartitions)}
+	a := newApp(t)
 	queue := runner.Address(note.Queue)
 	row := state.Change{Key: rows.NoteKey(rows.KeyOf(queue), note.Name), Value: note.Value}
 	Must(t, a.base.Write(t.Context(), rows.PartitionOf(queue, a.partitions), []state.Change{row}))
